@@ -1,0 +1,48 @@
+"""What cotune needs to know about an FPGA board."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, astuple, dataclass
+
+from cotune_hw.bus import MemoryTiming
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Fabric, with `bram` in the FPGA family's own blocks: 36 Kb on 7-series, 18 Kb on ECP5."""
+
+    lut: int = 0
+    ff: int = 0
+    dsp: int = 0
+    bram: float = 0
+
+    def __add__(self, other: Resources) -> Resources:
+        return Resources(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def exceeding(self, budget: Resources) -> list[str]:
+        """The names of the resources that are over `budget`."""
+        return [name for name, used in asdict(self).items() if used > getattr(budget, name)]
+
+
+@dataclass(frozen=True)
+class Board:
+    """An FPGA, its clock and its main memory."""
+
+    name: str
+    fpga_family: str  # "xc7" or "ecp5"
+    part: str
+    resources: Resources
+    clock_mhz: float
+    memory_bytes: int
+    memory: MemoryTiming
+
+    @property
+    def default_budget(self) -> Resources:
+        """Leaves the margin that a design needs to route."""
+        total = self.resources
+        return Resources(
+            lut=total.lut * 7 // 10,
+            ff=total.ff * 8 // 10,
+            dsp=total.dsp * 8 // 10,
+            bram=total.bram * 8 // 10,
+        )

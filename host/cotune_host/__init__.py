@@ -1,0 +1,1 @@
+"""What runs beside a device. Depends on no other cotune package."""

@@ -1,0 +1,1 @@
+"""Amaranth generators: the core, the accelerators and the system around them."""

@@ -1,0 +1,58 @@
+"""How the core drives the accelerator slot: instruction encodings and ports."""
+
+from typing import Protocol
+
+from amaranth.lib import data, enum, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from cotune_hw.bus import READ_BUS, WRITE_BUS
+
+OPCODE = 0b0001011  # custom-0, R-type, rd = x0
+
+
+class Operation(enum.IntEnum, shape=3):
+    """The instruction's funct3. Each first waits until earlier stores have reached memory."""
+
+    COMMAND = 0  # hands funct7, rs1 and rs2 to the slot; traps as illegal if the slot is empty
+    FENCE = 1  # waits until the slot is idle, then invalidates the data cache
+    MARK = 2  # logs the end of a step that ran in software
+    HALT = 3  # waits until the slot is idle, then stops the core with rs1 as its exit code
+
+
+COMMAND = data.StructLayout({"funct": 7, "rs1": 32, "rs2": 32})
+
+
+class Activity(enum.Enum, shape=2):
+    """What a cycle of the slot is spent on. A cycle with `busy` low counts as CORE."""
+
+    CORE = 0  # waiting for a command
+    COMPUTE = 1
+    MEMORY = 2
+    FILL = 3  # pipelines filling or draining
+
+
+# An accelerator's ports, seen from the accelerator.
+#
+# `busy` is high from the cycle after a command is accepted until its last write is answered and
+# its `step_done` is taken. While `busy` and `command.valid` are both low the accelerator's state
+# must not change, because the simulator then stops its clock.
+SLOT = wiring.Signature(
+    {
+        "command": In(stream.Signature(COMMAND)),
+        "read": Out(READ_BUS),
+        "write": Out(WRITE_BUS),
+        "busy": Out(1),
+        "step_done": Out(stream.Signature(0)),  # a step's output is all in main memory
+        "activity": Out(Activity),
+    }
+)
+
+
+class SlotDesign(Protocol):
+    """One accelerator with all of its parameters: a frozen dataclass whose `repr` identifies it."""
+
+    def __str__(self) -> str:
+        """The design string, such as `gemm:16x16,lanes=8`."""
+
+    def build(self) -> wiring.Component:
+        """A component with the `SLOT` signature, clocked by `sync`."""

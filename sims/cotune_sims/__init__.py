@@ -1,0 +1,1 @@
+"""RTL simulation: Verilator builds, the simulated device and cocotb benches."""

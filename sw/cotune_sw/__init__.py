@@ -1,0 +1,1 @@
+"""Operators, their reference, C kernel generators, accelerator drivers and firmware."""
