@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -75,6 +75,15 @@ class Window:
             (shape.height + top + bottom - self.extent.y) // self.stride.y + 1,
             (shape.width + left + right - self.extent.x) // self.stride.x + 1,
         )
+
+    def padded_same(self, shape: Shape) -> Window:
+        """Padded for `ceil(size / stride)` outputs. An odd pixel goes last, as in TensorFlow."""
+        rows, columns = (
+            max((size - 1) // stride * stride + extent - size, 0)
+            for size, stride, extent in zip(shape[:2], self.stride, self.extent, strict=True)
+        )
+        padding = Padding(rows // 2, rows - rows // 2, columns // 2, columns - columns // 2)
+        return replace(self, padding=padding)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,42 @@
+"""Runs a whole network in NumPy.
+
+A tensor's array has the tensor's shape, after a leading axis of instances if it has several.
+"""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from cotune.network import Network
+from cotune_sw.layers import Tensor
+from cotune_sw.operators import DType
+from cotune_sw.reference import evaluate
+
+
+def array_shape(tensor: Tensor) -> tuple[int, ...]:
+    """The shape of the array that holds every instance of `tensor`."""
+    return tensor.shape if tensor.count == 1 else (tensor.count, *tensor.shape)
+
+
+def sample_inputs(tensors: Iterable[Tensor], seed: int = 0) -> dict[str, np.ndarray]:
+    """Seeded arrays by tensor name: uniform over the whole range in int8, normal in float32."""
+    random = np.random.default_rng(seed)
+    return {
+        tensor.name: random.integers(-128, 128, array_shape(tensor), np.int8)
+        if tensor.dtype is DType.INT8
+        else random.standard_normal(array_shape(tensor), np.float32)
+        for tensor in tensors
+    }
+
+
+def run_reference(network: Network, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Every tensor by name, the inputs included. Inputs need only the right type and size."""
+    values = {
+        tensor.name: inputs[tensor.name].reshape(array_shape(tensor)) for tensor in network.inputs
+    }
+    for layer in network.layers:
+        output = layer.output
+        operands = [values[tensor.name].reshape(output.count, -1) for tensor in layer.inputs]
+        results = [evaluate(layer.operator, *instance) for instance in zip(*operands, strict=True)]
+        values[output.name] = np.stack(results).reshape(array_shape(output))
+    return values
