@@ -1,0 +1,74 @@
+"""Where generated files live, and how they are kept safe between processes."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+
+_FORMAT = 1
+_MANIFEST = "entry.json"
+
+
+def cache_dir() -> Path:
+    """Builds and measurements. Emptying it costs no download."""
+    return _folder("COTUNE_CACHE", platformdirs.user_cache_path("cotune", appauthor=False))
+
+
+def tools_dir() -> Path:
+    """Downloaded tools and their one-time builds."""
+    return _folder("COTUNE_TOOLS", platformdirs.user_data_path("cotune", appauthor=False) / "tools")
+
+
+def _folder(variable: str, default: Path) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser().absolute()
+
+
+def digest(*parts: object) -> str:
+    """A cache key for values whose `repr` identifies them."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def cached_folder(entry: Path, fill: Callable[[Path], None]) -> Path:
+    """Returns `entry`, first calling `fill` on an empty folder if it is absent or damaged.
+
+    An entry appears whole or not at all, and only one process fills it.
+    """
+    if _is_intact(entry):
+        return entry
+    from filelock import FileLock
+
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{entry}.lock"):
+        if _is_intact(entry):
+            return entry
+        partial = Path(f"{entry}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        try:
+            fill(partial)
+            (partial / _MANIFEST).write_text(json.dumps(_manifest(partial)))
+            shutil.rmtree(entry, ignore_errors=True)
+            partial.rename(entry)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    return entry
+
+
+def _manifest(folder: Path) -> dict[str, object]:
+    files = {
+        path.name: hashlib.sha256(path.read_bytes()).hexdigest()
+        for path in folder.iterdir()
+        if path.is_file() and path.name != _MANIFEST
+    }
+    return {"format": _FORMAT, "files": files}
+
+
+def _is_intact(entry: Path) -> bool:
+    try:
+        return json.loads((entry / _MANIFEST).read_bytes()) == _manifest(entry)
+    except (OSError, ValueError):
+        return False

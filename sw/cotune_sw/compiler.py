@@ -1,0 +1,91 @@
+"""C and assembly to RISC-V executables, with the clang inside the `ziglang` package."""
+
+import io
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+
+from cotune_hw.cache import tools_dir
+
+FLAGS = (
+    "-O2",
+    "-ffreestanding",
+    "-fomit-frame-pointer",
+    "-fno-asynchronous-unwind-tables",
+    "-fno-unwind-tables",
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-s",  # debugging data would hold this machine's paths
+)
+_COMPILED_SUFFIXES = (".c", ".S", ".s")
+
+
+class CompileError(RuntimeError):
+    """The compiler or the linker refused a program. The message holds its diagnostics."""
+
+
+def zig_path() -> Path:
+    """The compiler's executable."""
+    return Path(str(resources.files("ziglang"))) / "zig"
+
+
+def compile_program(
+    sources: Mapping[str, str],
+    isa: str,
+    *,
+    linker_script: str,
+    include_dirs: Iterable[str | Path] = (),
+) -> bytes:
+    """A stripped ELF, with soft float, 64-bit division, `memcpy` and `memset` where it uses them.
+
+    `sources` maps file names to text. Those ending in .c, .S or .s are compiled, and the others
+    can be included. `linker_script` is text too.
+    """
+    with tempfile.TemporaryDirectory(prefix="cotune-") as scratch:
+        folder = Path(scratch)
+        for name, text in {**sources, "program.ld": linker_script}.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        command = [
+            *(str(zig_path()), "cc", "-target", "riscv32-freestanding", f"-mcpu={_cpu(isa)}"),
+            *FLAGS,
+            "-I.",
+            *(f"-I{Path(path).absolute()}" for path in include_dirs),
+            *(name for name in sources if name.endswith(_COMPILED_SUFFIXES)),
+            *("-T", "program.ld", "-o", "program.elf"),
+        ]
+        # zig keeps every object in its local cache, so that one goes with the scratch folder.
+        # The global one holds only the runtime library of each ISA.
+        caches = {
+            "ZIG_LOCAL_CACHE_DIR": str(folder / "cache"),
+            "ZIG_GLOBAL_CACHE_DIR": str(tools_dir() / "zig"),
+        }
+        result = subprocess.run(
+            command, cwd=folder, env=os.environ | caches, capture_output=True, text=True
+        )
+        if result.returncode:
+            raise CompileError(f"compiling for {isa} failed:\n{result.stderr}")
+        return (folder / "program.elf").read_bytes()
+
+
+def load_segments(elf: bytes) -> list[tuple[int, bytes]]:
+    """The address and the bytes of each loadable segment, with its zeroed data included."""
+    from elftools.elf.elffile import ELFFile
+
+    return [
+        (segment["p_paddr"], segment.data().ljust(segment["p_memsz"], b"\0"))
+        for segment in ELFFile(io.BytesIO(elf)).iter_segments("PT_LOAD")
+        if segment["p_memsz"]
+    ]
+
+
+def _cpu(isa: str) -> str:
+    match = re.fullmatch(r"rv32i(m?f?)((?:_[xz][a-z0-9]+)*)", isa)
+    if not match:
+        raise ValueError(f"the ISA is {isa!r}; it must look like rv32im or rv32imf_zve32f")
+    # Custom extensions are written with `.insn`, so the compiler need not know them.
+    standard = [name for name in match[2].split("_") if name.startswith("z")]
+    return "+".join(["generic_rv32", *match[1], "zicsr", "zifencei", *standard])
