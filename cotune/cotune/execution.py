@@ -1,0 +1,172 @@
+"""Runs firmware on a device, accounts for its cycles and checks every step's result."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from cotune.checking import check_steps
+from cotune.errors import CotuneError
+from cotune_host.device import Ending, Execution
+from cotune_hw.step_log import RECORD_BYTES, parse_log
+from cotune_sims.device import SimulatedDevice
+from cotune_sw import runtime
+from cotune_sw.firmware import Firmware, Task
+from cotune_sw.layers import Layer, Tensor
+from cotune_sw.operators import Convolution, DType, Pool, Softmax
+
+_LIMIT_OVER_EXPECTED = 8
+_LIMIT_FLOOR_CYCLES = 500_000
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What some stretch of a run took. The last four split `cycles` by activity."""
+
+    cycles: int = 0
+    instructions: int = 0
+    compute: int = 0
+    memory: int = 0
+    core: int = 0
+    fill: int = 0
+
+    def __add__(self, other: Counts) -> Counts:
+        return Counts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def __mul__(self, times: int) -> Counts:
+        return Counts(*(value * times for value in astuple(self)))
+
+    def __sub__(self, other: Counts) -> Counts:
+        return self + other * -1
+
+
+@dataclass(frozen=True)
+class Run:
+    """One execution of a program."""
+
+    total: Counts
+    steps: tuple[Counts, ...]  # one per task; start-up and halt are in them, so they sum to `total`
+    records: tuple[Counts, ...]  # the running totals at the end of each instance
+    outputs: Mapping[str, np.ndarray]  # each with a leading axis of instances
+
+
+def load_firmware(device: SimulatedDevice, firmware: Firmware) -> None:
+    for address, data in firmware.segments:
+        device.write(address, data)
+
+
+def run_firmware(
+    device: SimulatedDevice,
+    firmware: Firmware,
+    inputs: Mapping[str, np.ndarray],
+    expected_cycles: int | None = None,
+) -> Run:
+    """Runs loaded firmware once. A trap, a hang or a wrong tensor raises `CotuneError`."""
+    addresses = firmware.layout.tensors
+
+    def read(tensor: Tensor) -> np.ndarray:
+        data = device.read(addresses[tensor.name], tensor.size_bytes)
+        return np.frombuffer(data, tensor.dtype.value).reshape(tensor.count, *tensor.shape)
+
+    for tensor in firmware.inputs:
+        device.write(addresses[tensor.name], inputs[tensor.name].tobytes())
+    results = {tensor.name: read(tensor) for tensor in firmware.inputs}
+    ends = list(itertools.accumulate(task.records for task in firmware.tasks))
+    ending_at = {
+        end - 1: task for end, task in zip(ends, firmware.tasks, strict=True) if task.records
+    }
+
+    def on_step(record: int) -> None:
+        if record in ending_at:
+            output = ending_at[record].step.output
+            results[output.name] = read(output)
+
+    execution = device.execute(
+        firmware.layout.entry,
+        log_address=firmware.layout.log_address,
+        cycle_limit=_cycle_limit(firmware, expected_cycles),
+        on_step=on_step,
+    )
+    halted = execution.ending is Ending.HALTED and execution.exit_code == 0
+    if not halted or execution.steps_done != ends[-1]:
+        raise CotuneError(_describe_failure(device, firmware.tasks, ends, execution))
+
+    outputs = {tensor.name: read(tensor) for tensor in firmware.outputs}
+    check_steps((task.step for task in firmware.tasks), results, outputs)
+    records = _read_records(device, firmware, execution)
+    total = _total(records, execution)
+    return Run(total, _split_by_task(ends, records, total), records, outputs)
+
+
+def _read_records(
+    device: SimulatedDevice, firmware: Firmware, execution: Execution
+) -> tuple[Counts, ...]:
+    log = device.read(firmware.layout.log_address, execution.steps_done * RECORD_BYTES)
+    return tuple(
+        Counts(r.cycles, r.instructions, r.compute, r.memory, r.core, r.fill)
+        for r in parse_log(log)
+    )
+
+
+def _total(records: Sequence[Counts], execution: Execution) -> Counts:
+    """The last record, plus the core's few cycles from there to its halt."""
+    last = records[-1] if records else Counts()
+    tail = execution.cycles - last.cycles
+    return last + Counts(tail, execution.instructions - last.instructions, core=tail)
+
+
+def _split_by_task(
+    ends: Sequence[int], records: Sequence[Counts], total: Counts
+) -> tuple[Counts, ...]:
+    boundaries = [Counts(), *records[:-1], total]
+    totals = [Counts(), *(boundaries[end] for end in ends[:-1]), total]
+    return tuple(after - before for before, after in itertools.pairwise(totals))
+
+
+def _cycle_limit(firmware: Firmware, expected_cycles: int | None) -> int:
+    if expected_cycles is None:
+        layers = [layer for task in firmware.tasks for layer in task.step.layers]
+        expected_cycles = sum(_slow_cycles(layer, firmware.isa) for layer in layers)
+    return _LIMIT_OVER_EXPECTED * expected_cycles + _LIMIT_FLOOR_CYCLES
+
+
+def _slow_cycles(layer: Layer, isa: str) -> int:
+    """About what a plain software kernel takes."""
+    operator = layer.operator
+    elements = math.prod(layer.output.shape)
+    cycles = 40 * elements
+    if isinstance(operator, Convolution):
+        cycles += 12 * operator.macs
+    elif isinstance(operator, Pool):
+        cycles += 12 * elements * math.prod(operator.window.kernel)
+    elif isinstance(operator, Softmax):
+        cycles += 600 * elements
+    if operator.dtype is DType.FLOAT32 and "f" not in isa.partition("_")[0]:
+        cycles *= 20
+    return cycles * layer.output.count
+
+
+def _describe_failure(
+    device: SimulatedDevice, tasks: Sequence[Task], ends: Sequence[int], execution: Execution
+) -> str:
+    program_counter = execution.program_counter
+    if execution.ending is Ending.TIMED_OUT:
+        cause = f"still running after {execution.cycles:,} cycles"
+    elif execution.ending is Ending.BUS_ERROR:
+        cause = "bus error, an access outside main memory"
+    elif execution.exit_code == runtime.TRAP_EXIT_CODE:
+        record = device.read(runtime.TRAP_ADDRESS, runtime.TRAP_RECORD.size)
+        trap = runtime.Trap(*runtime.TRAP_RECORD.unpack(record))
+        cause, program_counter = f"trap, {trap}", trap.program_counter
+    else:
+        cause = (
+            f"halted with exit code {execution.exit_code} "
+            f"and {execution.steps_done} of {ends[-1]} steps logged"
+        )
+    unfinished = (task for task, end in zip(tasks, ends, strict=True) if end > execution.steps_done)
+    layer = next(unfinished, tasks[-1]).step.head
+    return f"layer {layer.name!r}: {cause} (program counter {program_counter:#x})"

@@ -1,0 +1,60 @@
+"""Digests of values and of source code, for cache keys."""
+
+import dataclasses
+import functools
+import hashlib
+import importlib.util
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+
+def fingerprint(*values: object) -> str:
+    """A digest of nested dataclasses, containers, arrays and plain values, alike in every process.
+
+    It covers the source of each dataclass's module, so that editing a generator that lives
+    outside cotune changes the fingerprint of its designs.
+    """
+    digest = hashlib.sha256()
+    for part in _parts(values):
+        digest.update(len(part).to_bytes(8, "little"))
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def _parts(value: object) -> Iterator[bytes]:
+    if isinstance(value, np.ndarray):
+        yield f"array {value.dtype} {value.shape}".encode()
+        yield value.tobytes()
+    elif isinstance(value, bytes):
+        yield b"bytes"
+        yield value
+    elif dataclasses.is_dataclass(value):
+        yield f"{type(value).__qualname__} {source_digest(type(value).__module__)}".encode()
+        for field in dataclasses.fields(value):
+            yield from _parts(getattr(value, field.name))
+    elif isinstance(value, Mapping):
+        yield from _parts(sorted(value.items()))
+    elif isinstance(value, tuple | list):
+        yield f"sequence {len(value)}".encode()
+        for item in value:
+            yield from _parts(item)
+    else:
+        yield repr(value).encode()
+
+
+@functools.cache
+def source_digest(module_name: str) -> str:
+    """A digest of a module's file, or of every file in a package."""
+    spec = None if module_name == "__main__" else importlib.util.find_spec(module_name)
+    if spec is None or spec.origin is None:
+        return ""
+    origin = Path(spec.origin)
+    files = sorted(origin.parent.rglob("*")) if spec.submodule_search_locations else [origin]
+    digest = hashlib.sha256()
+    for path in files:
+        if path.is_file() and "__pycache__" not in path.parts:
+            digest.update(path.relative_to(origin.parent).as_posix().encode())
+            digest.update(path.read_bytes())
+    return digest.hexdigest()

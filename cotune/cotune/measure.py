@@ -1,0 +1,109 @@
+"""Measures one step on the RTL."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from cotune.execution import Counts, Run, load_firmware, run_firmware
+from cotune.executor import Executor
+from cotune.reference import sample_inputs
+from cotune.store import Table
+from cotune_hw.bus import MemoryTiming
+from cotune_hw.config import SocConfig
+from cotune_sims.device import SimulatedDevice
+from cotune_sw.firmware import build_firmware
+from cotune_sw.kernel import Kernel
+from cotune_sw.layers import Layer, Step, Tensor
+
+MEASURING_MODULES = ("cotune.measure", "cotune.execution", "cotune.checking")
+# Above this, what a predecessor hides is too small a share to be worth a second run.
+_SHORT_STEP_CYCLES = 100_000
+
+
+@dataclass(frozen=True)
+class StepMeasurement:
+    """One instance of a step."""
+
+    cold: Counts  # from reset, which is also what it costs after software
+    chained: Counts  # behind a queued step, whose work hides its commands and its first weights
+
+    @property
+    def cycles(self) -> int:
+        return self.cold.cycles
+
+    @property
+    def instructions(self) -> int:
+        return self.cold.instructions
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What to measure. `expected_cycles` only tightens the limit at which a run counts as hung."""
+
+    step: Step
+    kernel: Kernel
+    config: SocConfig
+    timing: MemoryTiming
+    expected_cycles: int | None = None
+
+
+_MEASUREMENTS = Table("step", StepMeasurement, MEASURING_MODULES)
+
+
+def measure_step(
+    step: Step,
+    kernel: Kernel,
+    config: SocConfig,
+    timing: MemoryTiming,
+    expected_cycles: int | None = None,
+) -> StepMeasurement:
+    """Runs one instance on seeded inputs, or recalls that. A wrong output raises `WrongResult`."""
+    trial = Trial(step, kernel, config, timing, expected_cycles)
+    return _MEASUREMENTS.cached(_key(trial), lambda: _measure(trial))
+
+
+def measure_steps(
+    trials: Sequence[Trial],
+    executor: Executor,
+    on_done: Callable[[int, int], None] = lambda done, total: None,
+) -> list[StepMeasurement]:
+    """`measure_step` for each trial, in parallel. No worker starts if all are in the store."""
+    keys = [_key(trial) for trial in trials]
+    return _MEASUREMENTS.map(_measure, trials, keys, executor, on_done)
+
+
+def isolate(step: Step, count: int) -> Step:
+    """The step with `count` instances, and with tensors named by their position."""
+    names: dict[str, str] = {}
+
+    def rename(tensor: Tensor) -> Tensor:
+        return replace(tensor, name=names.setdefault(tensor.name, f"t{len(names)}"), count=count)
+
+    return Step(
+        tuple(
+            Layer(
+                layer.name, layer.operator, tuple(map(rename, layer.inputs)), rename(layer.output)
+            )
+            for layer in step.layers
+        )
+    )
+
+
+def _key(trial: Trial) -> str:
+    layers = [(it.operator, it.inputs, it.output) for it in isolate(trial.step, 1).layers]
+    return _MEASUREMENTS.key(layers, trial.kernel, trial.config, trial.timing)
+
+
+def _measure(trial: Trial) -> StepMeasurement:
+    twice = trial.kernel.queued and (trial.expected_cycles or 0) < _SHORT_STEP_CYCLES
+    records = _run(trial, 2 if twice else 1).records
+    return StepMeasurement(records[0], records[1] - records[0] if twice else records[0])
+
+
+def _run(trial: Trial, count: int) -> Run:
+    step = isolate(trial.step, count)
+    inputs = tuple(dict.fromkeys(step.inputs))
+    firmware = build_firmware([(step, trial.kernel)], inputs, [step.output], trial.config.core.isa)
+    expected_cycles = trial.expected_cycles and trial.expected_cycles * count
+    with SimulatedDevice(trial.config, trial.timing, firmware.size_bytes) as device:
+        load_firmware(device, firmware)
+        return run_firmware(device, firmware, sample_inputs(inputs, seed=0), expected_cycles)

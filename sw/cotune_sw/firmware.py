@@ -1,0 +1,176 @@
+"""Turns steps and their kernels into a program.
+
+Memory holds, from address 0: the stack, the trap record, the step log, constants, scratch,
+tensors and code. Code comes last so that every other address is known before compiling.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cotune_hw.step_log import RECORD_BYTES
+from cotune_sw import runtime
+from cotune_sw.compiler import compile_program, load_segments
+from cotune_sw.kernel import Kernel
+from cotune_sw.layers import Step, Tensor
+from cotune_sw.memory_plan import align, is_alias, plan_memory
+
+ADDRESS_SPACE_BYTES = 1 << 32
+_CODE_ALIGNMENT_BYTES = 4096
+
+
+class TooLarge(ValueError):
+    """The program does not fit in memory."""
+
+    def __init__(self, needed_bytes: int, memory_bytes: int) -> None:
+        super().__init__(needed_bytes, memory_bytes)
+
+    def __str__(self) -> str:
+        return "the network needs {:,} bytes of memory, and there are {:,}".format(*self.args)
+
+
+class Task(NamedTuple):
+    """A step and its kernel. A reshape needs none."""
+
+    step: Step
+    kernel: Kernel | None
+
+    @property
+    def records(self) -> int:
+        """How many records it adds to the step log."""
+        return 0 if is_alias(self.step) else self.step.output.count
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where everything but code lies."""
+
+    log_address: int
+    constants: Mapping[bytes, int]
+    scratch_address: int
+    tensors: Mapping[str, int]
+    entry: int
+
+
+@dataclass(frozen=True, eq=False)
+class Firmware:
+    """A compiled program. Loading it means writing its `segments`."""
+
+    tasks: tuple[Task, ...]
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    isa: str
+    layout: Layout
+    sources: Mapping[str, str]
+    elf: bytes
+    segments: tuple[tuple[int, bytes], ...]
+    size_bytes: int
+
+
+def build_firmware(
+    tasks: Sequence[tuple[Step, Kernel | None]],
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    isa: str,
+    memory_bytes: int = ADDRESS_SPACE_BYTES,
+) -> Firmware:
+    """Raises `TooLarge` if the program needs more than `memory_bytes`."""
+    program = tuple(Task(step, None if is_alias(step) else kernel) for step, kernel in tasks)
+    memory_bytes = min(memory_bytes, ADDRESS_SPACE_BYTES)
+    layout = _lay_out(program, inputs, outputs)
+    if layout.entry + _CODE_ALIGNMENT_BYTES > memory_bytes:
+        raise TooLarge(layout.entry + _CODE_ALIGNMENT_BYTES, memory_bytes)
+
+    sources = {**runtime.runtime_sources(), "network.c": _network_source(program, layout)}
+    elf = compile_program(sources, isa, linker_script=runtime.linker_script(layout.entry))
+    code = load_segments(elf)
+    # The core may fetch a little beyond the last instruction.
+    size_bytes = align(max(address + len(data) for address, data in code) + 256)
+    if size_bytes > memory_bytes:
+        raise TooLarge(size_bytes, memory_bytes)
+    constants = [(address, data) for data, address in layout.constants.items() if data]
+    segments = (*constants, *code)
+    return Firmware(
+        program, tuple(inputs), tuple(outputs), isa, layout, sources, elf, segments, size_bytes
+    )
+
+
+def _lay_out(tasks: Sequence[Task], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Layout:
+    kernels = [task.kernel for task in tasks if task.kernel]
+    log_address = align(runtime.TRAP_ADDRESS + runtime.TRAP_RECORD.size)
+    address = log_address + align(RECORD_BYTES * sum(task.records for task in tasks))
+    constants = {}
+    for data in dict.fromkeys(kernel.constants for kernel in kernels):
+        constants[data] = address
+        address += align(len(data))
+    arena = address + align(max((kernel.scratch_bytes for kernel in kernels), default=0))
+    plan = plan_memory([task.step for task in tasks], inputs, outputs)
+    return Layout(
+        log_address=log_address,
+        constants=constants,
+        scratch_address=address,
+        tensors={name: arena + offset for name, offset in plan.offsets.items()},
+        entry=align(arena + plan.size_bytes, _CODE_ALIGNMENT_BYTES),
+    )
+
+
+def _network_source(tasks: Sequence[Task], layout: Layout) -> str:
+    sources = dict.fromkeys(task.kernel.source for task in tasks if task.kernel)
+    functions = {source: f"step_{index}" for index, source in enumerate(sources)}
+    lines = ['#include "cotune.h"', ""]
+    for source, function in functions.items():
+        lines += _definition(function, source)
+    lines.append('__attribute__((noreturn, section(".text.cotune_main"))) void cotune_main(void) {')
+    lines += (f"    {line}" for line in _main_body(tasks, functions, layout))
+    return "\n".join([*lines, "}", ""])
+
+
+def _definition(function: str, source: str) -> list[str]:
+    # `used` keeps the compiler from specialising a kernel to its addresses, and the alignment
+    # fixes its place in cache lines: it then costs in a network what it cost alone.
+    return [
+        f"#define STEP __attribute__((noinline, used, aligned(64))) {function}",
+        f"#define LOCAL(name) {function}_##name",
+        source,
+        "#undef STEP",
+        "#undef LOCAL",
+        "",
+    ]
+
+
+def _main_body(
+    tasks: Sequence[Task], functions: Mapping[str, str], layout: Layout
+) -> Iterator[str]:
+    slot_is_working = False
+    for step, kernel in tasks:
+        if kernel is None:
+            continue
+        if slot_is_working and not kernel.queued:
+            yield "cotune_fence();"
+        slot_is_working = kernel.queued
+        yield f"/* {_comment(step)} */"
+        call = f"{functions[kernel.source]}({_arguments(step, kernel, layout)});"
+        if not kernel.queued:
+            call += " cotune_mark();"
+        if step.output.count == 1:
+            yield call
+        else:
+            yield "#pragma nounroll"
+            yield f"for (uint32_t i = 0; i < {step.output.count}; i++) {{ {call} }}"
+    yield "cotune_halt(0);"
+
+
+def _arguments(step: Step, kernel: Kernel, layout: Layout) -> str:
+    addresses = [
+        f"{layout.tensors[tensor.name]:#x}u"
+        + (f" + i * {tensor.instance_bytes}u" if tensor.count > 1 else "")
+        for tensor in (step.output, *step.inputs)
+    ]
+    addresses += [f"{layout.constants[kernel.constants]:#x}u", f"{layout.scratch_address:#x}u"]
+    return ", ".join(f"(void *)({address})" for address in addresses)
+
+
+def _comment(step: Step) -> str:
+    """Layer names, less anything that could end a comment or continue a line."""
+    return " + ".join(re.sub(r"[^\w.:-]", "_", layer.name, flags=re.ASCII) for layer in step.layers)
