@@ -1,0 +1,1 @@
+"""Blocks that accelerator families share: command queue, DMA and epilogue."""

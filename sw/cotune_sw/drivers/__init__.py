@@ -1,0 +1,1 @@
+"""Drivers: they cut a step into tiles and turn those into accelerator commands."""

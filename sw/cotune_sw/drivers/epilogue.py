@@ -1,0 +1,51 @@
+"""The epilogue's constants, in the form of `cotune_hw.slot.constants`."""
+
+import numpy as np
+
+from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.slot.constants import BLOCK_CHANNELS, CHANNEL, ENTRIES, HEADER, SHIFTS, TABLE_ROWS
+from cotune_sw.drivers.fields import pack
+from cotune_sw.drivers.lowering import Lowered
+from cotune_sw.kernel import Unsupported
+
+
+def constants_bytes(lowered: Lowered, places: int) -> int:
+    """The size of `epilogue_constants` for that many places."""
+    blocks = -(-places // BLOCK_CHANNELS)
+    return BEAT_BYTES * (1 + blocks * (BLOCK_CHANNELS + 1) + TABLE_ROWS * bool(lowered.tables))
+
+
+def epilogue_constants(
+    lowered: Lowered, filters: np.ndarray, lanes: int, *, bias_offset: int = 0
+) -> bytes:
+    """Constants in which place n, lane `n % lanes` of entry `n // lanes`, serves `filters[n]`."""
+    if len(filters) > ENTRIES * lanes:
+        raise Unsupported(
+            f"a tile has {len(filters)} channels; the epilogue holds {ENTRIES * lanes}"
+        )
+    convolution, tables = lowered.convolution, lowered.tables
+    assert convolution.rescale is not None
+    filters = np.pad(filters, (0, -len(filters) % BLOCK_CHANNELS)).reshape(-1, BLOCK_CHANNELS)
+    header = {
+        "zero_point": convolution.output_zero_point,
+        "low": int(convolution.clamp.low),
+        "high": int(convolution.clamp.high),
+        "sum_zero_point": tables.sum_zero_point if tables else 0,
+        "blocks": len(filters),
+        "tables": tables is not None,
+        "residual": lowered.residual,
+    }
+    shift = convolution.rescale.shift[filters]
+    shifts = np.maximum(-shift, 0) << SHIFTS["right"].offset
+    shifts |= np.maximum(shift, 0) << SHIFTS["left"].offset
+    bias = (lowered.bias[filters].astype(np.int64) + bias_offset) & 0xFFFF_FFFF
+    multiplier = convolution.rescale.multiplier[filters].astype(np.int64)
+    channels = bias << CHANNEL["bias"].offset | multiplier << CHANNEL["multiplier"].offset
+    blocks = np.hstack([shifts.astype(np.uint8), channels.astype("<i8").view(np.uint8)])
+    return b"".join(
+        [
+            pack(HEADER, header).to_bytes(BEAT_BYTES, "little"),
+            blocks.tobytes(),
+            tables.rows if tables else b"",
+        ]
+    )

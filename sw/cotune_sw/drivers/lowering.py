@@ -1,0 +1,126 @@
+"""Every step that an accelerator can run, restated as one convolution and an epilogue."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from cotune_hw.slot.constants import SHIFTS
+from cotune_sw.drivers.add_tables import Tables, epilogue_tables
+from cotune_sw.fixed_point import apply_rescale, make_rescale, wrap_int32
+from cotune_sw.kernel import Unsupported
+from cotune_sw.layers import Step
+from cotune_sw.operators import (
+    FULL_RANGE,
+    NO_PADDING,
+    Add,
+    Clamp,
+    Convolution,
+    DType,
+    Lookup,
+    Operator,
+    Pool,
+    Rescale,
+    Shape,
+    Window,
+)
+
+# A mean's taps weigh this much, so that the first of the two roundings cannot create a tie.
+_MEAN_WEIGHT = 64
+_LARGEST_MEAN_TAPS = 1 << 14
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    """Padding reads as the convolution's `input_zero_point`."""
+
+    convolution: Convolution
+    maximum: bool = False  # taps combine by maximum, not by sum; all weights are 1
+    uniform: bool = False  # depthwise, with one weight for every tap and channel
+    residual: bool = False  # the step's second input is added
+    tables: Tables | None = None
+
+    @functools.cached_property
+    def bias(self) -> np.ndarray:
+        """The bias for hardware that multiplies inputs as they are, zero point included."""
+        convolution = self.convolution
+        if self.maximum:
+            return convolution.bias
+        weight_sums = convolution.weights.sum(axis=(1, 2, 3), dtype=np.int64)
+        return wrap_int32(convolution.bias - convolution.input_zero_point * weight_sums)
+
+
+@functools.lru_cache(maxsize=256)
+def lower(step: Step) -> Lowered:
+    """Raises `Unsupported` if the epilogue cannot reproduce the step exactly."""
+    head = step.head.operator
+    if head.dtype is not DType.INT8:
+        raise Unsupported(f"the accelerators do not compute in {head.dtype}")
+    # A lone add or lookup is the epilogue of a copy.
+    fused = list(step.layers if isinstance(head, Add | Lookup) else step.layers[1:])
+    add, own_operand, lookup = None, 0, None
+    if fused and isinstance(fused[0].operator, Add):
+        add = fused[0].operator
+        if fused[0] is not step.head:
+            own_operand = fused[0].inputs.index(step.head.output)
+        fused.pop(0)
+    if fused and isinstance(fused[0].operator, Lookup):
+        lookup = fused[0].operator
+        fused.pop(0)
+    if fused or len(step.inputs) != 1 + bool(add):
+        raise Unsupported("the epilogue applies one add of another tensor, then one lookup")
+    return Lowered(
+        _as_convolution(head),
+        maximum=head.type == "maxpool",
+        uniform=not isinstance(head, Convolution),
+        residual=add is not None,
+        tables=epilogue_tables(add, own_operand, lookup) if add or lookup else None,
+    )
+
+
+def _as_convolution(operator: Operator) -> Convolution:
+    match operator:
+        case Convolution(rescale=Rescale(shift=shift)):
+            if shift.max() >= 1 << SHIFTS["left"].width:
+                raise Unsupported("its output scale is too small for the requantiser")
+            return operator
+        case Pool(type="maxpool"):
+            return _uniform(operator.input_shape, operator.window, operator.clamp, pad=-128)
+        case Pool():
+            return _mean(operator)
+        case Add() | Lookup():
+            return _uniform(operator.input_shape, Window(), FULL_RANGE[operator.dtype])
+    raise Unsupported(f"{operator.type} runs in software only")
+
+
+def _mean(pool: Pool) -> Convolution:
+    taps = math.prod(pool.window.kernel)
+    if pool.window.padding != NO_PADDING:
+        raise Unsupported("a padded average divides by another count at each border")
+    if taps > _LARGEST_MEAN_TAPS:
+        raise Unsupported(f"it averages {taps} values; the limit is {_LARGEST_MEAN_TAPS}")
+    factor = 1 / (_MEAN_WEIGHT * taps)
+    sums = np.arange(-128 * taps, 127 * taps + 1)
+    exact = np.sign(sums) * ((np.abs(sums) + taps // 2) // taps)
+    if not np.array_equal(apply_rescale(sums * _MEAN_WEIGHT, make_rescale(factor)), exact):
+        raise Unsupported(f"the requantiser cannot divide exactly by {taps}")
+    return _uniform(pool.input_shape, pool.window, pool.clamp, weight=_MEAN_WEIGHT, factor=factor)
+
+
+def _uniform(
+    shape: Shape, window: Window, clamp: Clamp, *, weight: int = 1, factor: float = 1, pad: int = 0
+) -> Convolution:
+    channels = shape.channels
+    return Convolution(
+        "depthwise",
+        DType.INT8,
+        shape,
+        window,
+        groups=channels,
+        weights=np.full((channels, *window.kernel, 1), weight, np.int8),
+        bias=np.zeros(channels, np.int32),
+        clamp=clamp,
+        rescale=make_rescale(np.full(channels, factor)),
+        input_zero_point=pad,
+    )
