@@ -1,0 +1,8 @@
+format: 1
+name: pynq-z2
+fpga_family: xc7
+part: xc7z020clg400-1
+resources: {lut: 53200, ff: 106400, dsp: 220, bram: 140}
+clock_mhz: 100
+memory_bytes: 117440512  # 112 MiB: Linux keeps some of the 128 MiB pool of contiguous memory
+memory: {latency_cycles: 22, bursts_in_flight: 4}

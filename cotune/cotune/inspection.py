@@ -1,0 +1,71 @@
+"""What a model file holds, without tuning or simulating anything."""
+
+import json
+from dataclasses import asdict, dataclass
+from os import PathLike
+from typing import Any
+
+from cotune.readers import read_network
+from cotune_sw.layers import Layer, Tensor
+from cotune_sw.operators import Convolution, DType
+
+
+@dataclass(frozen=True)
+class LayerSummary:
+    """`output_shape` is that of one instance, and `macs` covers all `count` of them."""
+
+    name: str
+    type: str
+    inputs: tuple[str, ...]
+    output_shape: tuple[int, ...]
+    count: int
+    macs: int
+    parameters: int
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A network's inputs, outputs and layers. Shapes leave out the batch axis."""
+
+    name: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    layers: tuple[LayerSummary, ...]
+    real_weights: bool
+    notes: tuple[str, ...]
+
+    @property
+    def macs(self) -> int:
+        """Multiply-accumulates of convolution and dense layers, padded positions included."""
+        return sum(layer.macs for layer in self.layers)
+
+    @property
+    def parameters(self) -> int:
+        """Weights and biases."""
+        return sum(layer.parameters for layer in self.layers)
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `cotune inspect --json` prints."""
+        totals = {"format": 1, "name": self.name, "macs": self.macs, "parameters": self.parameters}
+        return totals | json.loads(json.dumps(asdict(self)))
+
+
+def inspect(path: str | PathLike[str], dtype: DType | str | None = None) -> Inspection:
+    """Reads a model and lists its layers. Raises `InputError` if it cannot be read."""
+    network = read_network(path, dtype)
+    producers = {layer.output: layer.name for layer in network.layers}
+    layers = tuple(_summarise(layer, producers) for layer in network.layers)
+    return Inspection(
+        network.name, network.inputs, network.outputs, layers, network.real_weights, network.notes
+    )
+
+
+def _summarise(layer: Layer, producers: dict[Tensor, str]) -> LayerSummary:
+    operator, output = layer.operator, layer.output
+    macs = parameters = 0
+    if isinstance(operator, Convolution):
+        macs, parameters = output.count * operator.macs, operator.weights.size + operator.bias.size
+    inputs = tuple(producers.get(tensor, tensor.name) for tensor in layer.inputs)
+    return LayerSummary(
+        layer.name, operator.type, inputs, output.shape, output.count, macs, parameters
+    )

@@ -1,0 +1,33 @@
+"""Readers of the user's files. Each raises `InputError` with every problem that it finds."""
+
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+
+from cotune.errors import InputError
+from cotune.network import Network
+from cotune.readers.boards import board_names, parse_budget, read_board
+from cotune.readers.costs import Cost, read_costs
+from cotune.readers.problems import Problems, not_one_of
+from cotune_sw.operators import DType
+
+__all__ = ["Cost", "board_names", "parse_budget", "read_board", "read_costs", "read_network"]
+
+# A format is a module with `read(path: Path, dtype: DType | None) -> Network`, imported on use.
+FORMATS = {
+    ".yaml": "cotune.readers.network_yaml",
+    ".yml": "cotune.readers.network_yaml",
+}
+
+
+def read_network(path: str | PathLike[str], dtype: DType | str | None = None) -> Network:
+    """Reads a model in the format that its suffix names. `dtype` overrides a YAML file's own."""
+    path = Path(path)
+    if dtype is not None and dtype not in list(DType):
+        raise InputError(not_one_of("number type", dtype, DType))
+    if path.is_dir():
+        Problems(path).fail("this is a folder, not a file")
+    module = FORMATS.get(path.suffix.lower())
+    if module is None:
+        Problems(path).fail(not_one_of("model suffix", path.suffix, FORMATS))
+    return import_module(module).read(path, None if dtype is None else DType(dtype))

@@ -1,0 +1,104 @@
+"""Reads board files, built in or the user's own, and resource budgets."""
+
+import math
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter
+
+import cotune_bitstreams
+from cotune.errors import InputError
+from cotune.readers.problems import not_one_of, quote
+from cotune.readers.yaml_document import Document, Format, Name, Section
+from cotune_bitstreams.board import Board, Resources
+from cotune_hw.bus import MemoryTiming
+
+_BUILT_IN = Path(cotune_bitstreams.__file__).parent / "boards"
+
+
+class _Fabric(Section):
+    lut: PositiveInt
+    ff: PositiveInt
+    dsp: NonNegativeInt
+    bram: NonNegativeInt
+
+
+class _Memory(Section):
+    latency_cycles: Annotated[int, Field(ge=1, le=10_000)] = MemoryTiming.latency_cycles
+    bursts_in_flight: Annotated[int, Field(ge=1, le=64)] = MemoryTiming.bursts_in_flight
+
+
+class _BoardFile(Section):
+    format: Format = 1
+    name: Name | None = None
+    fpga_family: Literal["xc7", "ecp5"]
+    part: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
+    resources: _Fabric
+    clock_mhz: Annotated[float, Field(ge=1, le=1000)]
+    memory_bytes: Annotated[int, Field(ge=2**16, le=2**32)]
+    memory: _Memory = Field(default_factory=_Memory)
+
+
+def board_names() -> list[str]:
+    """The built-in boards."""
+    return sorted(path.stem for path in _BUILT_IN.glob("*.yaml"))
+
+
+def read_board(name_or_path: str | PathLike[str]) -> Board:
+    """A built-in board by its name, or a board file by its path."""
+    path = Path(name_or_path)
+    if str(name_or_path).lower() in board_names():
+        path = _BUILT_IN / f"{path.name.lower()}.yaml"
+    elif not (path.suffix or path.parent.name or path.exists()):
+        raise InputError(not_one_of("board", str(name_or_path), board_names()))
+    document = Document(path)
+    board = document.validate(TypeAdapter(_BoardFile), document.data)
+    document.problems.check()
+    assert board is not None
+    return Board(
+        name=board.name or path.stem,
+        fpga_family=board.fpga_family,
+        part=board.part,
+        resources=Resources(**board.resources.model_dump()),
+        clock_mhz=board.clock_mhz,
+        memory_bytes=board.memory_bytes,
+        memory=MemoryTiming(**board.memory.model_dump()),
+    )
+
+
+def parse_budget(text: str | None, board: Board) -> Resources:
+    """The board's default budget, changed by text such as `dsp=64,lut=20000`."""
+    changes: dict[str, float] = {}
+    problems = []
+    for item in filter(str.strip, (text or "").split(",")):
+        try:
+            name, amount = _budget_item(item, board)
+            if name in changes:
+                raise ValueError(f"{name} is given twice")
+            changes[name] = amount
+        except ValueError as error:
+            problems.append(f"budget {quote(text)}: {error}")
+    if problems:
+        raise InputError("\n".join(problems))
+    return replace(board.default_budget, **changes)  # type: ignore[arg-type]
+
+
+def _budget_item(item: str, board: Board) -> tuple[str, float]:
+    available = asdict(board.resources)
+    name, equals, number = (part.strip() for part in item.lower().partition("="))
+    if not equals:
+        raise ValueError(f"{quote(item)} should be a name and a number, as in dsp=64,lut=20000")
+    if name not in available:
+        raise ValueError(not_one_of("resource", name, available))
+    try:
+        amount = float(number)
+    except ValueError:
+        amount = math.nan
+    # Half a block RAM is usable on its own.
+    if not (amount >= 0 and (amount.is_integer() or name == "bram")):
+        raise ValueError(f"{name} is {quote(number)}; it should be a whole number from 0")
+    if amount > available[name]:
+        raise ValueError(f"{name} is {number}, but {board.name} has only {available[name]}")
+    return name, int(amount) if amount.is_integer() else amount

@@ -1,0 +1,26 @@
+"""Names for the layers and tensors that a file leaves unnamed."""
+
+from collections.abc import Iterable
+
+
+class Names:
+    """Hands out names that nothing else has."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+        self._last_numbers: dict[str, int] = {}
+
+    def unique(self, wanted: str) -> str:
+        """`wanted` if it is free."""
+        if wanted in self._taken:
+            return self.numbered(f"{wanted}_")
+        self._taken.add(wanted)
+        return wanted
+
+    def numbered(self, stem: str) -> str:
+        """The next of `stem1`, `stem2` and so on."""
+        number = self._last_numbers.get(stem, 0) + 1
+        while f"{stem}{number}" in self._taken:
+            number += 1
+        self._last_numbers[stem] = number
+        return self.unique(f"{stem}{number}")

@@ -1,0 +1,131 @@
+"""The keys of a network YAML file."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationError
+
+from cotune.readers import limits
+from cotune.readers.problems import quote
+from cotune.readers.yaml_document import Format, Name, Section
+from cotune_sw.operators import UNIT, DType, Padding, Pair
+
+Size = Annotated[int, Field(ge=1, le=limits.TENSOR_ELEMENTS)]
+_SIZES = TypeAdapter(list[Size])
+_MARGINS = TypeAdapter(list[Annotated[int, Field(ge=0, le=limits.TENSOR_ELEMENTS)]])
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _numbers(value: object, parser: TypeAdapter[list[int]], count: int, forms: str) -> list[int]:
+    """`count` numbers, from one number for all, one for each axis or one for each."""
+    try:
+        numbers = parser.validate_python(_listed(value))
+    except ValidationError:
+        numbers = []
+    if len(numbers) not in (1, 2, count):
+        raise ValueError(f"{quote(value)} should be {forms}")
+    return [number for number in numbers for _ in range(count // len(numbers))]
+
+
+def _pair(value: object) -> Pair:
+    return Pair(*_numbers(value, _SIZES, 2, "a whole number from 1, or [height, width]"))
+
+
+def _pool_kernel(value: object) -> Pair | str:
+    forms = "global, a whole number from 1, or [height, width]"
+    return "global" if value == "global" else Pair(*_numbers(value, _SIZES, 2, forms))
+
+
+def _padding(value: object) -> Padding | str:
+    if value in ("same", "valid"):
+        return str(value)
+    forms = "same, valid, a whole number, [rows, columns] or [top, bottom, left, right]"
+    return Padding(*_numbers(value, _MARGINS, 4, forms))
+
+
+Sizes = Annotated[Pair, PlainValidator(_pair)]
+Margins = Annotated[Padding | Literal["same", "valid"], PlainValidator(_padding)]
+
+
+class Input(Section):
+    height: Size
+    width: Size
+    channels: Size
+
+
+class Entry(Section):
+    """What every layer has."""
+
+    type: str
+    name: Name | None = None
+    sources: Annotated[list[Name], BeforeValidator(_listed)] | None = Field(None, alias="from")
+    input: Input | None = None
+    count: Annotated[int, Field(ge=1, le=limits.INSTANCES)] | None = None
+
+
+class Activated(Entry):
+    activation: Literal["none", "relu", "relu6", "leaky_relu", "sigmoid", "tanh", "hard_swish"] = (
+        "none"
+    )
+
+
+class Sliding(Activated):
+    kernel: Sizes
+    stride: Sizes = UNIT
+    dilation: Sizes = UNIT
+    padding: Margins = "same"
+
+
+class ConvEntry(Sliding):
+    filters: Size
+    groups: Size = 1
+
+
+class DepthwiseEntry(Sliding):
+    multiplier: Size = 1
+
+
+class DenseEntry(Activated):
+    units: Size
+
+
+class AddEntry(Activated):
+    """Its two operands are named by `from`."""
+
+
+class PoolEntry(Activated):
+    type: Literal["maxpool", "avgpool"]
+    kernel: Annotated[Pair | Literal["global"], PlainValidator(_pool_kernel)]
+    stride: Sizes | None = None
+    padding: Margins = "valid"
+
+
+class SoftmaxEntry(Entry):
+    """Over the last axis."""
+
+
+class ReshapeEntry(Entry):
+    shape: Annotated[list[int], BeforeValidator(_listed), Field(min_length=1, max_length=3)] = [-1]  # noqa: RUF012
+
+
+LAYER_TYPES: dict[str, TypeAdapter[Any]] = {
+    "conv": TypeAdapter(ConvEntry),
+    "depthwise": TypeAdapter(DepthwiseEntry),
+    "dense": TypeAdapter(DenseEntry),
+    "add": TypeAdapter(AddEntry),
+    "maxpool": TypeAdapter(PoolEntry),
+    "avgpool": TypeAdapter(PoolEntry),
+    "softmax": TypeAdapter(SoftmaxEntry),
+    "reshape": TypeAdapter(ReshapeEntry),
+}
+
+
+class NetworkFile(Section):
+    format: Format = 1
+    name: Name | None = None
+    dtype: DType = DType.INT8
+    input: Input | None = None
+    weights: Name | None = None
+    layers: list[Any]  # each is checked apart, so that one mistake hides no other

@@ -1,0 +1,120 @@
+"""Turns real scales into the integers of int8 operators, rounding where TensorFlow Lite does."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from cotune_sw.fixed_point import (
+    add_rescales,
+    apply_rescale,
+    make_rescale,
+    quantize_multiplier,
+    round_half_away,
+    rounding_shift,
+)
+from cotune_sw.layers import Tensor
+from cotune_sw.operators import Add, Clamp, DType, Shape
+
+CLAMPS = {
+    "none": Clamp(-math.inf, math.inf),
+    "relu": Clamp(0.0, math.inf),
+    "relu6": Clamp(0.0, 6.0),
+    "relu_n1_to_1": Clamp(-1.0, 1.0),
+}
+SOFTMAX_SCALE, SOFTMAX_ZERO_POINT = 1 / 256, -128
+_ALL_INT8 = np.arange(-128, 128)
+
+
+def image_shape(shape: tuple[int, ...]) -> Shape:
+    """Any shape as an image whose channels are its last axis."""
+    *outer, width, channels = (1, 1, *shape)
+    return Shape(math.prod(outer), width, channels)
+
+
+def clamp_for(bounds: Clamp, output: Tensor) -> Clamp:
+    """Real bounds in the output's own type."""
+    if output.dtype is DType.FLOAT32:
+        return bounds
+    low, high = _quantize(np.float32(bounds) / np.float32(output.scale), output).tolist()
+    return Clamp(low, high)
+
+
+def make_add(first: Tensor, second: Tensor, output: Tensor, bounds: Clamp) -> Add:
+    common = output.dtype, image_shape(output.shape), clamp_for(bounds, output)
+    if output.dtype is DType.FLOAT32:
+        return Add(*common)
+    rescales = add_rescales(first.scale, second.scale, output.scale)
+    return Add(*common, *rescales, (first.zero_point, second.zero_point), output.zero_point)
+
+
+def sigmoid(values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-values.astype(np.float64)).astype(values.dtype))
+
+
+def tanh(values: np.ndarray) -> np.ndarray:
+    # NumPy's float32 functions differ between processors in the last bit.
+    return np.tanh(values.astype(np.float64)).astype(values.dtype)
+
+
+def function_table(
+    function: Callable[[np.ndarray], np.ndarray], source: Tensor, output: Tensor
+) -> np.ndarray:
+    """Dequantises, applies `function` and quantises, all in float32."""
+    real = np.float32(source.scale) * (_ALL_INT8 - source.zero_point).astype(np.float32)
+    return _quantize(function(real) * (1 / np.float32(output.scale)), output)
+
+
+def requantize_table(source: Tensor, output: Tensor) -> np.ndarray:
+    return _rescale_table(source.scale / output.scale, source, output)
+
+
+def clamp_table(bounds: Clamp, source: Tensor, output: Tensor) -> np.ndarray:
+    """ReLU and its bounded forms as layers of their own."""
+    factor = float(np.float32(source.scale) / np.float32(output.scale))
+    return np.clip(_rescale_table(factor, source, output), *clamp_for(bounds, output))
+
+
+def leaky_relu_table(slope: float, source: Tensor, output: Tensor) -> np.ndarray:
+    source_scale, output_scale = np.float32(source.scale), np.float32(output.scale)
+    above, below = (
+        _rescale_table(float(source_scale * np.float32(gain) / output_scale), source, output)
+        for gain in (1, slope)
+    )
+    return np.where(source.zero_point <= _ALL_INT8, above, below)
+
+
+def hard_swish_table(source: Tensor, output: Tensor) -> np.ndarray:
+    """`x * relu6(x + 3) / 6` in 16-bit fixed point."""
+    fine = (_ALL_INT8 - source.zero_point) << 7
+    fine_scale = np.float32(source.scale) / 128
+    output_multiplier, output_shift = _multiplier_int16(fine_scale / np.float32(output.scale))
+    gate_multiplier, gate_shift = _multiplier_int16(fine_scale / np.float32(3 / 2**15))
+    if output_shift > 0:
+        raise ValueError("its input's scale is over 128 times its output's")
+    gate = _saturate_int16(fine << min(max(gate_shift - 1, 0), 16))
+    gate = (gate * gate_multiplier + 2**14) >> 15
+    gate = _saturate_int16(gate << 1) if gate_shift > 0 else rounding_shift(gate, -gate_shift)
+    product = ((gate + 2**15) >> 1) * ((fine * output_multiplier + 2**14) >> 15)
+    truncated = np.sign(product) * (np.abs(product) >> 15)
+    return _quantize(rounding_shift(truncated, -output_shift), output)
+
+
+def _quantize(steps: np.ndarray, output: Tensor) -> np.ndarray:
+    """From multiples of the output's scale."""
+    whole = round_half_away(np.clip(steps, -256, 256))
+    return np.clip(whole + output.zero_point, -128, 127).astype(np.int8)
+
+
+def _rescale_table(factor: float, source: Tensor, output: Tensor) -> np.ndarray:
+    return _quantize(apply_rescale(_ALL_INT8 - source.zero_point, make_rescale(factor)), output)
+
+
+def _multiplier_int16(factor: np.floating) -> tuple[int, int]:
+    multiplier, shift = quantize_multiplier(float(factor))
+    return min((multiplier + 2**15) >> 16, 2**15 - 1), shift
+
+
+def _saturate_int16(values: np.ndarray) -> np.ndarray:
+    return np.clip(values, -(2**15), 2**15 - 1)
