@@ -1,0 +1,47 @@
+"""Software specialisers: C for one operator's exact shape, under a schedule."""
+
+from cotune_sw.kernel import Kernel, Unsupported
+from cotune_sw.kernels import convolution, elementwise, pool, softmax
+from cotune_sw.kernels.schedule import Block, Naive, Pooled, Schedule, Tiled, Unrolled
+from cotune_sw.kernels.space import naive_schedule, schedules
+from cotune_sw.operators import Add, Convolution, Lookup, Operator, Pool, Reshape, Softmax
+
+__all__ = [
+    "Block",
+    "Naive",
+    "Pooled",
+    "Schedule",
+    "Tiled",
+    "Unrolled",
+    "generate",
+    "naive_schedule",
+    "schedules",
+]
+
+
+def generate(operator: Operator, schedule: Schedule) -> Kernel:
+    """Raises `Unsupported` if the schedule does not suit the operator."""
+    match operator, schedule:
+        case Convolution(), Naive():
+            return convolution.naive_convolution(operator)
+        case Convolution(), Tiled():
+            return convolution.tiled_convolution(operator, schedule)
+        case Pool(), Naive():
+            return pool.naive_pool(operator)
+        case Pool(), Pooled():
+            return pool.blocked_pool(operator, schedule)
+        case Add(), Naive():
+            return elementwise.naive_add(operator)
+        case Add(), Unrolled():
+            return elementwise.unrolled_add(operator, schedule)
+        case Lookup(), Naive():
+            return elementwise.naive_lookup(operator)
+        case Lookup(), Unrolled():
+            return elementwise.unrolled_lookup(operator, schedule)
+        case Reshape(), Naive():
+            return elementwise.naive_reshape(operator)
+        case Reshape(), Unrolled():
+            return elementwise.unrolled_reshape(operator, schedule)
+        case Softmax(), Naive() | Unrolled():
+            return softmax.softmax_kernel(operator, schedule)
+    raise Unsupported(f"{schedule!r} is no schedule for a {operator.type} layer")

@@ -1,0 +1,223 @@
+"""The C for one register block of a convolution, and the packed constants that it reads.
+
+A paired block multiplies an input by `w0 + w1 * 2^16`, which gives two products at once. Two
+such results, plus `PAIR_OFFSET`, still keep both halves within 0 to 65535 for any int8 operands.
+The upper half goes to the second filter's sum and the whole word to the first's. At the end,
+the second sum times 2^16 is taken from the first. The offsets are taken out of the biases.
+"""
+
+import itertools
+import math
+
+import numpy as np
+
+from cotune_sw.kernels.block_plan import BlockPlan, Loop, Product, anchors
+from cotune_sw.kernels.c_text import ELEMENT, VALUE, braces, lines
+from cotune_sw.kernels.machine import FLOAT_LATENCY, MULTIPLY_LATENCY
+from cotune_sw.kernels.straight_line import StraightLine
+from cotune_sw.operators import DType
+
+_HALF_OFFSET = 0x7FFF
+PAIR_OFFSET = _HALF_OFFSET * 0x10001
+_C_TYPES = {"int8": "int8_t", "int32": "int32_t", "float32": "float"}
+
+
+def pack_filters(plan: BlockPlan) -> np.ndarray:
+    """One record for each block of filters, with its weights in the order in which it reads them."""
+    operator, block = plan.operator, plan.schedule.block
+    starts = np.minimum(
+        np.arange(plan.filter_blocks) * block.filters, plan.group_filters - block.filters
+    )
+    starts = np.add.outer(np.arange(operator.groups) * plan.group_filters, starts)
+    chosen = np.add.outer(starts.ravel(), np.arange(block.filters))
+    flat = operator.weights.reshape(len(operator.weights), -1)
+    weights = flat[:, _weight_order(plan)][chosen].transpose(0, 2, 1)
+    bias = operator.bias[chosen]
+    if operator.dtype is DType.INT8:
+        bias = bias - operator.input_zero_point * flat.sum(axis=1, dtype=np.int64)[chosen]
+    if block.paired:
+        weights = weights[..., 0::2] + (weights[..., 1::2].astype(np.int32) << 16)
+        bias -= _HALF_OFFSET * (flat.shape[1] // 2)
+        bias[:, 0::2] += bias[:, 1::2] << 16
+    fields = {"bias": bias.astype(operator.bias.dtype)}
+    for name, values in plan.finish.constants().items():
+        fields[name] = values[chosen].astype(np.int32)
+    fields["weights"] = weights.reshape(len(chosen), -1)
+    layout = [(name, values.dtype, values.shape[1:]) for name, values in fields.items()]
+    records = np.zeros(len(chosen), np.dtype(layout, align=True))
+    for name, values in fields.items():
+        records[name] = values
+    return records
+
+
+def filters_type(record: np.dtype) -> str:
+    """The C type of one of `pack_filters`' records."""
+    members = (
+        f"{_C_TYPES[record[name].base.name]} {name}[{record[name].shape[0]}];"
+        for name in record.names or ()
+    )
+    return braces("typedef struct", *members, tail="LOCAL(filters);")
+
+
+def _weight_order(plan: BlockPlan) -> np.ndarray:
+    order = np.zeros(1, np.int64)
+    for axis in (*plan.loops, *plan.unrolled):
+        order = np.add.outer(order, np.arange(axis.turns) * axis.weight_step).ravel()
+    return order
+
+
+class BlockWriter:
+    """Writes `LOCAL(block)`. The sum `s2_1` belongs to pixel 2 and filter 1 of the block."""
+
+    def __init__(self, plan: BlockPlan) -> None:
+        self._plan = plan
+        self._block = block = plan.schedule.block
+        self._dtype = plan.operator.dtype
+        _, width, channels = plan.operator.output_shape
+        self._pixel_offsets = [
+            (y * width + x) * channels for y in range(block.rows) for x in range(block.columns)
+        ]
+        self._outputs = list(
+            itertools.product(range(block.filters), range(block.rows * block.columns))
+        )
+        offsets = (self._pixel_offsets[pixel] + filter for filter, pixel in self._outputs)
+        self._output_anchors = anchors(offsets, self._dtype)
+
+    def function(self) -> str:
+        block, element = self._block, ELEMENT[self._dtype]
+        weight = "int32_t" if block.paired else element
+        return lines(
+            f"/* {block.rows}x{block.columns} pixels of {block.filters} filters. */",
+            "static inline __attribute__((always_inline)) void",
+            braces(
+                f"LOCAL(block)({element} *out, const {element} *in, const LOCAL(filters) *filters)",
+                "PIN(filters);",
+                *_pointers(f"const {element}", "in", self._plan.input_anchors),
+                f"const {weight} *w = filters->weights;",
+                f"uint32_t offset = {PAIR_OFFSET:#x}; PIN(offset);" if block.paired else "",
+                self._with_loops() if self._plan.loops else self._without_loops(),
+            ),
+        )
+
+    def _with_loops(self) -> str:
+        sums = [f"s{pixel}_{filter}" for filter, pixel in self._outputs]
+        start, turn, end = self._code(), self._code(sums), self._code(sums)
+        for filter, pixel in self._outputs:
+            start.load(f"s{pixel}_{filter}", f"filters->bias[{filter}]")
+        self._multiply(turn, finishes=False)
+        for filter, pixel in self._outputs:
+            self._finish(end, pixel, filter)
+        return lines(
+            start.text(),
+            self._nest(self._plan.loops, turn.text()),
+            "PIN(filters);",
+            *_pointers(ELEMENT[self._dtype], "out", self._output_anchors),
+            end.text(),
+        )
+
+    def _without_loops(self) -> str:
+        code = self._code()
+        self._multiply(code, finishes=True)
+        return lines(*_pointers(ELEMENT[self._dtype], "out", self._output_anchors), code.text())
+
+    def _code(self, declared: list[str] | None = None) -> StraightLine:
+        return StraightLine(VALUE[self._dtype], self._plan.registers, declared or ())
+
+    def _nest(self, loops: list[Loop], turn: str) -> str:
+        """Each loop ends when `w` has passed its weights, which saves counting."""
+        (turns, step, _), *inner = loops
+        turn_weights = self._plan.terms * self._plan.lanes
+        weights = turn_weights * turns * math.prod(loop.turns for loop in inner)
+        if inner:
+            body = self._nest(inner, turn)
+            step -= inner[0].turns * inner[0].input_step
+        else:
+            body = lines(turn, f"w += {turn_weights}; PIN(w);")
+        pointers = _names("in", self._plan.input_anchors).values()
+        end = f"end{len(inner)}"
+        return lines(
+            f"const void *{end} = w + {weights}; PIN({end});",
+            braces(
+                "do",
+                body,
+                *(f"{name} += {step}; PIN({name});" for name in pointers),
+                tail=f"while (w != {end});",
+            ),
+        )
+
+    def _multiply(self, code: StraightLine, *, finishes: bool) -> None:
+        products = self._plan.products
+        last = {(product.pixel, product.lane): product for product in products}
+        # Operands are asked for this many products early.
+        lead = 1 if self._dtype is DType.INT8 else 2
+        for index, product in enumerate(products):
+            x, w = [self._operands(code, it) for it in products[index : index + lead + 1]][0]
+            if self._block.paired:
+                self._accumulate_pair(code, product, x, w)
+            else:
+                self._accumulate(code, product, x, w)
+            if finishes and last[product.pixel, product.lane] == product:
+                size = 1 + self._block.paired
+                for filter in range(product.lane * size, (product.lane + 1) * size):
+                    self._finish(code, product.pixel, filter)
+
+    def _operands(self, code: StraightLine, product: Product) -> tuple[str, str]:
+        index = product.term * self._plan.lanes + product.lane
+        place = _place("in", self._plan.input_anchors, product.offset)
+        return code.load(f"x{product.offset}", place), code.load(f"w{index}", f"w[{index}]")
+
+    def _sum(self, code: StraightLine, pixel: int, filter: int) -> tuple[str, str]:
+        """A sum's name, and the name of its value so far: the bias, before the first product."""
+        total = f"s{pixel}_{filter}"
+        if total in code:
+            return total, total
+        return total, code.load(f"bias{filter}", f"filters->bias[{filter}]")
+
+    def _accumulate(self, code: StraightLine, product: Product, x: str, w: str) -> None:
+        total, before = self._sum(code, product.pixel, product.lane)
+        if self._dtype is DType.FLOAT32:
+            code.assign(total, f"{x} * {w} + {before}", x, w, before, latency=FLOAT_LATENCY)
+        else:
+            term = self._product(code, product, x, w)
+            code.assign(total, f"(uint32_t){before} + {term}", before, term)
+
+    def _accumulate_pair(self, code: StraightLine, product: Product, x: str, w: str) -> None:
+        term = self._product(code, product, x, w)
+        both = f"t{product.term // 2}_{product.pixel}_{product.lane}"
+        if product.term % 2 == 0:
+            code.assign(both, f"offset + {term}", term)
+            return
+        code.assign(both, f"(uint32_t){both} + {term}", both, term)
+        for filter, part in enumerate((both, f"((uint32_t){both} >> 16)"), 2 * product.lane):
+            total, before = self._sum(code, product.pixel, filter)
+            code.assign(total, f"(uint32_t){before} + {part}", before, both)
+
+    def _product(self, code: StraightLine, product: Product, x: str, w: str) -> str:
+        name = f"p{product.term}_{product.pixel}_{product.lane}"
+        return code.assign(name, f"{x} * {w}", x, w, latency=MULTIPLY_LATENCY)
+
+    def _finish(self, code: StraightLine, pixel: int, filter: int) -> None:
+        total = f"s{pixel}_{filter}"
+        if self._block.paired and filter % 2 == 0:
+            upper = f"s{pixel}_{filter + 1}"
+            code.assign(total, f"{total} - ((uint32_t){upper} << 16)", total, upper)
+        for name in self._plan.finish.constant_names:
+            code.load(f"{name}{filter}", f"filters->{name}[{filter}]")
+        place = _place("out", self._output_anchors, self._pixel_offsets[pixel] + filter)
+        self._plan.finish.write(code, total, place, str(filter))
+
+
+def _names(base: str, anchor_of: dict[int, int]) -> dict[int, str]:
+    return {anchor: f"{base}{i}" for i, anchor in enumerate(dict.fromkeys(anchor_of.values()))}
+
+
+def _pointers(element: str, base: str, anchor_of: dict[int, int]) -> list[str]:
+    return [
+        f"{element} *{name} = {base} + {anchor}; PIN({name});"
+        for anchor, name in _names(base, anchor_of).items()
+    ]
+
+
+def _place(base: str, anchor_of: dict[int, int], offset: int) -> str:
+    anchor = anchor_of[offset]
+    return f"{_names(base, anchor_of)[anchor]}[{offset - anchor}]"

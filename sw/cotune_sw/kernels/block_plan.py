@@ -1,0 +1,265 @@
+"""A convolution under a schedule: strides, loops, the order of products, and what they need."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from cotune_sw.kernel import Unsupported
+from cotune_sw.kernels.finish import Finish, cheapest_rescaling
+from cotune_sw.kernels.machine import IMMEDIATE_BYTES, REGISTERS
+from cotune_sw.kernels.schedule import Rescaling, Tiled
+from cotune_sw.operators import NO_PADDING, UNIT, Convolution, DType, Pair, Shape
+
+MOST_PRODUCTS = 2048  # in one turn of the innermost loop; more would only overflow the cache
+
+
+class Loop(NamedTuple):
+    """One axis of the sum over a window, with its steps in elements."""
+
+    turns: int
+    input_step: int
+    weight_step: int  # within one filter as the operator holds it
+
+
+class Product(NamedTuple):
+    pixel: int  # index within the block, row by row
+    lane: int  # the filter within the block, or the pair of filters
+    term: int  # index within one turn of the innermost loop
+    offset: int  # of the input element
+
+
+def is_pointwise(operator: Convolution) -> bool:
+    window = operator.window
+    return window.kernel == window.stride == UNIT and window.padding == NO_PADDING
+
+
+def as_column(operator: Convolution) -> Convolution:
+    """A pointwise convolution as one column of pixels, so that blocks ignore the rows' ends."""
+    height, width, channels = operator.input_shape
+    if not is_pointwise(operator):
+        return operator
+    return replace(operator, input_shape=Shape(height * width, 1, channels))
+
+
+def convolution_rescaling(operator: Convolution) -> Rescaling:
+    if operator.rescale is None:
+        return "general"
+    largest_bias = int(np.abs(operator.bias.astype(np.int64)).max())
+    return cheapest_rescaling(operator.rescale, operator.weights[0].size * 128 * 255 + largest_bias)
+
+
+def anchors(offsets: Iterable[int], dtype: DType) -> dict[int, int]:
+    """For each offset, the offset of a pointer from which one instruction reaches it."""
+    span = IMMEDIATE_BYTES // dtype.size_bytes
+    ordered = sorted(set(offsets))
+    if ordered[-1] < span // 2:
+        return dict.fromkeys(ordered, 0)
+    result, anchor = {}, ordered[0] + span // 2
+    for offset in ordered:
+        if offset >= anchor + span // 2:
+            anchor = offset + span // 2
+        result[offset] = anchor
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class BlockPlan:
+    """`operator` is as `as_column` gives it. Offsets and pitches count elements."""
+
+    operator: Convolution
+    schedule: Tiled
+
+    def check(self) -> None:
+        """Raises `Unsupported` if the schedule does not suit the operator's shape."""
+        block, shape = self.schedule.block, self.operator.output_shape
+        for name, size, limit in (
+            ("rows", block.rows, shape.height),
+            ("columns", block.columns, shape.width),
+            ("filters", block.filters, self.group_filters),
+        ):
+            if size > limit:
+                raise Unsupported(f"the block has {size} {name}; this layer has only {limit}")
+        if self._axes[-1].turns % block.unroll:
+            raise Unsupported(
+                f"unroll is {block.unroll}; it must divide the {self._axes[-1].turns} "
+                "terms of the innermost loop"
+            )
+        if (count := block.rows * block.columns * block.filters * self.terms) > MOST_PRODUCTS:
+            raise Unsupported(f"{count} products are unrolled; the limit is {MOST_PRODUCTS}")
+        if block.paired and (self.operator.rescale is None or block.filters % 2 or self.terms % 2):
+            raise Unsupported("pairing needs int8, and even numbers of filters and unrolled terms")
+        if self.schedule.staging == "in_place" and self.gathers and self.patch.x > self._width:
+            raise Unsupported(
+                f"a tile at the border is {self.patch.x} pixels wide; "
+                f"to be read in place it must be at most {self._width}"
+            )
+
+    @property
+    def group_filters(self) -> int:
+        return len(self.operator.weights) // self.operator.groups
+
+    @property
+    def filter_blocks(self) -> int:
+        """In one group. The last one overlaps its neighbour unless the sizes divide."""
+        return math.ceil(self.group_filters / self.schedule.block.filters)
+
+    @property
+    def lanes(self) -> int:
+        block = self.schedule.block
+        return block.filters // 2 if block.paired else block.filters
+
+    @cached_property
+    def finish(self) -> Finish:
+        operator = self.operator
+        return Finish(
+            operator.clamp, operator.rescale, operator.output_zero_point, self.schedule.rescaling
+        )
+
+    @cached_property
+    def tile(self) -> Pair:
+        height, width, _ = self.operator.output_shape
+        return Pair(min(self.schedule.tile_rows, height), min(self.schedule.tile_columns, width))
+
+    @cached_property
+    def patch(self) -> Pair:
+        """The input pixels under a whole tile."""
+        window = self.operator.window
+        sizes = zip(self.tile, window.stride, window.extent, strict=True)
+        return Pair(*((size - 1) * stride + extent for size, stride, extent in sizes))
+
+    @property
+    def gathers(self) -> bool:
+        """Whether any tile is copied to scratch memory."""
+        return self.schedule.staging != "in_place" or self.operator.window.padding != NO_PADDING
+
+    @cached_property
+    def pitch(self) -> int:
+        """From one row to the next in what the blocks read."""
+        taps = math.prod(self.operator.window.kernel)
+        pixels = {"in_place": self._width, "copy": self.patch.x, "im2col": self.tile.x * taps}
+        return pixels[self.schedule.staging] * self.operator.input_shape.channels
+
+    @property
+    def scratch_elements(self) -> int:
+        rows = self.tile.y if self.schedule.staging == "im2col" else self.patch.y
+        return rows * self.pitch * self.gathers
+
+    @cached_property
+    def pixel_step(self) -> Pair:
+        """From one output pixel's window to the next."""
+        window, channels = self.operator.window, self.operator.input_shape.channels
+        if self.schedule.staging == "im2col":
+            return Pair(self.pitch, math.prod(window.kernel) * channels)
+        return Pair(window.stride.y * self.pitch, window.stride.x * channels)
+
+    @cached_property
+    def loops(self) -> list[Loop]:
+        """The loops that remain after unrolling, outermost first."""
+        unroll, (turns, input_step, weight_step) = self.schedule.block.unroll, self._axes[-1]
+        outer = self._axes[: len(self._axes) - len(self.unrolled)]
+        inner = Loop(turns // unroll, input_step * unroll, weight_step * unroll)
+        return [loop for loop in (*outer, inner) if loop.turns > 1]
+
+    @cached_property
+    def unrolled(self) -> list[Loop]:
+        """The axes within one turn of the innermost loop, in the order of its terms."""
+        *taps, channels = self._axes
+        count = {"one": 0, "row": 1, "window": 2}[self.schedule.block.taps]
+        return [channels._replace(turns=self.schedule.block.unroll), *taps[len(taps) - count :]]
+
+    @property
+    def terms(self) -> int:
+        return math.prod(axis.turns for axis in self.unrolled)
+
+    @cached_property
+    def products(self) -> list[Product]:
+        """One turn of the innermost loop, in order."""
+        block, step = self.schedule.block, self.pixel_step
+        pixels = [y * step.y + x * step.x for y in range(block.rows) for x in range(block.columns)]
+        positions = itertools.product(*(range(axis.turns) for axis in self.unrolled))
+        terms = [
+            sum(
+                index * axis.input_step for index, axis in zip(position, self.unrolled, strict=True)
+            )
+            for position in positions
+        ]
+        products = [
+            Product(pixel, lane, term, pixel_offset + term_offset)
+            for term, term_offset in enumerate(terms)
+            for lane in range(self.lanes)
+            for pixel, pixel_offset in enumerate(pixels)
+        ]
+        if block.paired:
+            # Two terms of one sum are neighbours, because they are added before they are split.
+            if block.hold == "weights":
+                return sorted(products, key=lambda it: (it.term // 2, it.pixel, it.lane))
+            return sorted(products, key=lambda it: (it.term // 2, it.lane, it.pixel))
+        if block.hold == "weights":
+            taps = self.terms // block.unroll
+            return sorted(
+                products,
+                key=lambda it: (it.term // taps, it.offset % self.pitch, it.offset, -it.pixel),
+            )
+        return products
+
+    @cached_property
+    def input_anchors(self) -> dict[int, int]:
+        return anchors((product.offset for product in self.products), self.operator.dtype)
+
+    @property
+    def registers(self) -> int:
+        """How many are left for sums, operands and products."""
+        if self.operator.dtype is DType.FLOAT32:
+            return REGISTERS[DType.FLOAT32]
+        # The weights' pointer, and the loop's end or the output's pointer.
+        pointers = len(set(self.input_anchors.values())) + 2
+        return REGISTERS[DType.INT8] - pointers - self.schedule.block.paired
+
+    @cached_property
+    def registers_needed(self) -> int:
+        """The most sums and operands that are live at once, plus those in flight."""
+        first: dict[tuple, int] = {}
+        last: dict[tuple, int] = {}
+        for time, (pixel, lane, term, offset) in enumerate(self.products):
+            for value in (("sum", pixel, lane), ("input", offset), ("weight", term, lane)):
+                first.setdefault(value, 0 if self.loops and value[0] == "sum" else time)
+                last[value] = len(self.products) if self.loops and value[0] == "sum" else time
+        changes: Counter[int] = Counter()
+        for value, time in first.items():
+            size = 2 if self.schedule.block.paired and value[0] == "sum" else 1
+            changes[time] += size
+            changes[last[value] + 1] -= size
+        peak = max(itertools.accumulate(changes[time] for time in sorted(changes)))
+        # Without loops, outputs are finished among the products, so their constants stay too.
+        finishing = 2 if self.operator.rescale is None else 5
+        return peak + 2 + (0 if self.loops else finishing * self.schedule.block.filters)
+
+    @property
+    def _width(self) -> int:
+        return self.operator.input_shape.width
+
+    @cached_property
+    def _axes(self) -> list[Loop]:
+        """Rows of taps, columns of taps and channels; merged where they lie back to back."""
+        _, rows, columns, depth = self.operator.weights.shape
+        channels, dilation = self.operator.input_shape.channels, self.operator.window.dilation
+        if self.schedule.staging == "im2col":
+            steps = Pair(columns * channels, channels)
+        else:
+            steps = Pair(dilation.y * self.pitch, dilation.x * channels)
+        axes = [Loop(rows, steps.y, columns * depth), Loop(columns, steps.x, depth)]
+        inner = Loop(depth, 1, 1)
+        while self.schedule.block.taps == "one" and axes:
+            if axes[-1].turns > 1 and inner.turns == 1:
+                inner = axes.pop()
+            elif axes[-1].turns == 1 or axes[-1].input_step == inner.turns * inner.input_step:
+                inner = inner._replace(turns=inner.turns * axes.pop().turns)
+            else:
+                break
+        return [*axes, inner]

@@ -1,0 +1,89 @@
+"""Pieces of C text."""
+
+import math
+import textwrap
+from collections.abc import Iterable
+
+from cotune_sw.operators import FULL_RANGE, Clamp, DType
+
+ELEMENT = {DType.INT8: "int8_t", DType.FLOAT32: "float"}
+VALUE = {DType.INT8: "int32_t", DType.FLOAT32: "float"}  # an element or a sum, in a register
+
+_MACROS = """\
+#ifndef PIN
+/* A pinned value is computed where it is written: the compiler neither moves nor regroups it. */
+#define PIN(value) __asm__ volatile("" : "+r"(value))
+#ifdef __riscv_flen
+#define PIN_FLOAT(value) __asm__ volatile("" : "+f"(value))
+#else
+#define PIN_FLOAT PIN
+#endif
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define RARELY(condition) __builtin_expect(condition, 0)
+#define MULTIPLY_HIGH(a, b) ((int32_t)((int64_t)(a) * (b) >> 32))
+#define ROLLED _Pragma("GCC unroll 1")
+#endif
+"""
+
+
+def lines(*parts: str) -> str:
+    """The parts that are not empty, one below the other."""
+    return "\n".join(part for part in parts if part)
+
+
+def braces(head: str, *body: str, tail: str = "") -> str:
+    opening = f"{head} {{".lstrip()
+    return lines(opening, textwrap.indent(lines(*body), "    "), f"}} {tail}".rstrip())
+
+
+def loop(index: str, limit: int | str, *body: str, step: int = 1, start: int | str = 0) -> str:
+    advance = f"{index}++" if step == 1 else f"{index} += {step}"
+    return braces(f"for (int {index} = {start}; {index} < {limit}; {advance})", *body)
+
+
+def rolled_loop(
+    index: str, limit: int | str, *body: str, step: int = 1, start: int | str = 0
+) -> str:
+    """A loop that the compiler does not unroll, so that its code stays small."""
+    return "ROLLED " + loop(index, limit, *body, step=step, start=start)
+
+
+def kernel_source(
+    title: str, dtype: DType, body: Iterable[str], helpers: Iterable[str] = (), inputs: int = 1
+) -> str:
+    """A whole kernel. `body` sees `out`, `constants`, `scratch`, and `in` or `in0` and `in1`."""
+    element = ELEMENT[dtype]
+    parameters = "".join(f"const void *input{index}, " for index in range(inputs))
+    names = ["in"] if inputs == 1 else [f"in{index}" for index in range(inputs)]
+    step = braces(
+        f"static void STEP(void *output, {parameters}const void *constants, void *scratch)",
+        f"{element} *restrict out = output;",
+        *(f"const {element} *{name} = input{index};" for index, name in enumerate(names)),
+        *body,
+    )
+    return "\n\n".join(filter(None, [f"/* {title} */\n{_MACROS}".rstrip(), *helpers, step])) + "\n"
+
+
+def literal(value: float, dtype: DType) -> str:
+    if dtype is DType.INT8:
+        return str(int(value))
+    if math.isinf(value):
+        return "__builtin_inff()" if value > 0 else "-__builtin_inff()"
+    return f"{float(value)!r}f"
+
+
+def clamp_code(name: str, clamp: Clamp, dtype: DType, *, in_range: bool = False) -> str:
+    """Clamps a variable and keeps a NaN. `in_range` says that it already fits the type."""
+    needless = FULL_RANGE[dtype] if in_range or dtype is DType.FLOAT32 else (None, None)
+    return lines(
+        *(
+            f"if ({name} {sign} {literal(bound, dtype)}) {name} = {literal(bound, dtype)};"
+            for sign, bound, limit in zip("<>", clamp, needless, strict=True)
+            if bound != limit
+        )
+    )
+
+
+def dimensions(sizes: Iterable[int]) -> str:
+    return "x".join(map(str, sizes))

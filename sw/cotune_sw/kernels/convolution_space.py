@@ -1,0 +1,118 @@
+"""The schedules of a convolution that are worth considering."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from cotune_sw.kernel import Unsupported
+from cotune_sw.kernels import estimate
+from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
+from cotune_sw.kernels.machine import DATA_CACHE_BYTES, REGISTERS
+from cotune_sw.kernels.schedule import Block, Rescaling, Tiled
+from cotune_sw.operators import NO_PADDING, Convolution, DType
+
+_BLOCKS_KEPT = 10
+_BLOCK_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32)
+_TURN_PRODUCTS = {DType.INT8: 300, DType.FLOAT32: 450}  # about 3 KB of code
+_WINDOW_PRODUCTS = {DType.INT8: 450, DType.FLOAT32: 1100}
+
+
+def convolution_schedules(operator: Convolution) -> dict[Tiled, float]:
+    """Legal schedules with their estimated cycles: the best blocks, each in many tilings."""
+    operator = as_column(operator)
+    rescaling = convolution_rescaling(operator)
+    costs = {}
+    for block in _blocks(operator):
+        plan = BlockPlan(
+            operator, Tiled(block, block.rows, block.columns, "copy", rescaling=rescaling)
+        )
+        with contextlib.suppress(Unsupported):
+            plan.check()
+            if plan.registers_needed <= plan.registers + 1 or block == Block():
+                costs[block] = _blocks_cycles(plan) + estimate.code_bytes(plan)
+    estimates = {}
+    for block in sorted(costs, key=costs.__getitem__)[:_BLOCKS_KEPT]:
+        for schedule in _tilings(operator, block, rescaling):
+            plan = BlockPlan(operator, schedule)
+            with contextlib.suppress(Unsupported):
+                plan.check()
+                estimates[schedule] = _blocks_cycles(plan) + estimate.overhead_cycles(plan)
+    return estimates
+
+
+def _blocks_cycles(plan: BlockPlan) -> float:
+    return estimate.block_count(plan) * estimate.block_cycles(plan)
+
+
+def _blocks(operator: Convolution) -> Iterator[Block]:
+    height, width, filters = operator.output_shape
+    filters //= operator.groups
+    _, kernel_rows, kernel_columns, depth = operator.weights.shape
+    dtype, registers = operator.dtype, REGISTERS[operator.dtype]
+    sides = _sides(height, 6), _sides(width, 32), _sides(filters, 16)
+    fewest_outputs = min(math.prod(map(max, sides)), 24) // 3
+    yield Block()
+    for rows, columns, lanes in itertools.product(*sides):
+        outputs = rows * columns * lanes
+        block = Block(rows, columns, lanes)
+        whole = operator.weights[0].size
+        if whole * lanes < registers - 6 and whole * outputs <= _WINDOW_PRODUCTS[dtype]:
+            yield replace(block, unroll=depth, taps="window", hold="weights")
+        if not fewest_outputs <= outputs <= registers - 4:
+            continue
+        room = _TURN_PRODUCTS[dtype] // outputs
+        streams = "inputs" if rows * columns <= lanes else "weights"
+        run = depth
+        if operator.groups == 1 and operator.window.dilation.x == 1:
+            run *= kernel_columns
+        yield replace(block, unroll=_divisor(run, room), hold=streams)
+        if dtype is DType.INT8 and lanes % 2 == 0 and run % 2 == 0:
+            for hold in ("inputs", "weights"):
+                yield replace(
+                    block, unroll=2 * _divisor(run // 2, room // 2), hold=hold, paired=True
+                )
+        for hold in ("inputs", "weights"):
+            if kernel_columns > 1:
+                yield replace(
+                    block, unroll=_divisor(depth, room // kernel_columns), taps="row", hold=hold
+                )
+            if kernel_rows > 1 and depth <= 4:
+                yield replace(block, taps="window", hold=hold)
+
+
+def _sides(size: int, most: int) -> list[int]:
+    """Block sides, less those that take as many blocks as a smaller side."""
+    sides = {math.ceil(size / math.ceil(size / side)) for side in _BLOCK_SIDES if side <= most}
+    return sorted(sides)
+
+
+def _divisor(number: int, most: int) -> int:
+    return max(divisor for divisor in range(1, max(most, 1) + 1) if number % divisor == 0)
+
+
+def _tilings(operator: Convolution, block: Block, rescaling: Rescaling) -> Iterator[Tiled]:
+    height, width, _ = operator.output_shape
+    window = operator.window
+    stagings = ["in_place"]
+    if window.padding != NO_PADDING or max(window.stride) > 1:
+        stagings.append("copy")
+    if math.prod(window.kernel) > 1 and operator.groups == 1:
+        stagings.append("im2col")
+    orders = ["filters"]
+    if len(operator.weights) > block.filters and operator.weights.nbytes <= DATA_CACHE_BYTES // 2:
+        orders.append("pixels")
+    for rows, columns, staging, outer in itertools.product(
+        _tile_sides(height, block.rows, 128 if width == 1 else 16),
+        _tile_sides(width, block.columns, 64),
+        stagings,
+        orders,
+    ):
+        yield Tiled(block, rows, columns, staging, outer, rescaling)
+
+
+def _tile_sides(size: int, block_side: int, most: int) -> list[int]:
+    blocks = math.ceil(size / block_side)
+    counts = {min(2**power, blocks) for power in range(8) if 2**power * block_side <= most}
+    return [count * block_side for count in sorted(counts or {1})]

@@ -1,0 +1,176 @@
+"""Add, lookup and reshape kernels."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from cotune_sw.fixed_point import apply_rescale
+from cotune_sw.kernel import Kernel, Unsupported
+from cotune_sw.kernels.c_text import VALUE, braces, clamp_code, kernel_source, lines, loop
+from cotune_sw.kernels.finish import RESCALE_FUNCTION, Finish, cheapest_rescaling, check_rescaling
+from cotune_sw.kernels.machine import FLOAT_LATENCY
+from cotune_sw.kernels.schedule import Rescaling, Unrolled
+from cotune_sw.kernels.straight_line import StraightLine
+from cotune_sw.operators import ADD_HEADROOM_BITS, Add, Lookup, Rescale, Reshape
+
+MOST_UNROLL = 64
+_REGISTERS = 16
+# Tables are indexed by the input's byte, read as unsigned.
+_VALUES_BY_BYTE = np.arange(256).astype(np.int8).astype(np.int64)
+
+
+def naive_add(operator: Add) -> Kernel:
+    total = "in0[i] + in1[i]"
+    if operator.input_rescales and operator.output_rescale:
+        terms = (
+            _rescaled(f"(in{index}[i] - {zero_point}) * (1 << {ADD_HEADROOM_BITS})", rescale)
+            for index, (zero_point, rescale) in enumerate(
+                zip(operator.input_zero_points, operator.input_rescales, strict=True)
+            )
+        )
+        total = _rescaled(" + ".join(terms), operator.output_rescale)
+        total += f" + {operator.output_zero_point}"
+    body = loop(
+        "i",
+        _count(operator),
+        f"{VALUE[operator.dtype]} sum = {total};",
+        clamp_code("sum", operator.clamp, operator.dtype),
+        "out[i] = sum;",
+    )
+    helpers = [RESCALE_FUNCTION] if operator.output_rescale else []
+    return Kernel(kernel_source(_title(operator), operator.dtype, [body], helpers, inputs=2))
+
+
+def unrolled_add(operator: Add, schedule: Unrolled) -> Kernel:
+    """In int8, each input is rescaled through a table."""
+    check_rescaling(schedule.rescaling, add_rescaling(operator))
+    finish = Finish(
+        operator.clamp, operator.output_rescale, operator.output_zero_point, schedule.rescaling
+    )
+    tables = _add_tables(operator)
+    setup = [
+        f"int32_t {name} = {values[0]}; PIN({name});" for name, values in finish.constants().items()
+    ]
+    if tables.size:
+        setup.append("const int32_t *table = constants;")
+
+    def element(code: StraightLine, index: int) -> None:
+        terms = []
+        for side, name in enumerate((f"a{index}", f"b{index}")):
+            if tables.size:
+                code.load(name, f"(uint8_t)in{side}[{index}]")
+                terms.append(code.assign(name, f"table[{name} + {256 * side}]", name, latency=3))
+            else:
+                terms.append(code.load(name, f"in{side}[{index}]"))
+        latency = 1 if tables.size else FLOAT_LATENCY
+        total = code.assign(f"s{index}", " + ".join(terms), *terms, latency=latency)
+        finish.write(code, total, f"out[{index}]")
+
+    body = _unrolled_loop(
+        _count(operator), schedule, VALUE[operator.dtype], ["in0", "in1"], element
+    )
+    source = kernel_source(_title(operator), operator.dtype, [*setup, body], [finish.helper], 2)
+    return Kernel(source, tables.tobytes())
+
+
+def add_rescaling(operator: Add) -> Rescaling:
+    tables = _add_tables(operator).astype(np.int64)
+    return cheapest_rescaling(operator.output_rescale, int(np.abs(tables).max(axis=1).sum()))
+
+
+def naive_lookup(operator: Lookup) -> Kernel:
+    body = [
+        "const int8_t *table = constants;",
+        loop("i", _count(operator), "out[i] = table[in[i] + 128];"),
+    ]
+    return Kernel(kernel_source(_title(operator), operator.dtype, body), operator.table.tobytes())
+
+
+def unrolled_lookup(operator: Lookup, schedule: Unrolled) -> Kernel:
+    def element(code: StraightLine, index: int) -> None:
+        value = code.load(f"x{index}", f"in[{index}]")
+        result = code.load(f"y{index}", f"table[{value}]", value)
+        code.emit(f"out[{index}] = {result};", result)
+
+    body = [
+        "const int8_t *table = (const int8_t *)constants + 128;",
+        _unrolled_loop(_count(operator), schedule, "int32_t", ["in"], element),
+    ]
+    return Kernel(kernel_source(_title(operator), operator.dtype, body), operator.table.tobytes())
+
+
+def naive_reshape(operator: Reshape) -> Kernel:
+    body = [f"memcpy(out, in, {_count(operator) * operator.dtype.size_bytes});"]
+    return Kernel(kernel_source(_title(operator), operator.dtype, body))
+
+
+def unrolled_reshape(operator: Reshape, schedule: Unrolled) -> Kernel:
+    # Instances lie back to back, so they are aligned only as far as their size is.
+    size_bytes = _count(operator) * operator.dtype.size_bytes
+    unit_bytes = math.gcd(size_bytes, 4)
+    unit = f"typedef int{8 * unit_bytes}_t __attribute__((may_alias)) LOCAL(unit);"
+
+    def element(code: StraightLine, index: int) -> None:
+        value = code.load(f"x{index}", f"from[{index}]")
+        code.emit(f"to[{index}] = {value};", value)
+
+    body = [
+        "LOCAL(unit) *to = output;",
+        "const LOCAL(unit) *from = input0;",
+        _unrolled_loop(size_bytes // unit_bytes, schedule, "int32_t", ["from"], element, "to"),
+    ]
+    return Kernel(kernel_source(_title(operator), operator.dtype, body, [unit]))
+
+
+def check_unroll(schedule: Unrolled) -> None:
+    if schedule.unroll > MOST_UNROLL:
+        raise Unsupported(f"unroll is {schedule.unroll}; the limit is {MOST_UNROLL}")
+
+
+def _unrolled_loop(
+    count: int,
+    schedule: Unrolled,
+    value_type: str,
+    sources: list[str],
+    element: Callable[[StraightLine, int], None],
+    target: str = "out",
+) -> str:
+    def turn(elements: int) -> str:
+        code = StraightLine(value_type, _REGISTERS)
+        for index in range(elements):
+            element(code, index)
+        return code.text()
+
+    check_unroll(schedule)
+    rest = count % schedule.unroll
+    advance = (f"{name} += {schedule.unroll}; PIN({name});" for name in (*sources, target))
+    whole_turns = lines(
+        f"const void *end = {target} + {count - rest};",
+        braces("do", turn(schedule.unroll), *advance, tail=f"while ({target} != end);"),
+    )
+    return lines(whole_turns if count > rest else "", turn(rest))
+
+
+def _add_tables(operator: Add) -> np.ndarray:
+    """What each input contributes to the sum; no rows in float32."""
+    tables = [
+        apply_rescale((_VALUES_BY_BYTE - zero_point) << ADD_HEADROOM_BITS, rescale)
+        for zero_point, rescale in zip(
+            operator.input_zero_points, operator.input_rescales or (), strict=False
+        )
+    ]
+    return np.array(tables, np.int32).reshape(-1, 256)
+
+
+def _rescaled(value: str, rescale: Rescale) -> str:
+    return f"LOCAL(rescale)({value}, {rescale.multiplier[0]}, {rescale.shift[0]})"
+
+
+def _count(operator: Add | Lookup | Reshape) -> int:
+    return math.prod(operator.input_shape)
+
+
+def _title(operator: Add | Lookup | Reshape) -> str:
+    # A lookup's own type is a name from the model, which has no place in a C comment.
+    return f"{operator.dtype} {type(operator).__name__.lower()}, {_count(operator)} elements"

@@ -1,0 +1,126 @@
+"""A rough count of a convolution's cycles. It orders schedules; no reported figure rests on it."""
+
+import math
+
+from cotune_sw.kernels.block_plan import BlockPlan
+from cotune_sw.kernels.machine import (
+    DATA_CACHE_BYTES,
+    FLOAT_LATENCY,
+    INSTRUCTION_CACHE_BYTES,
+    MISS_CYCLES_PER_BYTE,
+    STORE_CYCLES,
+)
+from cotune_sw.kernels.staging import unit_bytes
+from cotune_sw.operators import DType
+
+_FINISH_INSTRUCTIONS = {"folded": 9, "short": 10, "general": 28}
+_BLOCK_OVERHEAD_CYCLES = 25
+_TILE_OVERHEAD_CYCLES = 80
+_GATHERED_RUN_CYCLES = 30
+_SPILL_CYCLES = 0.08  # for each product and each register too many
+
+
+def block_cycles(plan: BlockPlan) -> float:
+    """One block, with warm caches."""
+    block, products = plan.schedule.block, len(plan.products)
+    turn = _turn_instructions(plan)
+    turn += _SPILL_CYCLES * products * max(plan.registers_needed - plan.registers, 0)
+    outputs = block.rows * block.columns * block.filters
+    if plan.operator.dtype is DType.FLOAT32:
+        turn = max(turn, FLOAT_LATENCY * products / outputs)
+    if not plan.loops:
+        return turn + _finish_instructions(plan) + _BLOCK_OVERHEAD_CYCLES
+    cycles = turn
+    for loop in reversed(plan.loops):
+        cycles = loop.turns * (cycles + 4 + len(set(plan.input_anchors.values()))) + 4
+    return cycles + outputs + _finish_instructions(plan) + _BLOCK_OVERHEAD_CYCLES
+
+
+def code_bytes(plan: BlockPlan) -> float:
+    return 4 * (_turn_instructions(plan) + _finish_instructions(plan) + 250)
+
+
+def block_count(plan: BlockPlan) -> int:
+    (height, width, _), block = plan.operator.output_shape, plan.schedule.block
+    pixel_blocks = math.ceil(height / block.rows) * math.ceil(width / block.columns)
+    return pixel_blocks * plan.filter_blocks * plan.operator.groups
+
+
+def fewest_instructions(plan: BlockPlan) -> int:
+    """A lower bound: the loads, multiplications and additions of the innermost loops."""
+    turns = math.prod(loop.turns for loop in plan.loops)
+    return int(block_count(plan) * turns * _turn_instructions(plan))
+
+
+def overhead_cycles(plan: BlockPlan) -> float:
+    """Everything but the blocks: loops over tiles, copies and cache misses."""
+    operator, tile = plan.operator, plan.tile
+    height, width, _ = operator.output_shape
+    down, across = math.ceil(height / tile.y), math.ceil(width / tile.x)
+    gathered = down * across * plan.gathers
+    if plan.schedule.staging == "in_place":
+        top, bottom, left, right = (side > 0 for side in operator.window.padding)
+        gathered -= plan.gathers * max(down - top - bottom, 0) * max(across - left - right, 0)
+    runs = plan.patch.y
+    if plan.schedule.staging == "im2col":
+        runs = math.prod(tile) * math.prod(operator.window.kernel)
+    copying = _tile_bytes(plan) / unit_bytes(operator) * STORE_CYCLES + runs * _GATHERED_RUN_CYCLES
+    return (
+        down * across * _TILE_OVERHEAD_CYCLES
+        + gathered * copying
+        + _missed_bytes(plan, down * across) * MISS_CYCLES_PER_BYTE
+    )
+
+
+def weight_bytes(plan: BlockPlan) -> int:
+    """The packed constants."""
+    operator = plan.operator
+    return operator.weights.nbytes * (1 + plan.schedule.block.paired) + 16 * len(operator.weights)
+
+
+def _turn_instructions(plan: BlockPlan) -> float:
+    each = 3.5 if plan.schedule.block.paired else 2 if plan.operator.dtype is DType.INT8 else 1
+    return each * len(plan.products) + len(plan.input_anchors) + plan.terms * plan.lanes
+
+
+def _finish_instructions(plan: BlockPlan) -> int:
+    block, operator = plan.schedule.block, plan.operator
+    if operator.dtype is DType.INT8:
+        each = _FINISH_INSTRUCTIONS[plan.schedule.rescaling] + block.paired
+    else:
+        each = 1 + 3 * sum(map(math.isfinite, operator.clamp))
+    return block.filters * (block.rows * block.columns * each + 4)
+
+
+def _tile_bytes(plan: BlockPlan) -> int:
+    operator, pixels = plan.operator, math.prod(plan.patch)
+    if plan.schedule.staging == "im2col":
+        pixels = math.prod(plan.tile) * math.prod(operator.window.kernel)
+    return pixels * operator.input_shape.channels * operator.dtype.size_bytes
+
+
+def _lost_share(working_bytes: float) -> float:
+    """How much of a working set leaves the cache before its next use."""
+    return min(max(working_bytes / DATA_CACHE_BYTES - 0.7, 0) / 0.8, 1)
+
+
+def _missed_bytes(plan: BlockPlan, tiles: int) -> float:
+    operator, block = plan.operator, plan.schedule.block
+    weights, tile = weight_bytes(plan), _tile_bytes(plan)
+    filter_blocks = plan.filter_blocks * operator.groups
+    pixel_blocks = block_count(plan) / filter_blocks
+    input_bytes = math.prod(operator.input_shape) * operator.dtype.size_bytes
+    # Neighbouring tiles share rows, which last only if a whole band of the input fits.
+    band = plan.patch.y * input_bytes / operator.input_shape.height
+    missed = weights + input_bytes
+    missed += max(tiles * tile - input_bytes, 0) * _lost_share(band + tile + weights)
+    if plan.schedule.outer == "filters":
+        one_block = weights / filter_blocks
+        window = tile * block.rows * block.columns / math.prod(plan.tile)
+        missed += weights * (tiles - 1) * _lost_share(weights + 2 * tile)
+        missed += tiles * tile * (filter_blocks - 1) * _lost_share(tile + 2 * one_block)
+        missed += weights * (pixel_blocks - tiles) * _lost_share(one_block + 2 * window)
+    else:
+        missed += weights * (pixel_blocks - 1) * _lost_share(weights + tile)
+    code = code_bytes(plan)
+    return missed + code + block_count(plan) * 2 * max(code - INSTRUCTION_CACHE_BYTES, 0)

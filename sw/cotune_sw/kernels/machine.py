@@ -1,0 +1,17 @@
+"""What the specialisers assume about the core. A wrong number costs speed, never correctness."""
+
+from cotune_sw.operators import DType
+
+# Registers for a block's values. The integer file also loses sp, gp, tp and the block's pointers.
+REGISTERS = {DType.INT8: 28, DType.FLOAT32: 32}
+IMMEDIATE_BYTES = 4096  # the span of addresses that loads reach from one pointer
+
+# Cycles from an instruction to the first that can use its result without waiting.
+LOAD_LATENCY = 3
+MULTIPLY_LATENCY = 3
+FLOAT_LATENCY = 5
+
+INSTRUCTION_CACHE_BYTES = 8192
+DATA_CACHE_BYTES = 16384
+MISS_CYCLES_PER_BYTE = 1.1
+STORE_CYCLES = 3

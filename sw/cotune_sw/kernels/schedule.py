@@ -1,0 +1,84 @@
+"""Schedules: every choice that changes a kernel's speed and not its result.
+
+A schedule checks its own fields. Whether it suits an operator is checked by `generate`.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, get_args, get_origin
+
+from cotune_sw.kernel import Unsupported
+
+Rescaling = Literal["general", "short", "folded"]
+
+
+@dataclass(frozen=True)
+class _Validated:
+    def __post_init__(self) -> None:
+        for name, kind in type(self).__annotations__.items():
+            value = getattr(self, name)
+            if kind is int and (not isinstance(value, int) or value < 1):
+                raise Unsupported(f"{name} is {value!r}; it must be a whole number, at least 1")
+            if get_origin(kind) is Literal and value not in get_args(kind):
+                raise Unsupported(f"{name} is {value!r}; it must be one of {get_args(kind)}")
+
+
+@dataclass(frozen=True)
+class Naive:
+    """Plain loops over the operator's definition, left to the compiler."""
+
+
+@dataclass(frozen=True)
+class Block(_Validated):
+    """The outputs of a convolution whose sums are kept in registers together."""
+
+    rows: int = 1
+    columns: int = 1
+    filters: int = 1
+    unroll: int = 1  # channels in one turn of the innermost loop
+    # Which taps that turn covers: one, a row of the window, or all. Taps share loaded inputs.
+    taps: Literal["one", "row", "window"] = "one"
+    # Which operand stays in registers while the other streams past it.
+    hold: Literal["inputs", "weights"] = "inputs"
+    # int8 only: one multiplication gives the products for two filters.
+    paired: bool = False
+
+
+@dataclass(frozen=True)
+class Tiled(_Validated):
+    """A convolution, depthwise or dense layer, as tiles of output pixels made of blocks."""
+
+    block: Block
+    tile_rows: int
+    tile_columns: int
+    # Where a tile's blocks read: the input itself, unless the tile touches padding; a padded
+    # copy of the tile's input; or a matrix with a row for each pixel, which makes it a GEMM.
+    staging: Literal["in_place", "copy", "im2col"] = "in_place"
+    outer: Literal["filters", "pixels"] = "filters"  # the outer loop within a tile
+    rescaling: Rescaling = "general"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tile_rows % self.block.rows or self.tile_columns % self.block.columns:
+            raise Unsupported(
+                f"a {self.tile_rows}×{self.tile_columns} tile is not made of whole "
+                f"{self.block.rows}×{self.block.columns} blocks"
+            )
+
+
+@dataclass(frozen=True)
+class Pooled(_Validated):
+    """A pool that keeps several channels in registers."""
+
+    channels: int
+    taps: Literal["one", "window"] = "one"  # "window" unrolls it, and takes no padding
+
+
+@dataclass(frozen=True)
+class Unrolled(_Validated):
+    """An add, a lookup, a reshape or a softmax, with `unroll` elements in each turn of a loop."""
+
+    unroll: int
+    rescaling: Rescaling = "general"
+
+
+Schedule = Naive | Tiled | Pooled | Unrolled

@@ -1,0 +1,123 @@
+"""Softmax kernels.
+
+Softmax usually runs once, on a few values, with cold caches. Its time then goes to fetching code
+and tables, so both are kept small.
+"""
+
+import math
+
+import numpy as np
+
+from cotune_sw.fixed_point import SOFTMAX_SUM_BITS, softmax_exponentials
+from cotune_sw.kernel import Kernel
+from cotune_sw.kernels.c_text import VALUE, braces, kernel_source, lines, literal, loop
+from cotune_sw.kernels.elementwise import check_unroll
+from cotune_sw.kernels.schedule import Naive, Unrolled
+from cotune_sw.operators import DType, Softmax
+
+_RECIPROCAL = f"""\
+/* a * b / 2^31, with halves rounded up. */
+static inline int32_t LOCAL(multiply)(int32_t a, int32_t b) {{
+    return 2 * MULTIPLY_HIGH(a, b) + (int32_t)((((uint32_t)a * b >> 30) + 1) >> 1);
+}}
+
+/* 2^62 / value, for a value whose top bit is set: three Newton-Raphson steps. */
+static inline uint32_t LOCAL(reciprocal)(uint32_t value) {{
+    int32_t half = value >> 1;
+    int32_t estimate = {round(48 / 17 * 2**29)} + LOCAL(multiply)(half, {round(-32 / 17 * 2**29)});
+    ROLLED for (int step = 0; step < 3; step++) {{
+        estimate += 4 * LOCAL(multiply)(estimate, (1 << 29) - LOCAL(multiply)(half, estimate));
+    }}
+    return estimate >> 30 ? INT32_MAX : 2 * estimate;
+}}"""
+
+_TAYLOR_TERMS = "".join(
+    f"\n    series = series * rest + {literal(1 / math.factorial(power), DType.FLOAT32)};"
+    for power in range(6, -1, -1)
+)
+EXP_FUNCTION = f"""\
+/* e^x for x <= 0: 2^n times Taylor's series of the rest. Results below e^-87 become zero. */
+static inline float LOCAL(exp)(float x) {{
+    if (RARELY(x < -87.0f)) return 0.0f;
+    union {{ float value; uint32_t bits; }} power = {{x * {math.log2(math.e)!r}f + 0x1.8p23f}};
+    float n = power.value - 0x1.8p23f;
+    /* ln 2 in two parts, the first so short that its product with n is exact. */
+    float rest = (x - n * 0x1.62ep-1f) - n * {math.log(2) - float.fromhex("0x1.62ep-1")!r}f;
+    float series = {1 / math.factorial(7)!r}f;{_TAYLOR_TERMS}
+    power.bits = (power.bits + 127) << 23;
+    return series * power.value;
+}}"""
+
+
+def softmax_kernel(operator: Softmax, schedule: Naive | Unrolled) -> Kernel:
+    height, width, channels = operator.input_shape
+    pragma = ""
+    if isinstance(schedule, Unrolled):
+        check_unroll(schedule)
+        pragma = f'_Pragma("GCC unroll {schedule.unroll}") '
+
+    def each_channel(*body: str) -> str:
+        return pragma + loop("c", channels, *body)
+
+    if operator.dtype is DType.INT8:
+        table = softmax_exponentials(operator.input_scale)
+        if pragma:
+            table = _without_tail(table)
+        summing, scaling, outputs = _int8_passes(channels, len(table))
+        constants, helper = table.tobytes(), _RECIPROCAL
+    else:
+        summing, scaling, outputs = _float32_passes(operator.input_scale, divides=not pragma)
+        constants, helper = b"", EXP_FUNCTION
+    pixel = lines(
+        f"{VALUE[operator.dtype]} largest = in[0];",
+        each_channel("largest = MAX(in[c], largest);"),
+        f"{'uint32_t' if constants else 'float'} sum = 0;",
+        each_channel(summing),
+        scaling,
+        each_channel(outputs),
+    )
+    if height * width > 1:
+        advance = f"in += {channels}, out += {channels};"
+        pixel = braces(
+            f"ROLLED for (int pixel = 0; pixel < {height * width}; pixel++)", pixel, advance
+        )
+    body = ["const uint32_t *exponentials = constants;" if constants else "", pixel]
+    title = f"{operator.dtype} softmax over {channels} channels"
+    return Kernel(kernel_source(title, operator.dtype, body, [helper]), constants)
+
+
+def _without_tail(table: np.ndarray) -> np.ndarray:
+    """Exponentials that round to nothing, in the sum and in the output, share the last entry."""
+    return table[: np.flatnonzero(table >> (SOFTMAX_SUM_BITS - 1))[-1] + 2]
+
+
+def _int8_passes(channels: int, table_size: int) -> tuple[str, str, str]:
+    index = "largest - in[c]" if table_size == 256 else f"MIN(largest - in[c], {table_size - 1})"
+    largest_term = 1 << (31 - SOFTMAX_SUM_BITS)
+    summing = lines(
+        f"sum += (exponentials[{index}] + {1 << (SOFTMAX_SUM_BITS - 1)}) >> {SOFTMAX_SUM_BITS};",
+        "sum = MIN(sum, INT32_MAX);" if channels * largest_term >= 2**31 else "",
+    )
+    known_zeros = 32 - min(channels * largest_term, 2**31 - 1).bit_length()
+    # From a shift of 31 on, every output is -128.
+    may_overshift = SOFTMAX_SUM_BITS + 22 - known_zeros > 31
+    scaling = lines(
+        f"int shift = {SOFTMAX_SUM_BITS + 22 - known_zeros};",
+        f"for (sum <<= {known_zeros}; !(sum >> 31); sum <<= 1) shift--;",
+        "shift = MIN(shift, 31);" if may_overshift else "",
+        "uint32_t reciprocal = LOCAL(reciprocal)(sum);",
+    )
+    outputs = lines(
+        f"uint32_t share = ((uint64_t)reciprocal * exponentials[{index}] + (1 << 30)) >> 32;",
+        "share = (share + (1u << (shift - 1))) >> shift;",
+        "out[c] = share - (share >> 8) - 128;",
+    )
+    return summing, scaling, outputs
+
+
+def _float32_passes(scale: float, *, divides: bool) -> tuple[str, str, str]:
+    factor = "" if scale == 1 else f" * {literal(scale, DType.FLOAT32)}"
+    summing = f"sum += out[c] = LOCAL(exp)((in[c] - largest){factor});"
+    if divides:
+        return summing, "", "out[c] /= sum;"
+    return summing, "float reciprocal = 1.0f / sum;", "out[c] *= reciprocal;"

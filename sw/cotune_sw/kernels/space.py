@@ -1,0 +1,49 @@
+"""The schedule space of each operator, and what a search needs to know about it."""
+
+import contextlib
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from cotune_sw.kernel import Unsupported
+from cotune_sw.kernels import estimate
+from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
+from cotune_sw.kernels.convolution_space import convolution_schedules
+from cotune_sw.kernels.elementwise import add_rescaling
+from cotune_sw.kernels.pool import check_pool
+from cotune_sw.kernels.schedule import Naive, Pooled, Schedule, Tiled, Unrolled
+from cotune_sw.operators import Add, Convolution, DType, Operator, Pool, Softmax
+
+
+def naive_schedule(operator: Operator) -> Schedule:
+    """The baseline that tuning is compared with."""
+    return Naive()
+
+
+def schedules(operator: Operator) -> list[Schedule]:
+    """Legal schedules other than the naive one, the most promising first."""
+    count = math.prod(operator.input_shape)
+    match operator:
+        case Convolution():
+            estimates = convolution_schedules(operator)
+            return sorted(estimates, key=estimates.__getitem__)
+        case Pool():
+            return _pool_schedules(operator)
+        case Softmax():
+            return [Unrolled(1), Unrolled(4)] if count < 256 else [Unrolled(4), Unrolled(1)]
+        case _:
+            rescaling = add_rescaling(operator) if isinstance(operator, Add) else "general"
+            unrolls = (16, 8, 32) if count >= 1024 else (4, 8, 1)
+            return [Unrolled(unroll, rescaling) for unroll in unrolls]
+
+
+def _pool_schedules(operator: Pool) -> list[Schedule]:
+    channels = operator.input_shape.channels
+    found: dict[Schedule, None] = {}
+    for taps in ("window", "one"):
+        for most in (8, 16, 4):
+            schedule = Pooled(math.ceil(channels / math.ceil(channels / most)), taps)
+            with contextlib.suppress(Unsupported):
+                check_pool(operator, schedule)
+                found[schedule] = None
+    return list(found)

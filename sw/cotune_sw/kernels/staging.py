@@ -1,0 +1,83 @@
+"""The C that copies a tile's input to scratch memory, with its padding."""
+
+from cotune_sw.kernels.block_plan import BlockPlan
+from cotune_sw.kernels.c_text import braces, lines, loop, rolled_loop
+from cotune_sw.operators import Convolution, DType
+
+_COPY_AND_FILL = """\
+typedef {unit} __attribute__((may_alias)) LOCAL(unit);
+
+static inline LOCAL(unit) *LOCAL(copy)(LOCAL(unit) *to, const LOCAL(unit) *from, int count) {{
+    ROLLED for (LOCAL(unit) *end = to + (count & ~3); to != end; to += 4, from += 4) {{
+        LOCAL(unit) a = from[0], b = from[1], c = from[2], d = from[3];
+        to[0] = a, to[1] = b, to[2] = c, to[3] = d;
+    }}
+    ROLLED for (count &= 3; count; count--) *to++ = *from++;
+    return to;
+}}
+
+static inline LOCAL(unit) *LOCAL(pad)(LOCAL(unit) *to, int count) {{
+    ROLLED for (LOCAL(unit) *end = to + count; to != end;) *to++ = {padding:#x};
+    return to;
+}}"""
+
+
+def unit_bytes(operator: Convolution) -> int:
+    """How much one load copies: a word if every pixel starts on one."""
+    return 1 if operator.input_shape.channels * operator.dtype.size_bytes % 4 else 4
+
+
+def gather_function(plan: BlockPlan) -> str:
+    """`LOCAL(gather)`, for a tile of `rows` × `columns` whose first window starts at `top`, `left`."""
+    operator = plan.operator
+    unit = unit_bytes(operator)
+    byte = operator.input_zero_point % 256 if operator.dtype is DType.INT8 else 0
+    helpers = _COPY_AND_FILL.format(
+        unit=f"uint{8 * unit}_t", padding=int.from_bytes(bytes([byte] * unit))
+    )
+    pixel = operator.input_shape.channels * operator.dtype.size_bytes // unit
+    pitch = plan.pitch * operator.dtype.size_bytes // unit
+    body = _im2col if plan.schedule.staging == "im2col" else _patch
+    return lines(
+        helpers + "\n",
+        "static __attribute__((noinline)) void",
+        braces(
+            "LOCAL(gather)(LOCAL(unit) *patch, const LOCAL(unit) *in, int top, int left, "
+            "int rows, int columns)",
+            body(operator, pixel, pitch),
+        ),
+    )
+
+
+def _patch(operator: Convolution, pixel: int, pitch: int) -> str:
+    (height, width, _), window = operator.input_shape, operator.window
+    return lines(
+        f"int height = (rows - 1) * {window.stride.y} + {window.extent.y};",
+        f"int width = (columns - 1) * {window.stride.x} + {window.extent.x};",
+        "int before = MIN(MAX(-left, 0), width);",
+        f"int within = MAX(MIN({width} - left, width) - before, 0);",
+        rolled_loop(
+            "y",
+            "top + height",
+            f"int real = (unsigned)y < {height} ? within : 0;",
+            f"LOCAL(unit) *to = LOCAL(pad)(patch, before * {pixel});",
+            f"to = LOCAL(copy)(to, in + (y * {width} + left + before) * {pixel}, real * {pixel});",
+            f"LOCAL(pad)(to, (width - before - real) * {pixel});",
+            f"patch += {pitch};",
+            start="top",
+        ),
+    )
+
+
+def _im2col(operator: Convolution, pixel: int, pitch: int) -> str:
+    (height, width, _), window = operator.input_shape, operator.window
+    tap = lines(
+        f"int y = top + row * {window.stride.y} + tap_y * {window.dilation.y};",
+        f"int x = left + column * {window.stride.x} + tap_x * {window.dilation.x};",
+        f"to = (unsigned)y < {height} && (unsigned)x < {width}",
+        f"    ? LOCAL(copy)(to, in + (y * {width} + x) * {pixel}, {pixel})",
+        f"    : LOCAL(pad)(to, {pixel});",
+    )
+    taps = rolled_loop("tap_y", window.kernel.y, rolled_loop("tap_x", window.kernel.x, tap))
+    start = f"LOCAL(unit) *to = patch + row * {pitch};"
+    return loop("row", "rows", start, loop("column", "columns", taps))
