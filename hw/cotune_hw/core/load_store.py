@@ -1,0 +1,114 @@
+"""The data side of the core: the cache and the write buffer behind one port."""
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from cotune_hw.bus import BEAT_BYTES, READ_BUS, WRITE_BUS
+from cotune_hw.config import CoreConfig
+from cotune_hw.core.cache import BYTE_BITS, Cache
+from cotune_hw.core.write_buffer import WriteBuffer
+
+
+class LoadStoreUnit(wiring.Component):
+    """One aligned access a cycle, of up to `port_bits` (32 or 64), written through to memory.
+
+    An access is taken from the `x_` ports in a cycle with `m_wait` low, and ends in the next such
+    cycle. A line is not fetched while a store to it is unanswered, so loads see earlier stores.
+    """
+
+    def __init__(self, config: CoreConfig, port_bits: int = 32) -> None:
+        if port_bits not in (32, 64):
+            raise ValueError(f"port_bits is {port_bits}; it must be 32 or 64")
+        self._config = config
+        self._port_bytes = port_bits // 8
+        super().__init__(
+            {
+                "x_load": In(1),
+                "x_store": In(1),
+                "x_address": In(32),
+                "x_size": In(2),  # log2 of the bytes
+                "x_unsigned": In(1),
+                "x_data": In(port_bits),
+                "m_wait": Out(1),
+                "m_data": Out(port_bits),
+                "drain": In(1),  # sends buffered stores on their way
+                "drained": Out(1),  # every access has ended and every store is in memory
+                "invalidate": In(1),
+                "idle": Out(1),  # no line is being fetched
+                "read_bus": Out(READ_BUS),
+                "write_bus": Out(WRITE_BUS),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        config = self._config
+        cache = Cache(config.data_cache_bytes, config.data_cache_ways, writable=True)
+        m.submodules.cache = cache
+        m.submodules.buffer = buffer = WriteBuffer()
+        wiring.connect(m, cache.bus, wiring.flipped(self.read_bus))
+        wiring.connect(m, buffer.bus, wiring.flipped(self.write_bus))
+
+        m_load = Signal()
+        m_store = Signal()
+        m_size = Signal(2, reset_less=True)
+        m_signed = Signal(reset_less=True)
+        m_store_data = Signal.like(self.x_data, reset_less=True)
+        with m.If(~self.m_wait):
+            m.d.sync += [
+                m_load.eq(self.x_load),
+                m_store.eq(self.x_store),
+                m_size.eq(self.x_size),
+                m_signed.eq(~self.x_unsigned),
+                m_store_data.eq(self.x_data),
+            ]
+
+        m_offset = cache.address[:BYTE_BITS]
+        m_beat, m_strobes = self._spread(m, m_store_data, m_size, m_offset)
+        m.d.comb += [
+            cache.next_address.eq(Mux(self.m_wait, cache.address, self.x_address)),
+            cache.read.eq(m_load),
+            cache.write.eq(m_store & buffer.ready),
+            cache.write_data.eq(m_beat),
+            cache.write_strobes.eq(m_strobes),
+            cache.invalidate.eq(self.invalidate),
+            cache.fill_blocked.eq(buffer.holds_line),
+            buffer.store.eq(cache.write & cache.ready),
+            buffer.address.eq(cache.address),
+            buffer.data.eq(m_beat),
+            buffer.strobes.eq(m_strobes),
+            buffer.line.eq(cache.fill_line),
+            buffer.flush.eq(self.drain | cache.fill_needed & buffer.holds_line),
+            self.m_wait.eq((m_load | m_store) & ~cache.ready | m_store & ~buffer.ready),
+            self.drained.eq(~m_load & ~m_store & buffer.empty),
+            self.idle.eq(cache.idle),
+        ]
+        self._extract(m, cache.read_data, m_size, m_offset, m_signed)
+        return m
+
+    def _spread(self, m: Module, value: Value, size: Value, offset: Value) -> tuple[Value, Value]:
+        """A store's value repeated over a beat, and the strobes that pick its place."""
+        repeated = Signal.like(self.x_data)
+        lanes = Signal(BEAT_BYTES)
+        for log_bytes in reversed(range(exact_log2(self._port_bytes) + 1)):
+            count = 1 << log_bytes
+            with m.If((size == log_bytes) | (count == self._port_bytes)):
+                m.d.comb += repeated.eq(value[: 8 * count].replicate(self._port_bytes // count))
+                m.d.comb += lanes.eq((1 << count) - 1)
+        return repeated.replicate(BEAT_BYTES // self._port_bytes), (lanes << offset)[:BEAT_BYTES]
+
+    def _extract(self, m: Module, beat: Value, size: Value, offset: Value, signed: Value) -> None:
+        """Halves the beat down to the loaded value, and extends that."""
+        part = beat
+        for log_bytes in reversed(range(BYTE_BITS + 1)):
+            bits = 8 << log_bytes
+            if bits < len(part):
+                part = Mux(offset[log_bytes], part[bits:], part[:bits])
+            if bits == len(self.m_data):
+                m.d.comb += self.m_data.eq(part)
+            elif bits < len(self.m_data):
+                sign = Mux(signed & part[-1], (1 << len(self.m_data) - bits) - 1, 0)
+                with m.If(size == log_bytes):
+                    m.d.comb += self.m_data.eq(Cat(part, sign))

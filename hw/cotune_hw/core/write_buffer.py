@@ -1,0 +1,138 @@
+"""Stores on their way to main memory."""
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from cotune_hw.bus import BEAT_BYTES, WRITE_BUS
+from cotune_hw.core.cache import BYTE_BITS
+from cotune_hw.core.ram import lut_ram, read_now, write_when
+from cotune_hw.core.tags import LINE_BITS, OFFSET_BITS
+
+BEATS = 16
+BURSTS = 8
+BEAT_BITS = OFFSET_BITS - BYTE_BITS
+# Lines that differ only above these bits are taken to clash, which costs time but is safe.
+COMPARED_LINE_BITS = 12
+
+
+class WriteBuffer(wiring.Component):
+    """Takes a store a cycle while `ready`, and writes them to memory in order.
+
+    Stores to the same beat merge, and a store to the next beat of the same line extends the burst.
+    The newest burst stays open until a store goes elsewhere or `flush` is high. It holds 16 beats
+    until they are sent and 8 bursts until they are answered. Reset drops them.
+    """
+
+    store: In(1)  # only while `ready`
+    address: In(32)
+    data: In(64)
+    strobes: In(8)
+    ready: Out(1)
+    flush: In(1)
+    empty: Out(1)  # memory has answered every store
+    line: In(LINE_BITS)
+    holds_line: Out(1)  # a store to `line` may be unanswered
+    bus: Out(WRITE_BUS)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        is_open = Signal()
+        open_line = Signal(LINE_BITS, reset_less=True)
+        open_beat = Signal(BEAT_BITS, reset_less=True)
+        first_beat = Signal(BEAT_BITS, reset_less=True)
+        open_data = Signal(64, reset_less=True)
+        open_strobes = Signal(8, reset_less=True)
+
+        line, beat = self.address[OFFSET_BITS:], self.address[BYTE_BITS:OFFSET_BITS]
+        same_line = is_open & (line == open_line)
+        merges = same_line & (beat == open_beat)
+        extends = same_line & (beat == open_beat + 1)
+        end_beat = is_open & Mux(self.store, ~merges, self.flush & self.ready)
+        end_burst = end_beat & ~(self.store & extends)
+
+        with m.If(self.store):
+            mask = Cat(Mux(self.strobes[lane], 0xFF, 0) for lane in range(BEAT_BYTES))
+            m.d.sync += [
+                is_open.eq(1),
+                open_line.eq(line),
+                open_beat.eq(beat),
+                open_data.eq(open_data & ~mask | self.data & mask),
+                open_strobes.eq(Mux(merges, open_strobes, 0) | self.strobes),
+            ]
+            with m.If(~merges & ~extends):
+                m.d.sync += first_beat.eq(beat)
+        with m.Elif(end_beat):
+            m.d.sync += is_open.eq(0)
+
+        beats_full = self._queue_beats(m, end_beat, end_burst, open_data, open_strobes)
+        burst = Cat((open_beat - first_beat)[:BEAT_BITS], first_beat, open_line)
+        unanswered, clashes = self._queue_bursts(m, end_burst, burst, open_line)
+        m.d.comb += [
+            self.ready.eq(~beats_full & ~unanswered.all()),
+            self.empty.eq(~is_open & ~unanswered.any()),
+            self.holds_line.eq(is_open & (self.line == open_line) | clashes),
+        ]
+        return m
+
+    def _queue_beats(
+        self, m: Module, push: Value, last: Value, word: Value, strobes: Value
+    ) -> Value:
+        """Sends the beats of closed bursts. Returns whether the queue is full."""
+        m.submodules.words = words = lut_ram(64, BEATS)
+        m.submodules.marks = marks = lut_ram(9, BEATS)
+        pushed = Signal(range(2 * BEATS))
+        closed = Signal.like(pushed)
+        sent = Signal.like(pushed)
+        write_when(m, words, push, pushed[:-1], word)
+        write_when(m, marks, push, pushed[:-1], Cat(strobes, last))
+        with m.If(push):
+            m.d.sync += pushed.eq(pushed + 1)
+        with m.If(last):
+            m.d.sync += closed.eq(pushed + 1)
+
+        w = self.bus.w
+        m.d.comb += [
+            w.valid.eq(sent != closed),
+            w.p.data.eq(read_now(m, words, sent[:-1])),
+            Cat(w.p.strb, w.p.last).eq(read_now(m, marks, sent[:-1])),
+        ]
+        with m.If(w.valid & w.ready):
+            m.d.sync += sent.eq(sent + 1)
+        return (pushed ^ sent) == BEATS
+
+    def _queue_bursts(
+        self, m: Module, push: Value, burst: Value, line: Value
+    ) -> tuple[Value, Value]:
+        """Sends addresses. Returns a mask of unanswered bursts, and whether one is to `line`."""
+        m.submodules.bursts = bursts = lut_ram(len(burst), BURSTS)
+        pushed = Signal(range(2 * BURSTS))
+        sent = Signal.like(pushed)
+        answered = Signal(range(BURSTS))
+        unanswered = Signal(BURSTS)
+        lines = [
+            Signal(COMPARED_LINE_BITS, name=f"line{index}", reset_less=True)
+            for index in range(BURSTS)
+        ]
+        write_when(m, bursts, push, pushed[:-1], burst)
+        with m.If(push):
+            m.d.sync += pushed.eq(pushed + 1)
+            for index, held in enumerate(lines):
+                with m.If(pushed[:-1] == index):
+                    m.d.sync += held.eq(line)
+
+        aw, b = self.bus.aw, self.bus.b
+        oldest = read_now(m, bursts, sent[:-1])
+        m.d.comb += [
+            aw.valid.eq(sent != pushed),
+            aw.p.len.eq(oldest[:BEAT_BITS]),
+            aw.p.addr.eq(oldest[BEAT_BITS:].shift_left(BYTE_BITS)),
+            b.ready.eq(1),
+        ]
+        with m.If(aw.valid & aw.ready):
+            m.d.sync += sent.eq(sent + 1)
+        with m.If(b.valid):
+            m.d.sync += answered.eq(answered + 1)
+        m.d.sync += unanswered.eq(unanswered ^ (push << pushed[:-1]) ^ (b.valid << answered))
+        matching = Cat(held == self.line[:COMPARED_LINE_BITS] for held in lines)
+        return unanswered, (matching & unanswered).any()
