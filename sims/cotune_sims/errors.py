@@ -3,3 +3,7 @@
 
 class SimulationError(RuntimeError):
     """A tool is missing, a build failed, or the simulated hardware broke a rule."""
+
+
+class RuleViolation(SimulationError):
+    """Under a bench, the hardware broke a rule of a stream, the bus or the slot, or it hung."""

@@ -1,0 +1,141 @@
+"""The system on the chip: a core and an accelerator slot on one memory bus."""
+
+from collections.abc import Sequence
+
+from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from cotune_hw import axi3
+from cotune_hw.arbiter import ReadArbiter, WriteArbiter
+from cotune_hw.config import SocConfig
+from cotune_hw.control import CONTROL_PINS, Control
+from cotune_hw.coprocessor import SlotDesign
+from cotune_hw.core import Core
+from cotune_hw.slot_boundary import SlotBoundary
+from cotune_hw.step_log import StepLog
+
+# The control port stays out of the reset that starts each run.
+_in_run_domain = DomainRenamer("run")
+
+
+class Soc(wiring.Component):
+    """Core, slot and step log behind one AXI3 master, run through an AXI-Lite control port.
+
+    `slot_clk` is the same clock as `clk`; a simulator may skip each of its edges before which
+    `slot_awake` is low. `step_end` is high for one cycle after each step. `done` rises when a run
+    has ended, no burst is in flight and the log is in memory, and falls when the next starts.
+
+    A read by the core takes one cycle more than memory does, and one by the slot two.
+    """
+
+    def __init__(self, config: SocConfig) -> None:
+        self.config = config
+        own_pins = {"slot_clk": In(1), "slot_awake": Out(1), "step_end": Out(1), "done": Out(1)}
+        super().__init__(own_pins | CONTROL_PINS | axi3.MASTER_PINS)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        control = self._add_control(m)
+        core = Core(self.config.core, has_slot=self.config.slot is not None)
+        log = StepLog()
+        m.submodules.core = _in_run_domain(core)
+        m.submodules.log = _in_run_domain(log)
+        m.d.comb += [
+            core.entry.eq(control.entry),
+            control.halted.eq(core.halted),
+            control.exit_code.eq(core.exit_code),
+            control.instructions.eq(core.instructions),
+            control.program_counter.eq(core.program_counter),
+            control.cycles.eq(log.cycles),
+            control.steps_done.eq(log.steps_done),
+            log.running.eq(control.running),
+            log.instructions.eq(core.instructions),
+            log.address.eq(control.log_address),
+        ]
+
+        readers = [core.instruction_bus, core.data_read]
+        writers = [core.data_write]
+        step_ends = [core.mark]
+        if self.config.slot is not None:
+            slot = self._add_slot(m, self.config.slot, core, control)
+            m.d.run += log.activity.eq(slot.activity)
+            readers.append(slot.read)
+            writers.append(slot.write)
+            step_ends.insert(0, slot.step_done)
+        _merge(m, step_ends, log.step_end)
+        m.d.run += self.step_end.eq(log.step_end.valid & log.step_end.ready)
+        self._add_bus(m, readers, writers, log, control)
+        return m
+
+    def _add_control(self, m: Module) -> Control:
+        m.submodules.control = control = Control()
+        for name, member in CONTROL_PINS.items():
+            outer, inner = getattr(self, name), getattr(control, name)
+            m.d.comb += inner.eq(outer) if member.flow == In else outer.eq(inner)
+        m.domains.run = run = ClockDomain(local=True)
+        m.d.comb += [run.clk.eq(ClockSignal()), run.rst.eq(control.reset)]
+        m.d.comb += self.done.eq(control.done)
+        return control
+
+    def _add_slot(
+        self, m: Module, design: SlotDesign, core: Core, control: Control
+    ) -> SlotBoundary:
+        slot = SlotBoundary(design.build())
+        m.submodules.slot = DomainRenamer("slot")(slot)
+        m.domains.slot = domain = ClockDomain(local=True)
+        # Reset is an input of all the slot's logic, so it too is a register on the slot's clock.
+        slot_reset = Signal(init=1, reset_less=True)
+        m.d.slot += slot_reset.eq(control.reset)
+        m.d.comb += [domain.clk.eq(self.slot_clk), domain.rst.eq(slot_reset)]
+        m.d.comb += self.slot_awake.eq(slot.awake | control.reset | slot_reset)
+
+        wiring.connect(m, core.command, slot.command)
+        m.d.run += core.slot_busy.eq(slot.busy | (slot.command.valid & slot.command.ready))
+        return slot
+
+    def _add_bus(
+        self,
+        m: Module,
+        readers: Sequence[wiring.PureInterface],
+        writers: Sequence[wiring.PureInterface],
+        log: StepLog,
+        control: Control,
+    ) -> None:
+        reads, writes = ReadArbiter(len(readers)), WriteArbiter(len(writers) + 1)
+        m.submodules.reads = _in_run_domain(reads)
+        m.submodules.writes = _in_run_domain(writes)
+        # When a run ends, new bursts are held back and those under way finish, so that memory
+        # never sees half of one.
+        for reader, port in zip(readers, reads.masters, strict=True):
+            _connect_while(m, control.running, reader.ar, port.ar)
+            wiring.connect(m, port.r, reader.r)
+        *gated_ports, log_port = writes.masters
+        for writer, port in zip(writers, gated_ports, strict=True):
+            _connect_while(m, control.running, writer.aw, port.aw)
+            wiring.connect(m, writer.w, port.w)
+            wiring.connect(m, port.b, writer.b)
+        wiring.connect(m, log.bus, log_port)
+        axi3.connect_pins(m, self, reads.bus, writes.bus)
+
+        r, b = reads.bus.r, writes.bus.b
+        m.d.comb += control.bus_error.eq((r.valid & r.payload.error) | (b.valid & b.payload.error))
+        m.d.comb += control.bus_busy.eq(reads.busy | writes.busy | log.busy)
+
+
+def _connect_while(
+    m: Module, enabled: Signal, source: stream.Interface, sink: stream.Interface
+) -> None:
+    m.d.comb += [
+        sink.payload.eq(source.payload),
+        sink.valid.eq(source.valid & enabled),
+        source.ready.eq(sink.ready & enabled),
+    ]
+
+
+def _merge(m: Module, sources: Sequence[stream.Interface], sink: stream.Interface) -> None:
+    """Joins streams that carry no payload. Earlier sources go first."""
+    for source in reversed(sources):
+        with m.If(source.valid):
+            m.d.comb += sink.valid.eq(1)
+            m.d.comb += [other.ready.eq(sink.ready if other is source else 0) for other in sources]

@@ -1,0 +1,176 @@
+// Clocks the system against the DDR model. harness.py calls the functions at the end.
+#include <memory>
+#include <string>
+
+#include "Vtop.h"
+#include "ddr.h"
+#if VM_TRACE
+#include "verilated_vcd_c.h"
+#endif
+
+namespace {
+
+constexpr unsigned RESET_CYCLES = 4, CONTROL_PATIENCE_CYCLES = 16;
+constexpr unsigned HALF_PERIOD_NS = 5;
+
+class Harness {
+public:
+    uint64_t steps = 0;
+    std::string failure;
+
+    Harness(const Ddr& ddr, bool stopIdleClock)
+        : top(singleThreaded(context), ""), idleDdr(ddr), ddr(ddr), stopIdleClock(stopIdleClock) {}
+
+    ~Harness() {
+        // Verilator's destructors use the calling thread's context, which may be another model's.
+        Verilated::threadContextp(&context);
+        top.final();
+    }
+
+    void startTrace([[maybe_unused]] const char* path) {
+#if VM_TRACE
+        top.trace(&trace, 99);
+        trace.open(path);
+#endif
+    }
+
+    void reset() {
+        top.rst = 1;
+        top.s_axi_arvalid = top.s_axi_awvalid = top.s_axi_wvalid = 0;
+        for (unsigned cycle = 0; cycle < RESET_CYCLES; cycle++) {
+            settle();
+            edge();
+        }
+        top.rst = 0;
+        ddr = idleDdr;
+        steps = 0;
+    }
+
+    // Returns the cycles run, which are fewer once the run is done or, if asked, a step has ended.
+    uint64_t run(uint64_t cycles, bool pauseAtStep) {
+        uint64_t cycle = 0;
+        while (cycle < cycles && !top.done) {
+            tick();
+            cycle++;
+            if (pauseAtStep && top.step_end) break;
+        }
+        return cycle;
+    }
+
+    bool done() const { return top.done; }
+
+    void writeRegister(uint32_t address, uint32_t value) {
+        top.s_axi_awaddr = address;
+        top.s_axi_wdata = value;
+        top.s_axi_wstrb = 0xf;
+        top.s_axi_awvalid = top.s_axi_wvalid = top.s_axi_bready = 1;
+        transfer(top.s_axi_awready, address);  // the port takes both at once
+        top.s_axi_awvalid = top.s_axi_wvalid = 0;
+        transfer(top.s_axi_bvalid, address);
+    }
+
+    uint32_t readRegister(uint32_t address) {
+        top.s_axi_araddr = address;
+        top.s_axi_arvalid = top.s_axi_rready = 1;
+        transfer(top.s_axi_arready, address);
+        top.s_axi_arvalid = 0;
+        transfer(top.s_axi_rvalid, address);
+        return top.s_axi_rdata;  // it stays until the next read
+    }
+
+private:
+    static VerilatedContext* singleThreaded(VerilatedContext& context) {
+        context.threads(1);
+        context.traceEverOn(VM_TRACE);
+        return &context;
+    }
+
+    // Runs through the first cycle with `handshake` high. The control port's outputs are registers.
+    void transfer(const CData& handshake, uint32_t address) {
+        for (unsigned cycle = 0; cycle < CONTROL_PATIENCE_CYCLES; cycle++) {
+            const bool taken = handshake;
+            tick();
+            if (taken) return;
+        }
+        violate("no answer", "control port", address);
+    }
+
+    void tick() {
+        ddr.drive(top);
+        settle();
+        ddr.sample(top);
+        edge();
+        steps += top.step_end;
+    }
+
+    void settle() {
+        top.clk = top.slot_clk = 0;
+        evaluate();
+    }
+
+    void edge() {
+        top.clk = 1;
+        top.slot_clk = top.slot_awake || !stopIdleClock;
+        evaluate();
+    }
+
+    void evaluate() {
+        top.eval();
+#if VM_TRACE
+        trace.dump(timeNs += HALF_PERIOD_NS);
+#endif
+    }
+
+    VerilatedContext context;
+    Vtop top;
+    const Ddr idleDdr;
+    Ddr ddr;
+    const bool stopIdleClock;
+#if VM_TRACE
+    VerilatedVcdC trace;
+    uint64_t timeNs = 0;
+#endif
+};
+
+// A broken rule gives -1, and `cotune_failure` says which.
+template <typename Action>
+int64_t guarded(Harness* harness, Action action) {
+    try {
+        return action();
+    } catch (const Violation& violation) {
+        harness->failure = violation.message;
+        return -1;
+    }
+}
+
+}  // namespace
+
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+EXPORT Harness* cotune_create(uint8_t* memory, uint64_t size, unsigned latency, unsigned inFlight,
+                              bool stopIdleClock, const char* tracePath) {
+    auto* harness = new Harness(Ddr(memory, size, latency, inFlight), stopIdleClock);
+    if (tracePath) harness->startTrace(tracePath);
+    return harness;
+}
+
+EXPORT void cotune_destroy(Harness* harness) { delete harness; }
+EXPORT void cotune_reset(Harness* harness) { harness->reset(); }
+EXPORT bool cotune_done(Harness* harness) { return harness->done(); }
+EXPORT uint64_t cotune_steps(Harness* harness) { return harness->steps; }
+EXPORT const char* cotune_failure(Harness* harness) { return harness->failure.c_str(); }
+
+EXPORT int64_t cotune_run(Harness* harness, uint64_t cycles, bool pauseAtStep) {
+    return guarded(harness, [&] { return harness->run(cycles, pauseAtStep); });
+}
+
+EXPORT int64_t cotune_read_register(Harness* harness, uint32_t address) {
+    return guarded(harness, [&] { return harness->readRegister(address); });
+}
+
+EXPORT int64_t cotune_write_register(Harness* harness, uint32_t address, uint32_t value) {
+    return guarded(harness, [&] {
+        harness->writeRegister(address, value);
+        return 0;
+    });
+}
