@@ -17,6 +17,7 @@ __all__ = ["Cost", "board_names", "parse_budget", "read_board", "read_costs", "r
 FORMATS = {
     ".yaml": "cotune.readers.network_yaml",
     ".yml": "cotune.readers.network_yaml",
+    ".tflite": "cotune.readers.tflite_model",
 }
 
 

@@ -11,6 +11,7 @@ LAYERS = 4096
 TENSOR_ELEMENTS = 2**28  # of one instance, padding included
 WEIGHT_ELEMENTS = 2**29  # of a whole network
 INSTANCES = 10**6
+NAME_CHARACTERS = 200
 
 
 def check_tensor(shape: tuple[int, ...], what: str) -> None:

@@ -71,8 +71,10 @@ def _check_format(version: int) -> int:
 
 
 def _check_name(name: str) -> str:
-    if not (0 < len(name) <= 200 and name.isprintable()):
-        raise ValueError(f"{quote(name)} must be 1 to 200 printable characters")
+    if not (0 < len(name) <= limits.NAME_CHARACTERS and name.isprintable()):
+        raise ValueError(
+            f"{quote(name)} must be 1 to {limits.NAME_CHARACTERS} printable characters"
+        )
     return name
 
 

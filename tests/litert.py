@@ -1,0 +1,115 @@
+"""Builds small .tflite files from the flatbuffer schema, and runs LiteRT's reference kernels."""
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from cotune.readers import read_network
+from cotune.reference import sample_inputs
+from cotune_sw.layers import Step
+from cotune_sw.operators import DType
+from cotune_sw.reference import disagreement, evaluate
+
+
+class ModelBuilder:
+    """A model under construction. Tensors are numbers; `graph` is open to further changes."""
+
+    def __init__(self, dtype="int8", seed=0):
+        self.dtype, self.random = dtype, np.random.default_rng(seed)
+        self.graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
+        self.model = schema.ModelT(
+            version=3, operatorCodes=[], subgraphs=[self.graph], buffers=[schema.BufferT()]
+        )
+
+    def tensor(self, shape, scale=0.05, zero_point=None, *, dtype=None, axis=0):
+        dtype = dtype or self.dtype
+        tensor = schema.TensorT(shape=list(shape), type=getattr(schema.TensorType, dtype.upper()))
+        tensor.name = f"scope/tensor;{len(self.graph.tensors)}"
+        if dtype != "float32" and scale is not None:
+            scales = np.atleast_1d(scale).tolist()
+            zero_point = int(self.random.integers(-40, 40)) if zero_point is None else zero_point
+            tensor.quantization = schema.QuantizationParametersT(
+                scale=scales, zeroPoint=[zero_point] * len(scales), quantizedDimension=axis
+            )
+        self.graph.tensors.append(tensor)
+        return len(self.graph.tensors) - 1
+
+    def input(self, shape, *quantization, **options):
+        self.graph.inputs.append(self.tensor(shape, *quantization, **options))
+        return self.graph.inputs[-1]
+
+    def constant(self, values, scale=None, axis=0):
+        index = self.tensor(values.shape, scale, 0, dtype=values.dtype.name, axis=axis)
+        self.graph.tensors[index].buffer = len(self.model.buffers)
+        self.model.buffers.append(schema.BufferT(data=np.frombuffer(values.tobytes(), np.uint8)))
+        return index
+
+    def filters(self, shape, axis=0, *, per_channel=True, bias=True):
+        """Weights and biases for an input of the default scale; `axis` counts the filters."""
+        count = shape[axis]
+        deviation = (np.prod(shape) / count) ** -0.5
+        if self.dtype == "float32":
+            weights = self.constant(self.random.normal(0, 3 * deviation, shape).astype(np.float32))
+            biases = self.constant(self.random.normal(0, 1, count).astype(np.float32))
+        else:
+            scales = deviation / 128 * self.random.uniform(0.5, 1.5, count if per_channel else 1)
+            weights = self.constant(self.random.integers(-127, 128, shape, np.int8), scales, axis)
+            biases = self.constant(self.random.integers(-999, 999, count, np.int32), scales * 0.05)
+        return [weights, biases if bias else -1]
+
+    def operator(self, kind, inputs, output, options=None, **fields):
+        """Adds an operator, whose output becomes the model's. `options` names a schema table."""
+        code = getattr(schema.BuiltinOperator, kind)
+        operator = schema.OperatorT(len(self.model.operatorCodes), inputs, [output])
+        self.model.operatorCodes.append(
+            schema.OperatorCodeT(deprecatedBuiltinCode=min(code, 127), builtinCode=code)
+        )
+        if options:
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
+            operator.builtinOptions = getattr(schema, f"{options}T")(**fields)
+        self.graph.operators.append(operator)
+        self.graph.outputs = [output]
+        return output
+
+    def save(self, folder):
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), b"TFL3")
+        path = folder / "model.tflite"
+        path.write_bytes(builder.Output())
+        return path
+
+
+def run_litert(path, inputs):
+    """The output of each operator, in the file's order."""
+    interpreter = Interpreter(
+        str(path),
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_preserve_all_tensors=True,
+    )
+    interpreter.allocate_tensors()
+    for detail, values in zip(interpreter.get_input_details(), inputs, strict=True):
+        interpreter.set_tensor(detail["index"], values.reshape(detail["shape"]))
+    interpreter.invoke()
+    graph = schema.Model.GetRootAs(path.read_bytes()).Subgraphs(0)
+    operators = map(graph.Operators, range(graph.OperatorsLength()))
+    return [interpreter.get_tensor(operator.Outputs(0)) for operator in operators]
+
+
+def assert_matches_litert(path, inputs=None):
+    """Checks each layer on the inputs that LiteRT gave it. Returns LiteRT's last tensor."""
+    network = read_network(path)
+    inputs = inputs or list(sample_inputs(network.inputs).values())
+    values = dict(zip(network.inputs, inputs, strict=True))
+    for layer, expected in zip(network.layers, run_litert(path, inputs), strict=True):
+        step = Step((layer,))
+        operands = [values[tensor] for tensor in layer.inputs]
+        assert expected.shape in (layer.output.shape, (1, *layer.output.shape))
+        if layer.operator.type == "dense" and layer.output.dtype is DType.INT8:
+            # LiteRT rounds once here, where TensorFlow Lite Micro rounds twice.
+            ours = evaluate(layer.operator, *operands).astype(int).reshape(expected.shape)
+            assert np.abs(ours - expected).max() <= 1
+        else:
+            assert disagreement(step, operands, expected) is None, layer.name
+        values[layer.output] = expected
+    return expected
