@@ -23,7 +23,7 @@ _C_TYPES = {"int8": "int8_t", "int32": "int32_t", "float32": "float"}
 
 
 def pack_filters(plan: BlockPlan) -> np.ndarray:
-    """One record for each block of filters, with its weights in the order in which it reads them."""
+    """One record for each block of filters, with its weights in the order of their use."""
     operator, block = plan.operator, plan.schedule.block
     starts = np.minimum(
         np.arange(plan.filter_blocks) * block.filters, plan.group_filters - block.filters
@@ -151,7 +151,9 @@ class BlockWriter:
         # Operands are asked for this many products early.
         lead = 1 if self._dtype is DType.INT8 else 2
         for index, product in enumerate(products):
-            x, w = [self._operands(code, it) for it in products[index : index + lead + 1]][0]
+            x, w = self._operands(code, product)
+            for later in products[index + 1 : index + 1 + lead]:
+                self._operands(code, later)
             if self._block.paired:
                 self._accumulate_pair(code, product, x, w)
             else:

@@ -31,19 +31,16 @@ def convolution_schedules(operator: Convolution) -> dict[Tiled, float]:
         with contextlib.suppress(Unsupported):
             plan.check()
             if plan.registers_needed <= plan.registers + 1 or block == Block():
-                costs[block] = _blocks_cycles(plan) + estimate.code_bytes(plan)
+                cycles = estimate.block_count(plan) * estimate.block_cycles(plan)
+                costs[block] = cycles + estimate.code_bytes(plan)
     estimates = {}
     for block in sorted(costs, key=costs.__getitem__)[:_BLOCKS_KEPT]:
         for schedule in _tilings(operator, block, rescaling):
             plan = BlockPlan(operator, schedule)
             with contextlib.suppress(Unsupported):
                 plan.check()
-                estimates[schedule] = _blocks_cycles(plan) + estimate.overhead_cycles(plan)
+                estimates[schedule] = estimate.total_cycles(plan)
     return estimates
-
-
-def _blocks_cycles(plan: BlockPlan) -> float:
-    return estimate.block_count(plan) * estimate.block_cycles(plan)
 
 
 def _blocks(operator: Convolution) -> Iterator[Block]:

@@ -20,6 +20,10 @@ _GATHERED_RUN_CYCLES = 30
 _SPILL_CYCLES = 0.08  # for each product and each register too many
 
 
+def total_cycles(plan: BlockPlan) -> float:
+    return block_count(plan) * block_cycles(plan) + overhead_cycles(plan)
+
+
 def block_cycles(plan: BlockPlan) -> float:
     """One block, with warm caches."""
     block, products = plan.schedule.block, len(plan.products)

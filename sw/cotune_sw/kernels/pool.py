@@ -50,7 +50,8 @@ def blocked_pool(operator: Pool, schedule: Pooled) -> Kernel:
             (y * window.dilation.y * width + x * window.dilation.x) * channels
             for y, x in itertools.product(*map(range, window.kernel))
         ]
-        start = f"const {ELEMENT[operator.dtype]} *pixel = in + (top * {width} + left) * {channels} + c;"
+        corner = f"in + (top * {width} + left) * {channels} + c"
+        start = f"const {ELEMENT[operator.dtype]} *pixel = {corner};"
     else:
         code = StraightLine(VALUE[operator.dtype], MOST_CHANNELS + 4, [f"s{i}" for i in lanes])
         offsets = [0]

@@ -1,18 +1,14 @@
-"""The schedule space of each operator, and what a search needs to know about it."""
+"""The schedule space of each operator."""
 
 import contextlib
 import math
-from dataclasses import replace
-from typing import NamedTuple
 
 from cotune_sw.kernel import Unsupported
-from cotune_sw.kernels import estimate
-from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
 from cotune_sw.kernels.convolution_space import convolution_schedules
-from cotune_sw.kernels.elementwise import add_rescaling
 from cotune_sw.kernels.pool import check_pool
-from cotune_sw.kernels.schedule import Naive, Pooled, Schedule, Tiled, Unrolled
-from cotune_sw.operators import Add, Convolution, DType, Operator, Pool, Softmax
+from cotune_sw.kernels.schedule import Naive, Pooled, Schedule, Unrolled
+from cotune_sw.kernels.traits import rescaling_of
+from cotune_sw.operators import Convolution, Operator, Pool, Softmax
 
 
 def naive_schedule(operator: Operator) -> Schedule:
@@ -32,7 +28,7 @@ def schedules(operator: Operator) -> list[Schedule]:
         case Softmax():
             return [Unrolled(1), Unrolled(4)] if count < 256 else [Unrolled(4), Unrolled(1)]
         case _:
-            rescaling = add_rescaling(operator) if isinstance(operator, Add) else "general"
+            rescaling = rescaling_of(operator)
             unrolls = (16, 8, 32) if count >= 1024 else (4, 8, 1)
             return [Unrolled(unroll, rescaling) for unroll in unrolls]
 

@@ -28,7 +28,7 @@ def unit_bytes(operator: Convolution) -> int:
 
 
 def gather_function(plan: BlockPlan) -> str:
-    """`LOCAL(gather)`, for a tile of `rows` × `columns` whose first window starts at `top`, `left`."""
+    """`LOCAL(gather)`, for `rows` × `columns` outputs whose windows start at `top`, `left`."""
     operator = plan.operator
     unit = unit_bytes(operator)
     byte = operator.input_zero_point % 256 if operator.dtype is DType.INT8 else 0

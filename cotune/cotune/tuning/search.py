@@ -1,0 +1,54 @@
+"""Picks a layer's schedule with a few trials, taken in the order of the schedule space."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+
+from cotune.tuning.bench import Bench
+from cotune_sw.kernels import Schedule, Tiled, naive_schedule
+from cotune_sw.kernels.traits import fewest_cycles
+
+# A layer of at least so many cycles gets so many trials of blocks, then of tilings.
+_TRIALS = ((1_500_000, 3, 2), (300_000, 2, 1), (50_000, 2, 0), (0, 1, 0))
+# Below this, fetching code can cost more than it saves, so the naive kernel competes too.
+_TINY_LAYER_CYCLES = 5_000
+
+
+def search(bench: Bench) -> Schedule:
+    """Tries the best few register blocks, then other ways to stage the winner's tiles."""
+    candidates = bench.schedules()
+    size = bench.rough_cycles(candidates[0])
+    blocks, tilings = next(counts for least, *counts in _TRIALS if size >= least)
+    trials = list(_first_of_each(candidates, _block))[:blocks]
+    if size < _TINY_LAYER_CYCLES:
+        trials.append(naive_schedule(bench.outline))
+    if len(trials) == 1:
+        return trials[0]
+    cycles: dict[Schedule, float] = {}
+    best = _try(bench, trials, cycles)
+    siblings = _first_of_each((it for it in candidates if _block(it) == _block(best)), _staging)
+    return _try(bench, [it for it in siblings if it != best][:tilings], cycles)
+
+
+def _try(bench: Bench, trials: list[Schedule], cycles: dict[Schedule, float]) -> Schedule:
+    """Adds to `cycles` each trial that could still win, and returns the best so far."""
+    for schedule in trials:
+        if not cycles or fewest_cycles(bench.outline, schedule) < min(cycles.values()):
+            cycles[schedule] = bench.probe(schedule)
+    return min(cycles, key=cycles.__getitem__)
+
+
+def _first_of_each(
+    schedules: Iterable[Schedule], kind: Callable[[Schedule], Hashable]
+) -> Iterator[Schedule]:
+    seen = set()
+    for schedule in schedules:
+        if kind(schedule) not in seen:
+            seen.add(kind(schedule))
+            yield schedule
+
+
+def _block(schedule: Schedule) -> Hashable:
+    return schedule.block if isinstance(schedule, Tiled) else schedule
+
+
+def _staging(schedule: Schedule) -> Hashable:
+    return (schedule.staging, schedule.outer) if isinstance(schedule, Tiled) else schedule

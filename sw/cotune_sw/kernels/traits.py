@@ -1,0 +1,115 @@
+"""What a search and a slicer need to know about a kernel without running it."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from cotune_sw.kernels import estimate
+from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
+from cotune_sw.kernels.elementwise import add_rescaling
+from cotune_sw.kernels.machine import DATA_CACHE_BYTES, MISS_CYCLES_PER_BYTE
+from cotune_sw.kernels.schedule import Naive, Rescaling, Schedule, Tiled, Unrolled
+from cotune_sw.operators import Add, Convolution, DType, Operator, Pool, Shape, Softmax
+
+_NEGLIGIBLE_SHARE = 0.01
+_TABLE_WARMING_ELEMENTS = 1024
+
+
+class Grain(NamedTuple):
+    """From `least` outputs on, each further `step` outputs along an axis cost the same."""
+
+    step: int
+    least: int
+
+
+def as_seen(operator: Operator) -> Operator:
+    """The operator with the shape that its kernels' loops see. The bytes are the same."""
+    height, width, channels = operator.input_shape
+    match operator:
+        case Convolution():
+            return as_column(operator)
+        case Pool():
+            return operator
+        case Softmax():
+            return replace(operator, input_shape=Shape(height * width, 1, channels))
+        case _:
+            return replace(operator, input_shape=Shape(height * width * channels, 1, 1))
+
+
+def rescaling_of(operator: Operator) -> Rescaling:
+    """The cheapest exact rescaling. It is all that a schedule's legality owes to constants."""
+    if isinstance(operator, Convolution):
+        return convolution_rescaling(operator)
+    return add_rescaling(operator) if isinstance(operator, Add) else "general"
+
+
+def rough_cycles(operator: Operator, schedule: Schedule) -> float:
+    """For ordering schedules and sizing slices; no reported figure rests on it."""
+    is_naive = isinstance(schedule, Naive)
+    match operator:
+        case Convolution() if isinstance(schedule, Tiled):
+            return estimate.total_cycles(BlockPlan(as_column(operator), schedule))
+        case Convolution():
+            taps = math.prod(operator.window.kernel)
+            per_output = 40 + 6 * taps + 9 * operator.weights[0].size
+            return math.prod(operator.output_shape) * per_output
+        case Pool():
+            per_output = 10 + (10 if is_naive else 4) * math.prod(operator.window.kernel)
+            return math.prod(operator.output_shape) * per_output
+        case Softmax():
+            return math.prod(operator.input_shape) * 60
+        case Add() if operator.dtype is DType.INT8:
+            return math.prod(operator.input_shape) * (60 if is_naive else 20)
+        case _:
+            return math.prod(operator.input_shape) * 5 * operator.dtype.size_bytes
+
+
+def fewest_cycles(operator: Operator, schedule: Schedule) -> int:
+    """A lower bound, for a core that starts at most one instruction a cycle."""
+    if isinstance(operator, Convolution) and isinstance(schedule, Tiled):
+        return estimate.fewest_instructions(BlockPlan(as_column(operator), schedule))
+    return 0
+
+
+def grains(operator: Operator, schedule: Schedule) -> tuple[Grain | None, ...]:
+    """For the rows, columns and channels of the output, as seen. None cannot be sliced."""
+    match operator:
+        case Convolution() | Pool():
+            rows, columns = (_pixel_grain(operator, schedule, axis) for axis in (0, 1))
+            return rows, columns, _filter_grain(operator, schedule)
+        case Softmax():
+            return Grain(1, max(_TABLE_WARMING_ELEMENTS // operator.input_shape[2], 2)), None, None
+        case _:
+            unroll = schedule.unroll if isinstance(schedule, Unrolled) else 1
+            return Grain(4 * unroll, _TABLE_WARMING_ELEMENTS), None, None
+
+
+def _pixel_grain(operator: Convolution | Pool, schedule: Schedule, axis: int) -> Grain:
+    stride, padding = operator.window.stride[axis], operator.window.padding[2 * axis : 2 * axis + 2]
+    before, after = (math.ceil(side / stride) for side in padding)
+    if not isinstance(schedule, Tiled):
+        # With fewer outputs the compiler unrolls the loop, and decides the borders' tests itself.
+        return Grain(1, before + after + 1)
+    tile = (schedule.tile_rows, schedule.tile_columns)[axis]
+    if schedule.staging == "in_place" and before + after:
+        return Grain(tile, math.ceil(before / tile) * tile + max(after, 1))
+    return Grain(tile, max(tile, before + after + 1))
+
+
+def _filter_grain(operator: Convolution | Pool, schedule: Schedule) -> Grain | None:
+    if isinstance(operator, Pool) or operator.groups > 1:
+        return None
+    rows, columns, filters = operator.output_shape
+    step, passes, weight_bytes = 1, rows, operator.weights.nbytes
+    if isinstance(schedule, Tiled):
+        plan = BlockPlan(operator, schedule)
+        step, weight_bytes = schedule.block.filters, estimate.weight_bytes(plan)
+        passes = math.ceil(rows / plan.tile.y) * math.ceil(columns / plan.tile.x)
+        if schedule.outer == "pixels":
+            return None
+    # A few filters stay in the cache from pass to pass where all of them would not. Where that
+    # matters, even the smallest slice must overflow the cache as the layer does.
+    refetching = (passes - 1) * weight_bytes * MISS_CYCLES_PER_BYTE
+    if refetching > _NEGLIGIBLE_SHARE * rough_cycles(operator, schedule):
+        return Grain(step, max(step, math.ceil(2 * DATA_CACHE_BYTES * filters / weight_bytes)))
+    return Grain(step, step)
