@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+from pydantic import ValidationError
+
 from cotune.readers import limits
 from cotune.readers import network_schema as schema
 from cotune.readers.limits import shape_text
@@ -47,14 +49,16 @@ class Outline:
         if header is None or header.input:
             self._previous = self.names.unique("input")
             self._by_name[self._previous] = None
-        if header and header.input:
-            self._read_main_input(header.input)
+            self._read_main_input()
         for index, layer in enumerate(layers):
             self._read_layer(index, layer, given[index])
 
-    def _read_main_input(self, section: schema.Input) -> None:
+    def _read_main_input(self) -> None:
         try:
+            section = schema.Input.model_validate(self._document.data.get("input"))
             self._by_name[self._previous] = self._add_input(self._previous, section, 1)
+        except ValidationError:
+            pass  # already among the header's problems
         except ValueError as error:
             self._document.problems.add(str(error), self._document.line(["input"]))
 

@@ -73,7 +73,7 @@ def _check(document: Document, dtype: DType | None) -> tuple[schema.NetworkFile,
     if not 1 <= len(layers) <= limits.LAYERS:
         cause = f"there are {len(layers):,} layers; a network has 1 to {limits.LAYERS:,}"
         problems.fail(cause, document.line(["layers"]))
-    dtype = dtype or (header.dtype if header else DType.INT8)
+    dtype = dtype or (DType.FLOAT32 if document.data.get("dtype") == "float32" else DType.INT8)
     outline = Outline(document, header, dtype)
     weights = sum(math.prod(node.weight_shape) for node in outline.nodes if node.weight_shape)
     if weights > limits.WEIGHT_ELEMENTS:
