@@ -11,9 +11,10 @@ import math
 
 import numpy as np
 
-from cotune_sw.kernels.block_plan import BlockPlan, Loop, Product, anchors
+from cotune_sw.kernels.block_plan import BlockPlan, Loop, anchors, strided_offsets
 from cotune_sw.kernels.c_text import ELEMENT, VALUE, braces, lines
 from cotune_sw.kernels.machine import FLOAT_LATENCY, MULTIPLY_LATENCY
+from cotune_sw.kernels.products import Product
 from cotune_sw.kernels.straight_line import StraightLine
 from cotune_sw.operators import DType
 
@@ -31,7 +32,8 @@ def pack_filters(plan: BlockPlan) -> np.ndarray:
     starts = np.add.outer(np.arange(operator.groups) * plan.group_filters, starts)
     chosen = np.add.outer(starts.ravel(), np.arange(block.filters))
     flat = operator.weights.reshape(len(operator.weights), -1)
-    weights = flat[:, _weight_order(plan)][chosen].transpose(0, 2, 1)
+    order = strided_offsets((it.turns, it.weight_step) for it in (*plan.loops, *plan.unrolled))
+    weights = flat[:, order][chosen].transpose(0, 2, 1)
     bias = operator.bias[chosen]
     if operator.dtype is DType.INT8:
         bias = bias - operator.input_zero_point * flat.sum(axis=1, dtype=np.int64)[chosen]
@@ -57,13 +59,6 @@ def filters_type(record: np.dtype) -> str:
         for name in record.names or ()
     )
     return braces("typedef struct", *members, tail="LOCAL(filters);")
-
-
-def _weight_order(plan: BlockPlan) -> np.ndarray:
-    order = np.zeros(1, np.int64)
-    for axis in (*plan.loops, *plan.unrolled):
-        order = np.add.outer(order, np.arange(axis.turns) * axis.weight_step).ravel()
-    return order
 
 
 class BlockWriter:
@@ -126,7 +121,7 @@ class BlockWriter:
     def _nest(self, loops: list[Loop], turn: str) -> str:
         """Each loop ends when `w` has passed its weights, which saves counting."""
         (turns, step, _), *inner = loops
-        turn_weights = self._plan.terms * self._plan.lanes
+        turn_weights = self._plan.turn.terms * self._plan.turn.lanes
         weights = turn_weights * turns * math.prod(loop.turns for loop in inner)
         if inner:
             body = self._nest(inner, turn)
@@ -146,14 +141,12 @@ class BlockWriter:
         )
 
     def _multiply(self, code: StraightLine, *, finishes: bool) -> None:
-        products = self._plan.products
+        products = self._plan.turn.products()
         last = {(product.pixel, product.lane): product for product in products}
-        # Operands are asked for this many products early.
-        lead = 1 if self._dtype is DType.INT8 else 2
         for index, product in enumerate(products):
             x, w = self._operands(code, product)
-            for later in products[index + 1 : index + 1 + lead]:
-                self._operands(code, later)
+            # The next product's operands load while this one is computed.
+            self._operands(code, products[min(index + 1, len(products) - 1)])
             if self._block.paired:
                 self._accumulate_pair(code, product, x, w)
             else:
@@ -164,9 +157,12 @@ class BlockWriter:
                     self._finish(code, product.pixel, filter)
 
     def _operands(self, code: StraightLine, product: Product) -> tuple[str, str]:
-        index = product.term * self._plan.lanes + product.lane
-        place = _place("in", self._plan.input_anchors, product.offset)
-        return code.load(f"x{product.offset}", place), code.load(f"w{index}", f"w[{index}]")
+        index = product.term * self._plan.turn.lanes + product.lane
+        value = "x{0.row}_{0.column}_{0.channel}".format(product.input)
+        if value not in code:
+            offset = int(self._plan.input_offsets[product.pixel, product.term])
+            code.load(value, _place("in", self._plan.input_anchors, offset))
+        return value, code.load(f"w{index}", f"w[{index}]")
 
     def _sum(self, code: StraightLine, pixel: int, filter: int) -> tuple[str, str]:
         """A sum's name, and the name of its value so far: the bias, before the first product."""

@@ -1,8 +1,6 @@
 """A convolution under a schedule: strides, loops, the order of products, and what they need."""
 
-import itertools
 import math
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,10 +11,12 @@ import numpy as np
 from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels.finish import Finish, cheapest_rescaling
 from cotune_sw.kernels.machine import IMMEDIATE_BYTES, REGISTERS
+from cotune_sw.kernels.products import Turn
 from cotune_sw.kernels.schedule import Rescaling, Tiled
 from cotune_sw.operators import NO_PADDING, UNIT, Convolution, DType, Pair, Shape
 
 MOST_PRODUCTS = 2048  # in one turn of the innermost loop; more would only overflow the cache
+_VALUES_IN_FLIGHT = 2  # loaded early, or multiplied and not yet added
 
 
 class Loop(NamedTuple):
@@ -25,13 +25,6 @@ class Loop(NamedTuple):
     turns: int
     input_step: int
     weight_step: int  # within one filter as the operator holds it
-
-
-class Product(NamedTuple):
-    pixel: int  # index within the block, row by row
-    lane: int  # the filter within the block, or the pair of filters
-    term: int  # index within one turn of the innermost loop
-    offset: int  # of the input element
 
 
 def is_pointwise(operator: Convolution) -> bool:
@@ -52,6 +45,14 @@ def convolution_rescaling(operator: Convolution) -> Rescaling:
         return "general"
     largest_bias = int(np.abs(operator.bias.astype(np.int64)).max())
     return cheapest_rescaling(operator.rescale, operator.weights[0].size * 128 * 255 + largest_bias)
+
+
+def strided_offsets(axes: Iterable[tuple[int, int]]) -> np.ndarray:
+    """The offsets that nested loops visit, given each one's turns and step, outermost first."""
+    offsets = np.zeros(1, np.int64)
+    for turns, step in axes:
+        offsets = (offsets[:, None] + np.arange(0, turns * step, step)).ravel()
+    return offsets
 
 
 def anchors(offsets: Iterable[int], dtype: DType) -> dict[int, int]:
@@ -90,9 +91,9 @@ class BlockPlan:
                 f"unroll is {block.unroll}; it must divide the {self._axes[-1].turns} "
                 "terms of the innermost loop"
             )
-        if (count := block.rows * block.columns * block.filters * self.terms) > MOST_PRODUCTS:
+        if (count := block.rows * block.columns * block.filters * self.turn.terms) > MOST_PRODUCTS:
             raise Unsupported(f"{count} products are unrolled; the limit is {MOST_PRODUCTS}")
-        if block.paired and (self.operator.rescale is None or block.filters % 2 or self.terms % 2):
+        if block.paired and (self.operator.rescale is None or block.filters % 2 or self.turn.terms % 2):
             raise Unsupported("pairing needs int8, and even numbers of filters and unrolled terms")
         if self.schedule.staging == "in_place" and self.gathers and self.patch.x > self._width:
             raise Unsupported(
@@ -108,11 +109,6 @@ class BlockPlan:
     def filter_blocks(self) -> int:
         """In one group. The last one overlaps its neighbour unless the sizes divide."""
         return math.ceil(self.group_filters / self.schedule.block.filters)
-
-    @property
-    def lanes(self) -> int:
-        block = self.schedule.block
-        return block.filters // 2 if block.paired else block.filters
 
     @cached_property
     def finish(self) -> Finish:
@@ -173,72 +169,50 @@ class BlockPlan:
         count = {"one": 0, "row": 1, "window": 2}[self.schedule.block.taps]
         return [channels._replace(turns=self.schedule.block.unroll), *taps[len(taps) - count :]]
 
-    @property
-    def terms(self) -> int:
-        return math.prod(axis.turns for axis in self.unrolled)
+    @cached_property
+    def turn(self) -> Turn:
+        window = self.operator.window
+        taps = Pair(*([1, 1] + [axis.turns for axis in self.unrolled[1:]])[-2:])
+        if self.schedule.staging == "im2col":
+            # Windows no longer overlap, so they share no input.
+            return Turn(self.schedule.block, taps, taps, UNIT)
+        return Turn(self.schedule.block, taps, window.stride, window.dilation)
 
     @cached_property
-    def products(self) -> list[Product]:
-        """One turn of the innermost loop, in order."""
+    def input_offsets(self) -> np.ndarray:
+        """By pixel and term."""
         block, step = self.schedule.block, self.pixel_step
-        pixels = [y * step.y + x * step.x for y in range(block.rows) for x in range(block.columns)]
-        positions = itertools.product(*(range(axis.turns) for axis in self.unrolled))
-        terms = [
-            sum(
-                index * axis.input_step for index, axis in zip(position, self.unrolled, strict=True)
-            )
-            for position in positions
-        ]
-        products = [
-            Product(pixel, lane, term, pixel_offset + term_offset)
-            for term, term_offset in enumerate(terms)
-            for lane in range(self.lanes)
-            for pixel, pixel_offset in enumerate(pixels)
-        ]
-        if block.paired:
-            # Two terms of one sum are neighbours, because they are added before they are split.
-            if block.hold == "weights":
-                return sorted(products, key=lambda it: (it.term // 2, it.pixel, it.lane))
-            return sorted(products, key=lambda it: (it.term // 2, it.lane, it.pixel))
-        if block.hold == "weights":
-            taps = self.terms // block.unroll
-            return sorted(
-                products,
-                key=lambda it: (it.term // taps, it.offset % self.pitch, it.offset, -it.pixel),
-            )
-        return products
+        axes = [(block.rows, step.y), (block.columns, step.x), *(it[:2] for it in self.unrolled)]
+        return strided_offsets(axes).reshape(block.rows * block.columns, -1)
 
     @cached_property
     def input_anchors(self) -> dict[int, int]:
-        return anchors((product.offset for product in self.products), self.operator.dtype)
+        return anchors(self.input_offsets.ravel().tolist(), self.operator.dtype)
+
+    @cached_property
+    def pointers(self) -> int:
+        """How many it takes to reach the inputs of one turn."""
+        if self.input_offsets[-1, -1] * self.operator.dtype.size_bytes < IMMEDIATE_BYTES:
+            return 1
+        return len(set(self.input_anchors.values()))
 
     @property
     def registers(self) -> int:
         """How many are left for sums, operands and products."""
         if self.operator.dtype is DType.FLOAT32:
             return REGISTERS[DType.FLOAT32]
-        # The weights' pointer, and the loop's end or the output's pointer.
-        pointers = len(set(self.input_anchors.values())) + 2
-        return REGISTERS[DType.INT8] - pointers - self.schedule.block.paired
+        # Two more hold the weights' pointer, and the loop's end or the output's pointer.
+        return REGISTERS[DType.INT8] - self.pointers - 2 - self.schedule.block.paired
 
-    @cached_property
+    @property
     def registers_needed(self) -> int:
-        """The most sums and operands that are live at once, plus those in flight."""
-        first: dict[tuple, int] = {}
-        last: dict[tuple, int] = {}
-        for time, (pixel, lane, term, offset) in enumerate(self.products):
-            for value in (("sum", pixel, lane), ("input", offset), ("weight", term, lane)):
-                first.setdefault(value, 0 if self.loops and value[0] == "sum" else time)
-                last[value] = len(self.products) if self.loops and value[0] == "sum" else time
-        changes: Counter[int] = Counter()
-        for value, time in first.items():
-            size = 2 if self.schedule.block.paired and value[0] == "sum" else 1
-            changes[time] += size
-            changes[last[value] + 1] -= size
-        peak = max(itertools.accumulate(changes[time] for time in sorted(changes)))
         # Without loops, outputs are finished among the products, so their constants stay too.
-        finishing = 2 if self.operator.rescale is None else 5
-        return peak + 2 + (0 if self.loops else finishing * self.schedule.block.filters)
+        finishing = len(self.finish.constant_names) + 2
+        return (
+            self.turn.peak_values(is_whole=not self.loops)
+            + _VALUES_IN_FLIGHT
+            + (0 if self.loops else finishing * self.schedule.block.filters)
+        )
 
     @property
     def _width(self) -> int:

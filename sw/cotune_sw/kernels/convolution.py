@@ -58,7 +58,7 @@ def naive_convolution(operator: Convolution) -> Kernel:
     group = f" + f / {filters // operator.groups} * {depth}" if operator.groups > 1 else ""
     each_filter = lines(
         f"const {ELEMENT[dtype]} *group = in{group}, *filter = weights + f * {taps};",
-        loop("x", columns, output),
+        loop("x", "columns", output),
     )
     numbers = [operator.bias, *((rescale.multiplier, rescale.shift) if rescale else ())]
     body = [
@@ -67,7 +67,7 @@ def naive_convolution(operator: Convolution) -> Kernel:
         if rescale
         else "",
         f"const {ELEMENT[dtype]} *weights = (const void *)(bias + {len(numbers) * filters});",
-        _hidden_sizes(rows=rows, filters=filters),
+        _hidden_sizes(rows=rows, columns=columns, filters=filters),
         loop("y", "rows", loop("f", "filters", each_filter)),
     ]
     source = kernel_source(_title(operator), dtype, body, [RESCALE_FUNCTION if rescale else ""])

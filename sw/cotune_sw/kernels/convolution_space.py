@@ -1,6 +1,5 @@
 """The schedules of a convolution that are worth considering."""
 
-import contextlib
 import itertools
 import math
 from collections.abc import Iterator
@@ -13,7 +12,9 @@ from cotune_sw.kernels.machine import DATA_CACHE_BYTES, REGISTERS
 from cotune_sw.kernels.schedule import Block, Rescaling, Tiled
 from cotune_sw.operators import NO_PADDING, Convolution, DType
 
-_BLOCKS_KEPT = 10
+_BLOCKS_KEPT = 8
+# For one block of filters. A larger tile gains next to nothing, and takes longer to measure.
+_TILE_PRODUCTS = 75_000
 _BLOCK_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32)
 _TURN_PRODUCTS = {DType.INT8: 300, DType.FLOAT32: 450}  # about 3 KB of code
 _WINDOW_PRODUCTS = {DType.INT8: 450, DType.FLOAT32: 1100}
@@ -23,24 +24,38 @@ def convolution_schedules(operator: Convolution) -> dict[Tiled, float]:
     """Legal schedules with their estimated cycles: the best blocks, each in many tilings."""
     operator = as_column(operator)
     rescaling = convolution_rescaling(operator)
-    costs = {}
-    for block in _blocks(operator):
-        plan = BlockPlan(
-            operator, Tiled(block, block.rows, block.columns, "copy", rescaling=rescaling)
-        )
-        with contextlib.suppress(Unsupported):
-            plan.check()
-            if plan.registers_needed <= plan.registers + 1 or block == Block():
-                cycles = estimate.block_count(plan) * estimate.block_cycles(plan)
-                costs[block] = cycles + estimate.code_bytes(plan)
-    estimates = {}
-    for block in sorted(costs, key=costs.__getitem__)[:_BLOCKS_KEPT]:
-        for schedule in _tilings(operator, block, rescaling):
-            plan = BlockPlan(operator, schedule)
-            with contextlib.suppress(Unsupported):
-                plan.check()
-                estimates[schedule] = estimate.total_cycles(plan)
-    return estimates
+    smallest = (
+        BlockPlan(operator, Tiled(block, block.rows, block.columns, "copy", rescaling=rescaling))
+        for block in _blocks(operator)
+    )
+    ranked = sorted(filter(_is_legal, smallest), key=_block_cost)
+    best = [plan.schedule.block for plan in itertools.islice(filter(_fits, ranked), _BLOCKS_KEPT)]
+    plans = (
+        BlockPlan(operator, schedule)
+        for block in best or [Block()]
+        for schedule in _tilings(operator, block, rescaling)
+    )
+    return {
+        plan.schedule: estimate.total_cycles(plan)
+        for plan in plans
+        if _is_legal(plan) and (_fits(plan) or not best)
+    }
+
+
+def _is_legal(plan: BlockPlan) -> bool:
+    try:
+        plan.check()
+    except Unsupported:
+        return False
+    return True
+
+
+def _fits(plan: BlockPlan) -> bool:
+    return plan.registers_needed <= plan.registers
+
+
+def _block_cost(plan: BlockPlan) -> float:
+    return estimate.block_count(plan) * estimate.block_cycles(plan) + estimate.code_bytes(plan)
 
 
 def _blocks(operator: Convolution) -> Iterator[Block]:
@@ -50,7 +65,6 @@ def _blocks(operator: Convolution) -> Iterator[Block]:
     dtype, registers = operator.dtype, REGISTERS[operator.dtype]
     sides = _sides(height, 6), _sides(width, 32), _sides(filters, 16)
     fewest_outputs = min(math.prod(map(max, sides)), 24) // 3
-    yield Block()
     for rows, columns, lanes in itertools.product(*sides):
         outputs = rows * columns * lanes
         block = Block(rows, columns, lanes)
@@ -100,16 +114,18 @@ def _tilings(operator: Convolution, block: Block, rescaling: Rescaling) -> Itera
     orders = ["filters"]
     if len(operator.weights) > block.filters and operator.weights.nbytes <= DATA_CACHE_BYTES // 2:
         orders.append("pixels")
-    for rows, columns, staging, outer in itertools.product(
-        _tile_sides(height, block.rows, 128 if width == 1 else 16),
-        _tile_sides(width, block.columns, 64),
-        stagings,
-        orders,
+    block_products = block.rows * block.columns * block.filters * operator.weights[0].size
+    for down, across in itertools.product(
+        _block_counts(height, block.rows, 128 if width == 1 else 8),
+        _block_counts(width, block.columns, 64),
     ):
-        yield Tiled(block, rows, columns, staging, outer, rescaling)
+        if down * across == 1 or down * across * block_products <= _TILE_PRODUCTS:
+            for staging, outer in itertools.product(stagings, orders):
+                yield Tiled(block, down * block.rows, across * block.columns, staging, outer, rescaling)
 
 
-def _tile_sides(size: int, block_side: int, most: int) -> list[int]:
+def _block_counts(size: int, block_side: int, most: int) -> list[int]:
+    """How many blocks make one side of a tile of at most `most` pixels."""
     blocks = math.ceil(size / block_side)
     counts = {min(2**power, blocks) for power in range(8) if 2**power * block_side <= most}
-    return [count * block_side for count in sorted(counts or {1})]
+    return sorted(counts | {1})

@@ -9,7 +9,7 @@ from cotune_sw.fixed_point import apply_rescale
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels.c_text import VALUE, braces, clamp_code, kernel_source, lines, loop
 from cotune_sw.kernels.finish import RESCALE_FUNCTION, Finish, cheapest_rescaling, check_rescaling
-from cotune_sw.kernels.machine import FLOAT_LATENCY
+from cotune_sw.kernels.machine import FLOAT_LATENCY, LOAD_LATENCY
 from cotune_sw.kernels.schedule import Rescaling, Unrolled
 from cotune_sw.kernels.straight_line import StraightLine
 from cotune_sw.operators import ADD_HEADROOM_BITS, Add, Lookup, Rescale, Reshape
@@ -60,7 +60,7 @@ def unrolled_add(operator: Add, schedule: Unrolled) -> Kernel:
         for side, name in enumerate((f"a{index}", f"b{index}")):
             if tables.size:
                 code.load(name, f"(uint8_t)in{side}[{index}]")
-                terms.append(code.assign(name, f"table[{name} + {256 * side}]", name, latency=3))
+                terms.append(code.assign(name, f"table[{name} + {256 * side}]", name, latency=LOAD_LATENCY))
             else:
                 terms.append(code.load(name, f"in{side}[{index}]"))
         latency = 1 if tables.size else FLOAT_LATENCY

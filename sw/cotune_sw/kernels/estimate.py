@@ -8,7 +8,7 @@ from cotune_sw.kernels.machine import (
     FLOAT_LATENCY,
     INSTRUCTION_CACHE_BYTES,
     MISS_CYCLES_PER_BYTE,
-    STORE_CYCLES,
+    STREAM_CYCLES_PER_BYTE,
 )
 from cotune_sw.kernels.staging import unit_bytes
 from cotune_sw.operators import DType
@@ -17,7 +17,7 @@ _FINISH_INSTRUCTIONS = {"folded": 9, "short": 10, "general": 28}
 _BLOCK_OVERHEAD_CYCLES = 25
 _TILE_OVERHEAD_CYCLES = 80
 _GATHERED_RUN_CYCLES = 30
-_SPILL_CYCLES = 0.08  # for each product and each register too many
+_COPY_CYCLES = 3
 
 
 def total_cycles(plan: BlockPlan) -> float:
@@ -25,10 +25,9 @@ def total_cycles(plan: BlockPlan) -> float:
 
 
 def block_cycles(plan: BlockPlan) -> float:
-    """One block, with warm caches."""
-    block, products = plan.schedule.block, len(plan.products)
+    """One block, with warm caches and no spills."""
+    block, products = plan.schedule.block, plan.turn.product_count
     turn = _turn_instructions(plan)
-    turn += _SPILL_CYCLES * products * max(plan.registers_needed - plan.registers, 0)
     outputs = block.rows * block.columns * block.filters
     if plan.operator.dtype is DType.FLOAT32:
         turn = max(turn, FLOAT_LATENCY * products / outputs)
@@ -36,7 +35,7 @@ def block_cycles(plan: BlockPlan) -> float:
         return turn + _finish_instructions(plan) + _BLOCK_OVERHEAD_CYCLES
     cycles = turn
     for loop in reversed(plan.loops):
-        cycles = loop.turns * (cycles + 4 + len(set(plan.input_anchors.values()))) + 4
+        cycles = loop.turns * (cycles + 4 + plan.pointers) + 4
     return cycles + outputs + _finish_instructions(plan) + _BLOCK_OVERHEAD_CYCLES
 
 
@@ -68,11 +67,11 @@ def overhead_cycles(plan: BlockPlan) -> float:
     runs = plan.patch.y
     if plan.schedule.staging == "im2col":
         runs = math.prod(tile) * math.prod(operator.window.kernel)
-    copying = _tile_bytes(plan) / unit_bytes(operator) * STORE_CYCLES + runs * _GATHERED_RUN_CYCLES
+    copying = _tile_bytes(plan) / unit_bytes(operator) * _COPY_CYCLES + runs * _GATHERED_RUN_CYCLES
     return (
         down * across * _TILE_OVERHEAD_CYCLES
         + gathered * copying
-        + _missed_bytes(plan, down * across) * MISS_CYCLES_PER_BYTE
+        + _miss_cycles(plan, down * across)
     )
 
 
@@ -84,7 +83,7 @@ def weight_bytes(plan: BlockPlan) -> int:
 
 def _turn_instructions(plan: BlockPlan) -> float:
     each = 3.5 if plan.schedule.block.paired else 2 if plan.operator.dtype is DType.INT8 else 1
-    return each * len(plan.products) + len(plan.input_anchors) + plan.terms * plan.lanes
+    return each * plan.turn.product_count + plan.turn.load_count
 
 
 def _finish_instructions(plan: BlockPlan) -> int:
@@ -108,23 +107,21 @@ def _lost_share(working_bytes: float) -> float:
     return min(max(working_bytes / DATA_CACHE_BYTES - 0.7, 0) / 0.8, 1)
 
 
-def _missed_bytes(plan: BlockPlan, tiles: int) -> float:
-    operator, block = plan.operator, plan.schedule.block
+def _miss_cycles(plan: BlockPlan, tiles: int) -> float:
+    operator = plan.operator
     weights, tile = weight_bytes(plan), _tile_bytes(plan)
     filter_blocks = plan.filter_blocks * operator.groups
-    pixel_blocks = block_count(plan) / filter_blocks
     input_bytes = math.prod(operator.input_shape) * operator.dtype.size_bytes
     # Neighbouring tiles share rows, which last only if a whole band of the input fits.
     band = plan.patch.y * input_bytes / operator.input_shape.height
-    missed = weights + input_bytes
-    missed += max(tiles * tile - input_bytes, 0) * _lost_share(band + tile + weights)
+    missed = input_bytes + max(tiles * tile - input_bytes, 0) * _lost_share(band + tile + weights)
     if plan.schedule.outer == "filters":
-        one_block = weights / filter_blocks
-        window = tile * block.rows * block.columns / math.prod(plan.tile)
-        missed += weights * (tiles - 1) * _lost_share(weights + 2 * tile)
-        missed += tiles * tile * (filter_blocks - 1) * _lost_share(tile + 2 * one_block)
-        missed += weights * (pixel_blocks - tiles) * _lost_share(one_block + 2 * window)
+        lost = _lost_share(tile + 2 * weights / filter_blocks)
+        missed += tiles * tile * (filter_blocks - 1) * lost
+        streamed = weights * tiles
     else:
-        missed += weights * (pixel_blocks - 1) * _lost_share(weights + tile)
+        streamed = weights * block_count(plan) / filter_blocks
+    streamed = weights + (streamed - weights) * _lost_share(weights + tile)
     code = code_bytes(plan)
-    return missed + code + block_count(plan) * 2 * max(code - INSTRUCTION_CACHE_BYTES, 0)
+    missed += code + block_count(plan) * 2 * max(code - INSTRUCTION_CACHE_BYTES, 0)
+    return missed * MISS_CYCLES_PER_BYTE + streamed * STREAM_CYCLES_PER_BYTE

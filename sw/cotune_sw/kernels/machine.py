@@ -7,11 +7,12 @@ REGISTERS = {DType.INT8: 28, DType.FLOAT32: 32}
 IMMEDIATE_BYTES = 4096  # the span of addresses that loads reach from one pointer
 
 # Cycles from an instruction to the first that can use its result without waiting.
-LOAD_LATENCY = 3
-MULTIPLY_LATENCY = 3
+LOAD_LATENCY = 2
+MULTIPLY_LATENCY = 2
 FLOAT_LATENCY = 5
 
 INSTRUCTION_CACHE_BYTES = 8192
 DATA_CACHE_BYTES = 16384
-MISS_CYCLES_PER_BYTE = 1.1
-STORE_CYCLES = 3
+# The caches fetch the next line ahead, so a stream that is read slowly enough rarely waits.
+MISS_CYCLES_PER_BYTE = 0.3
+STREAM_CYCLES_PER_BYTE = 0.02

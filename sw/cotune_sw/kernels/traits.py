@@ -7,11 +7,9 @@ from typing import NamedTuple
 from cotune_sw.kernels import estimate
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
 from cotune_sw.kernels.elementwise import add_rescaling
-from cotune_sw.kernels.machine import DATA_CACHE_BYTES, MISS_CYCLES_PER_BYTE
 from cotune_sw.kernels.schedule import Naive, Rescaling, Schedule, Tiled, Unrolled
 from cotune_sw.operators import Add, Convolution, DType, Operator, Pool, Shape, Softmax
 
-_NEGLIGIBLE_SHARE = 0.01
 _TABLE_WARMING_ELEMENTS = 1024
 
 
@@ -88,7 +86,6 @@ def _pixel_grain(operator: Convolution | Pool, schedule: Schedule, axis: int) ->
     stride, padding = operator.window.stride[axis], operator.window.padding[2 * axis : 2 * axis + 2]
     before, after = (math.ceil(side / stride) for side in padding)
     if not isinstance(schedule, Tiled):
-        # With fewer outputs the compiler unrolls the loop, and decides the borders' tests itself.
         return Grain(1, before + after + 1)
     tile = (schedule.tile_rows, schedule.tile_columns)[axis]
     if schedule.staging == "in_place" and before + after:
@@ -99,17 +96,6 @@ def _pixel_grain(operator: Convolution | Pool, schedule: Schedule, axis: int) ->
 def _filter_grain(operator: Convolution | Pool, schedule: Schedule) -> Grain | None:
     if isinstance(operator, Pool) or operator.groups > 1:
         return None
-    rows, columns, filters = operator.output_shape
-    step, passes, weight_bytes = 1, rows, operator.weights.nbytes
-    if isinstance(schedule, Tiled):
-        plan = BlockPlan(operator, schedule)
-        step, weight_bytes = schedule.block.filters, estimate.weight_bytes(plan)
-        passes = math.ceil(rows / plan.tile.y) * math.ceil(columns / plan.tile.x)
-        if schedule.outer == "pixels":
-            return None
-    # A few filters stay in the cache from pass to pass where all of them would not. Where that
-    # matters, even the smallest slice must overflow the cache as the layer does.
-    refetching = (passes - 1) * weight_bytes * MISS_CYCLES_PER_BYTE
-    if refetching > _NEGLIGIBLE_SHARE * rough_cycles(operator, schedule):
-        return Grain(step, max(step, math.ceil(2 * DATA_CACHE_BYTES * filters / weight_bytes)))
+    # Weights are read as a stream, which takes much the same time from the cache or from memory.
+    step = schedule.block.filters if isinstance(schedule, Tiled) else 1
     return Grain(step, step)
