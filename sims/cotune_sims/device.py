@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from cotune_host.device import Ending, Execution
-from cotune_hw.bus import BURST_BEATS, BURST_BYTES, MemoryTiming
+from cotune_hw.bus import BURST_BEATS, PAGE_BYTES, MemoryTiming
 from cotune_hw.config import SocConfig
 from cotune_hw.control import Register, Status
 from cotune_hw.step_log import RECORD_BYTES
@@ -43,8 +43,8 @@ class SimulatedDevice:
             Path(trace).write_bytes(b"")  # Verilator would skip an unwritable file in silence
         self.memory_bytes = memory_bytes
         self._timing = timing
-        # Rounded up, so that a cache line which holds the last byte can be fetched.
-        self._memory = np.zeros(memory_bytes + -memory_bytes % BURST_BYTES, np.uint8)
+        # Rounded up, because the caches prefetch up to the end of a page.
+        self._memory = np.zeros(memory_bytes + -memory_bytes % PAGE_BYTES, np.uint8)
         library = build_model(config, trace=trace is not None)
         self._harness = Harness(
             library, self._memory, timing, stop_idle_clock=stop_idle_clock, trace=trace

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cotune_host.device import Execution
-from cotune_hw.bus import BURST_BYTES, MemoryTiming
+from cotune_hw.bus import PAGE_BYTES, MemoryTiming
 from cotune_hw.config import SocConfig
 from cotune_hw.control import PREFIX, Register
 from cotune_hw.export import SOC_MODULE, soc_verilog
@@ -75,7 +75,7 @@ async def _run(dut: Any, job: _Job) -> SocResult:
     host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, PREFIX.rstrip("_")), dut.clk)
     memory = Axi3Memory(
         dut,
-        padded(job.memory, BURST_BYTES),
+        padded(job.memory, PAGE_BYTES),
         job.timing,
         stall_probability=job.stall_probability,
         seed=job.seed,

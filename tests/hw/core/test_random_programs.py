@@ -1,0 +1,40 @@
+"""Random programs against unicorn."""
+
+import numpy as np
+import pytest
+
+from cotune_hw.bus import MemoryTiming
+from cotune_hw.config import CoreConfig
+from tests.hw.core.programs import DDR, INTEGER, emulate, run
+from tests.hw.core.random_programs import IntegerProgram
+
+TIMINGS = [DDR, MemoryTiming(1, 8), MemoryTiming(5, 1), MemoryTiming(70, 2)]
+
+
+def check(program, core, blocks=400):
+    image = program.image(blocks)
+    runs = [run(image, core, timing) for timing in TIMINGS]
+    memory, instructions = emulate(image, runs[0].execution.program_counter)
+    assert memory != image
+    for result in runs:
+        wrong = np.frombuffer(result.memory, np.uint8) != np.frombuffer(memory, np.uint8)
+        assert [hex(address) for address in np.flatnonzero(wrong)[:8]] == []
+        assert result.execution.instructions == instructions
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_integer_programs(seed):
+    check(IntegerProgram(seed), INTEGER)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 120))
+def test_long_integer_programs(seed):
+    check(IntegerProgram(seed), INTEGER, blocks=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(200, 210))
+def test_small_direct_mapped_caches(seed):
+    core = CoreConfig(instruction_cache_bytes=2048, data_cache_bytes=2048, data_cache_ways=1)
+    check(IntegerProgram(seed), core)

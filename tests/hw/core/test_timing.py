@@ -1,0 +1,86 @@
+"""The latencies that docs/core.md states, read from the core's own cycle counter."""
+
+import pytest
+
+from cotune_hw.coprocessor import Operation
+from tests.hw.core.programs import DATA, INTEGER, assemble, coprocessor, run
+
+OVERHEAD_CYCLES = 3
+
+
+def cycles(body, core=INTEGER, before=""):
+    """What `body` takes the third time that it runs, each time after `before`."""
+    text = f"""
+        li s0, {DATA}; li s1, 3; li t0, 7; li t1, 3
+        again: {before}
+        rdcycle s2
+        {body}
+        nop  // a wait in the last stage delays this
+        rdcycle a0
+        addi s1, s1, -1; bnez s1, again
+        sub a0, a0, s2
+    """
+    return run(assemble(text, core.isa), core).execution.exit_code - OVERHEAD_CYCLES
+
+
+def repeat(count, text):
+    return f"\n.set i, 0\n.rept {count}\n{text}\n.set i, i + 1\n.endr\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "each"),
+    [
+        ("add t0, t0, t1", 1),
+        ("mul t2, t0, t1", 1),
+        ("mul t2, t0, t1; add t0, t0, t2", 3),
+        ("mulh t2, t0, t1; nop; add t0, t0, t2", 3),
+        ("lw t2, 4 * i(s0)", 1),
+        ("lb t2, i(s0); add t0, t0, t2", 3),
+        ("lb t2, i(s0); nop; add t0, t0, t2", 3),
+        ("div t2, t0, t1", 34),
+        ("csrr t2, mscratch", 2),
+        ("bne t0, t0, 1f; 1:", 1),
+        ("beq t0, t0, 1f; nop; 1:", 3),
+        ("j 1f; nop; 1:", 2),
+        ("la t2, 1f; jr t2; nop; 1:", 2 + 3),
+        ("sw t0, (s0); lw t2, (s0)", 3),
+    ],
+)
+def test_cycles_per_instruction(body, each):
+    assert cycles(repeat(16, body)) == 16 * each
+
+
+def test_an_inner_loop_has_no_bubble():
+    # The first branch is not yet remembered, and the last is predicted wrongly.
+    assert cycles("li t2, 100; 1: addi t2, t2, -1; bnez t2, 1b") == 1 + 100 * 2 + 1 + 2
+
+
+@pytest.mark.parametrize(("store", "size"), [("sb", 1), ("sw", 4)])
+def test_neighbouring_stores_take_a_cycle_each(store, size):
+    assert cycles(repeat(400, f"{store} t0, {size} * i(s0)"), before="fence") == 400
+
+
+def test_scattered_stores_wait_for_memory():
+    assert 5 * 200 < cycles(repeat(200, "sb t0, 16 * i - 2048(s0)"), before="fence") < 7 * 200
+
+
+def test_a_fence_empties_the_data_cache_at_once():
+    fence = coprocessor(Operation.FENCE)
+    assert cycles(fence) == 1
+    settle = f"{fence}; div t2, t0, t1"
+    assert cycles("lw t2, (s0)", before=settle) == 1 + 27
+    assert cycles("lw t2, 56(s0)", before=settle) == 1 + 27 + 7
+
+
+def test_prefetch_hides_misses_in_a_slow_stream():
+    body = repeat(32, "lw t2, 64 * i(s0)" + "; nop" * 31)
+    assert cycles(body, before=coprocessor(Operation.FENCE)) < 32 * 32 + 40
+
+
+def test_cold_code_is_prefetched():
+    assert cycles(repeat(1000, "nop"), before="fence.i") < 1500
+
+
+def test_two_lines_of_one_set_stay_cached():
+    body = repeat(16, "lw t2, (s0); lw t2, (s3)")
+    assert cycles(body, before=f"li s3, {DATA + INTEGER.data_cache_bytes}") == 32
