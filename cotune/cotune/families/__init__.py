@@ -1,1 +1,8 @@
-"""Accelerator families."""
+"""Accelerator families, by the name that starts their design strings."""
+
+from typing import Any
+
+from cotune.families.base import Family
+from cotune.families.gemm import GemmFamily
+
+FAMILIES: dict[str, Family[Any]] = {family.name: family for family in (GemmFamily(),)}

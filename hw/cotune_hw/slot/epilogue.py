@@ -26,6 +26,10 @@ JOB = data.StructLayout(
 )
 
 
+def chunk_layout(lanes: int) -> data.StructLayout:
+    return data.StructLayout({"data": 8 * lanes, "count": BYTE_COUNT, "last": 1})
+
+
 def check_lanes(lanes: int) -> None:
     if lanes not in LANE_CHOICES:
         raise ValueError(f"lanes is {lanes}; it must be one of {LANE_CHOICES}")
@@ -50,7 +54,7 @@ class Epilogue(wiring.Component):
         check_lanes(lanes)
         self._lanes = lanes
         self._slack_chunks = slack_chunks
-        self._chunk = data.StructLayout({"data": 8 * lanes, "count": BYTE_COUNT, "last": 1})
+        self._chunk = chunk_layout(lanes)
         self.scale_latency = Requantiser.LATENCY
         super().__init__(
             {

@@ -79,3 +79,10 @@ class Queue(wiring.Component):
             self.level.eq(fifo.level),
         ]
         return m
+
+
+def connect_through_queue(m: Module, source: Any, sink: Any, depth: int) -> None:
+    queue = Queue(source.payload.shape(), depth)
+    m.submodules += queue
+    wiring.connect(m, source, queue.i)
+    wiring.connect(m, queue.o, sink)

@@ -5,11 +5,11 @@ import numpy as np
 from cotune_hw.bus import BEAT_BYTES
 from cotune_hw.slot.constants import BLOCK_CHANNELS, CHANNEL, ENTRIES, HEADER, SHIFTS, TABLE_ROWS
 from cotune_sw.drivers.fields import pack
-from cotune_sw.drivers.lowering import Lowered
+from cotune_sw.drivers.lowering import Geometry, Lowered
 from cotune_sw.kernel import Unsupported
 
 
-def constants_bytes(lowered: Lowered, places: int) -> int:
+def constants_bytes(lowered: Lowered | Geometry, places: int) -> int:
     """The size of `epilogue_constants` for that many places."""
     blocks = -(-places // BLOCK_CHANNELS)
     return BEAT_BYTES * (1 + blocks * (BLOCK_CHANNELS + 1) + TABLE_ROWS * bool(lowered.tables))

@@ -31,6 +31,20 @@ _MEAN_WEIGHT = 64
 _LARGEST_MEAN_TAPS = 1 << 14
 
 
+@dataclass(frozen=True)
+class Geometry:
+    """All that a step's cycles depend on, so that steps of one shape share their estimates."""
+
+    dtype: DType
+    input_shape: Shape
+    window: Window
+    groups: int
+    filters: int
+    uniform: bool
+    residual: bool
+    tables: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Lowered:
     """Padding reads as the convolution's `input_zero_point`."""
@@ -40,6 +54,20 @@ class Lowered:
     uniform: bool = False  # depthwise, with one weight for every tap and channel
     residual: bool = False  # the step's second input is added
     tables: Tables | None = None
+
+    @functools.cached_property
+    def geometry(self) -> Geometry:
+        layer = self.convolution
+        return Geometry(
+            layer.dtype,
+            layer.input_shape,
+            layer.window,
+            layer.groups,
+            len(layer.weights),
+            self.uniform,
+            self.residual,
+            self.tables is not None,
+        )
 
     @functools.cached_property
     def bias(self) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The driver and the cycle model of the GEMM accelerator."""

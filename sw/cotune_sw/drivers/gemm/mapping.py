@@ -1,0 +1,132 @@
+"""A convolution restated in the terms of the array's loops."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.gemm.design import GemmDesign
+from cotune_sw.drivers.gemm.schedule import Layout
+from cotune_sw.drivers.lowering import Geometry
+from cotune_sw.kernel import Unsupported
+from cotune_sw.operators import Shape, Window
+
+
+@dataclass(frozen=True)
+class Mapping:
+    """`fold` output pixels count as one, with that many times the channels.
+
+    Groups here are those of the array's loops: each may merge several of the convolution's.
+    """
+
+    design: GemmDesign
+    geometry: Geometry
+    layout: Layout
+    fold: int
+    input: Shape
+    output: Shape
+    group_inputs: int
+    group_outputs: int
+
+    @property
+    def window(self) -> Window:
+        return self.geometry.window
+
+    @property
+    def grouped(self) -> bool:
+        """Whether outputs read different channels, so that a channel tile slices the input."""
+        if self.layout is Layout.TAPS:
+            return self.geometry.groups > 1
+        return self.layout is Layout.DIAGONAL
+
+    @property
+    def taps_x(self) -> int:
+        return 1 if self.layout is Layout.RUNS else self.window.kernel.x
+
+    @property
+    def span_x(self) -> int:
+        """The input pixels under one folded pixel."""
+        return (self.fold - 1) * self.window.stride.x + self.window.extent.x
+
+    def stripes(self, channels: range) -> list[range]:
+        """The output channels that the array computes together, in order."""
+        group = self.group_outputs if self.grouped else len(channels)
+        groups = [channels[start : start + group] for start in range(0, len(channels), group)]
+        columns = self.design.columns
+        return [g[start : start + columns] for g in groups for start in range(0, len(g), columns)]
+
+    def weight_matrix(self, weights: np.ndarray) -> np.ndarray:
+        """OHWI weights as outputs × kernel rows × `taps_x` × the inputs of a run."""
+        if self.layout is Layout.DIAGONAL:
+            return np.tile(weights, (self.fold, 1, 1, 1))
+        merged = self.geometry.groups if self.layout is Layout.RUNS else self._merged_groups
+        weights = _block_diagonal(weights, self.geometry.groups, merged)
+        if self.layout is Layout.TAPS:
+            return weights
+        filters, kernel_y, _, channels = weights.shape
+        matrix = np.zeros((self.fold, filters, kernel_y, self.span_x, channels), weights.dtype)
+        for pixel in range(self.fold):
+            start = pixel * self.window.stride.x
+            taps = slice(start, start + self.window.extent.x, self.window.dilation.x)
+            matrix[pixel, :, :, taps] = weights
+        return matrix.reshape(self.fold * filters, kernel_y, 1, -1)
+
+    def weight_stream(self, matrix: np.ndarray, channels: range, run: range) -> bytes:
+        """The rows that the array loads for these outputs and this part of each run."""
+        parts = []
+        for stripe in self.stripes(channels):
+            block = matrix[stripe.start : stripe.stop, :, :, run.start : run.stop]
+            rows = block.reshape(len(stripe), -1).T
+            width = self.design.weight_row_beats * BEAT_BYTES // matrix.itemsize
+            padded = np.pad(rows, ((0, 0), (0, width - len(stripe))))
+            if self.geometry.uniform:
+                return padded[0].tobytes()
+            parts.append(padded.tobytes())
+        return b"".join(parts)
+
+    @property
+    def _merged_groups(self) -> int:
+        return self.group_outputs * self.geometry.groups // self.geometry.filters
+
+
+def _block_diagonal(weights: np.ndarray, groups: int, merged: int) -> np.ndarray:
+    """Weights for which each `merged` groups are one, with zeros between them."""
+    if merged == 1:
+        return weights
+    filters, *kernel, channels = weights.shape
+    blocks = np.zeros((filters, *kernel, merged, channels), weights.dtype)
+    every = np.arange(filters)
+    blocks[every, :, :, every // (filters // groups) % merged] = weights
+    return blocks.reshape(filters, *kernel, merged * channels)
+
+
+def map_convolution(design: GemmDesign, geometry: Geometry, layout: Layout, fold: int) -> Mapping:
+    """Raises `Unsupported` if the layout or the fold does not suit the convolution."""
+    shape, window, groups = geometry.input_shape, geometry.window, geometry.groups
+    height, width = window.output_size(shape)
+    if window == Window() and height * width % fold == 0:
+        # Pixels are independent, so tiles need not follow the image's rows.
+        height, width = height * width // fold, fold
+        shape = Shape(height, width, shape.channels)
+    if width % fold:
+        raise Unsupported(f"a row of {width} pixels does not fold by {fold}")
+    if geometry.uniform and layout is not Layout.DIAGONAL:
+        raise Unsupported("pools and element-wise layers use the diagonal layout")
+    output = Shape(height, width // fold, fold * geometry.filters)
+
+    if layout is Layout.RUNS:
+        span = (fold - 1) * window.stride.x + window.extent.x
+        inputs, outputs = span * shape.channels, output.channels
+    elif layout is Layout.TAPS:
+        if fold > 1:
+            raise Unsupported("the taps layout does not fold")
+        inputs, outputs = shape.channels // groups, geometry.filters // groups
+        merged = max(1, min(groups, design.rows // inputs, design.columns // outputs))
+        inputs, outputs = merged * inputs, merged * outputs
+    else:
+        if not groups == shape.channels == geometry.filters:
+            raise Unsupported("the diagonal layout needs one filter for each channel")
+        if fold > 1 and window.stride.x > 1:
+            raise Unsupported("the diagonal layout folds only at stride 1")
+        inputs = outputs = min(design.rows, design.columns, output.channels)
+    return Mapping(design, geometry, layout, fold, shape, output, inputs, outputs)

@@ -1,0 +1,125 @@
+"""Cuts a mapped convolution into tiles, and rejects those that exceed a buffer."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cotune_hw.gemm.registers import CHANNEL_BITS, COUNT_BITS
+from cotune_hw.slot.constants import ENTRIES
+from cotune_sw.drivers.gemm.mapping import Mapping
+from cotune_sw.drivers.gemm.schedule import GemmSchedule, Layout
+from cotune_sw.kernel import Unsupported
+
+
+class Span(NamedTuple):
+    """Along one axis: some outputs, and the inputs that are loaded for them."""
+
+    outputs: range
+    inputs: range
+    first_tap: int  # the first output's first tap, counted in `inputs`
+
+
+class Slice(NamedTuple):
+    """One update's input channels, and its part of each run of the weight matrix."""
+
+    inputs: range
+    run: range
+
+
+def cut(total: int, size: int, first: int = 0, last: int = 0) -> Iterator[range]:
+    """Pieces of at most `size`, between a first and a last piece of their own sizes."""
+    first = min(first, total)
+    end = total - min(last, total - first)
+    if first:
+        yield range(first)
+    yield from (range(start, min(start + size, end)) for start in range(first, end, size))
+    if end < total:
+        yield range(end, total)
+
+
+def _span(outputs: range, stride: int, extent: int, padding: int, size: int) -> Span:
+    first_tap = outputs.start * stride - padding
+    end = first_tap + (len(outputs) - 1) * stride + extent
+    # A tile that lies wholly in the padding still loads one line, since a load cannot be empty.
+    start = min(max(first_tap, 0), size - 1)
+    return Span(outputs, range(start, max(min(end, size), start + 1)), first_tap - start)
+
+
+def row_span(mapping: Mapping, outputs: range) -> Span:
+    window = mapping.window
+    stride, padding = window.stride.y, window.padding
+    if window.kernel.y == 1 and padding.top == padding.bottom == 0:
+        return Span(outputs, range(outputs.start * stride, outputs.stop * stride, stride), 0)
+    return _span(outputs, stride, window.extent.y, padding.top, mapping.input.height)
+
+
+def column_span(mapping: Mapping, outputs: range) -> Span:
+    window, width = mapping.window, mapping.input.width
+    stride = mapping.fold * window.stride.x
+    span = _span(outputs, stride, mapping.span_x, window.padding.left, width)
+    if len(outputs) == mapping.output.width and span.inputs.start == 0:
+        # Whole rows are one long run, which is faster than leaving out a few unread pixels.
+        return span._replace(inputs=range(width)) if 2 * len(span.inputs) > width else span
+    return span
+
+
+def input_slices(mapping: Mapping, schedule: GemmSchedule, channels: range) -> list[Slice]:
+    """The updates of a tile of these output channels."""
+    every_input = range(mapping.input.channels)
+    if schedule.update_channels:
+        return [Slice(part, part) for part in cut(len(every_input), schedule.update_channels)]
+    run = range(mapping.group_inputs)
+    if not mapping.grouped or len(channels) == mapping.output.channels:
+        return [Slice(every_input, run)]
+    start = channels.start // mapping.group_outputs * len(run)
+    end = -(-channels.stop // mapping.group_outputs) * len(run)
+    return [Slice(every_input[start:end], run)]
+
+
+def entries(mapping: Mapping, channels: range) -> int:
+    """How many of the epilogue's entries these channels take: each stripe starts a new one."""
+    return sum(-(-len(stripe) // mapping.design.lanes) for stripe in mapping.stripes(channels))
+
+
+def largest_tile(mapping: Mapping, schedule: GemmSchedule) -> tuple[int, int, int]:
+    """Upper bounds on a tile's pixels, its input bytes and its output bytes."""
+    window, output = mapping.window, mapping.output
+    rows = min(max(schedule.tile_rows, schedule.first_rows, schedule.last_rows), output.height)
+    columns = min(schedule.tile_columns, output.width)
+    channels = range(min(schedule.tile_channels, output.channels))
+    input_rows = min((rows - 1) * window.stride.y + window.extent.y, mapping.input.height)
+    if row_span(mapping, range(rows)).inputs.step > 1:
+        input_rows = rows
+    input_columns = max(
+        len(column_span(mapping, range(columns)).inputs),
+        min((columns - 1) * mapping.fold * window.stride.x + mapping.span_x, mapping.input.width),
+    )
+    if input_rows >= 1 << COUNT_BITS:
+        raise Unsupported(f"a tile reads {input_rows} rows; the limit is {(1 << COUNT_BITS) - 1}")
+    input_channels = len(input_slices(mapping, schedule, channels)[0].inputs)
+    item_bytes = mapping.geometry.dtype.size_bytes
+    return (
+        rows * columns,
+        input_rows * input_columns * input_channels * item_bytes,
+        rows * columns * len(channels) * item_bytes,
+    )
+
+
+def check(mapping: Mapping, schedule: GemmSchedule) -> None:
+    """Raises `Unsupported`, with the sizes, unless every tile fits the design."""
+    design, channels = mapping.design, min(schedule.tile_channels, mapping.output.channels)
+    if mapping.grouped and channels < mapping.output.channels:
+        if mapping.fold > 1 or channels % mapping.group_outputs:
+            raise Unsupported("a tile of a grouped layer holds whole groups of unfolded pixels")
+    if schedule.update_channels:
+        if mapping.layout is not Layout.TAPS or mapping.grouped or channels > design.columns:
+            raise Unsupported("only one stripe of an ungrouped taps layout sums several updates")
+    pixels, input_bytes, output_bytes = largest_tile(mapping, schedule)
+    for needed, unit, place, limit in (
+        (pixels, "pixels", "accumulator", design.accumulator),
+        (input_bytes, "bytes of input", "scratchpad", design.scratchpad_bytes),
+        (output_bytes, "bytes of output", "output buffer", design.output_bytes),
+        (channels, "channels", "register", (1 << CHANNEL_BITS) - 1),
+        (entries(mapping, range(channels)), "entries of constants", "epilogue", ENTRIES),
+    ):
+        if needed > limit:
+            raise Unsupported(f"a tile has {needed} {unit}; the {place} holds {limit}")
