@@ -1,1 +1,45 @@
 """Co-tuning of software kernels and one hardware accelerator for a CNN on an FPGA."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cotune.basis import Basis
+from cotune.errors import CotuneError, InputError
+
+if TYPE_CHECKING:
+    from cotune.exploration import explore
+    from cotune.inference import run
+    from cotune.inspection import Inspection, inspect
+    from cotune.results import Exploration, RunResult
+
+__all__ = [
+    "Basis",
+    "CotuneError",
+    "Exploration",
+    "InputError",
+    "Inspection",
+    "RunResult",
+    "explore",
+    "inspect",
+    "run",
+]
+
+# Imported on first use, so that `cotune --help` and worker processes start quickly.
+_MODULES = {
+    "Exploration": "results",
+    "Inspection": "inspection",
+    "RunResult": "results",
+    "explore": "exploration",
+    "inspect": "inspection",
+    "run": "inference",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

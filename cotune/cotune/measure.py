@@ -1,20 +1,21 @@
 """Measures one step on the RTL."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cotune.execution import Counts, Run, load_firmware, run_firmware
+from cotune.execution import Counts
 from cotune.executor import Executor
-from cotune.reference import sample_inputs
+from cotune.progress import Progress, silent
+from cotune.simulation import SIMULATING_MODULES, Program, build_models
 from cotune.store import Table
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import SocConfig
-from cotune_sims.device import SimulatedDevice
-from cotune_sw.firmware import build_firmware
+from cotune_sw.firmware import Task
 from cotune_sw.kernel import Kernel
 from cotune_sw.layers import Layer, Step, Tensor
 
-MEASURING_MODULES = ("cotune.measure", "cotune.execution", "cotune.checking")
+MEASURING_MODULES = (*SIMULATING_MODULES, __name__)
 # Above this, what a predecessor hides is too small a share to be worth a second run.
 _SHORT_STEP_CYCLES = 100_000
 
@@ -62,12 +63,13 @@ def measure_step(
 
 
 def measure_steps(
-    trials: Sequence[Trial],
-    executor: Executor,
-    on_done: Callable[[int, int], None] = lambda done, total: None,
+    trials: Sequence[Trial], executor: Executor, progress: Progress = silent
 ) -> list[StepMeasurement]:
     """`measure_step` for each trial, in parallel. No worker starts if all are in the store."""
     keys = [_key(trial) for trial in trials]
+    new = [trial for trial, key in zip(trials, keys, strict=True) if not _MEASUREMENTS.get(key)]
+    build_models((trial.config for trial in new), executor, progress)
+    on_done = functools.partial(progress, "Measuring steps on RTL")
     return _MEASUREMENTS.map(_measure, trials, keys, executor, on_done)
 
 
@@ -95,15 +97,8 @@ def _key(trial: Trial) -> str:
 
 def _measure(trial: Trial) -> StepMeasurement:
     twice = trial.kernel.queued and (trial.expected_cycles or 0) < _SHORT_STEP_CYCLES
-    records = _run(trial, 2 if twice else 1).records
-    return StepMeasurement(records[0], records[1] - records[0] if twice else records[0])
-
-
-def _run(trial: Trial, count: int) -> Run:
-    step = isolate(trial.step, count)
-    inputs = tuple(dict.fromkeys(step.inputs))
-    firmware = build_firmware([(step, trial.kernel)], inputs, [step.output], trial.config.core.isa)
+    count = 2 if twice else 1
+    task = Task(isolate(trial.step, count), trial.kernel)
     expected_cycles = trial.expected_cycles and trial.expected_cycles * count
-    with SimulatedDevice(trial.config, trial.timing, firmware.size_bytes) as device:
-        load_firmware(device, firmware)
-        return run_firmware(device, firmware, sample_inputs(inputs, seed=0), expected_cycles)
+    records = Program.alone(task, trial.config, trial.timing, expected_cycles).run().records
+    return StepMeasurement(records[0], records[1] - records[0] if twice else records[0])

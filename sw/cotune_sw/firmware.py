@@ -5,7 +5,7 @@ tensors and code. Code comes last so that every other address is known before co
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,19 +27,46 @@ class TooLarge(ValueError):
         super().__init__(needed_bytes, memory_bytes)
 
     def __str__(self) -> str:
-        return "the network needs {:,} bytes of memory, and there are {:,}".format(*self.args)
+        return "the network needs at least {:,} bytes of memory, and there are {:,}".format(
+            *self.args
+        )
+
+
+@dataclass(frozen=True)
+class InstanceShare:
+    """The core computes the last of `every` instances while the slot works on the others."""
+
+    kernel: Kernel
+    every: int
+
+
+@dataclass(frozen=True)
+class RowShare:
+    """The core computes each instance's top rows while the slot works from these offsets on."""
+
+    kernel: Kernel
+    output_offset: int
+    input_offset: int
 
 
 class Task(NamedTuple):
-    """A step and its kernel. A reshape needs none."""
+    """A step and its kernel. A reshape needs none, and a queued kernel may share with the core."""
 
     step: Step
     kernel: Kernel | None
+    core_share: InstanceShare | RowShare | None = None
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        if self.kernel is None or is_alias(self.step):
+            return []
+        return [self.kernel, self.core_share.kernel] if self.core_share else [self.kernel]
 
     @property
     def records(self) -> int:
-        """How many records it adds to the step log."""
-        return 0 if is_alias(self.step) else self.step.output.count
+        """How many records it adds to the step log: one for each call of a kernel."""
+        calls = 1 if isinstance(self.core_share, InstanceShare) else len(self.kernels)
+        return calls * self.step.output.count
 
 
 @dataclass(frozen=True)
@@ -48,7 +75,7 @@ class Layout:
 
     log_address: int
     constants: Mapping[bytes, int]
-    scratch_address: int
+    scratch_addresses: tuple[int, int]  # for a task's own kernel, and for the core's share
     tensors: Mapping[str, int]
     entry: int
 
@@ -69,14 +96,14 @@ class Firmware:
 
 
 def build_firmware(
-    tasks: Sequence[tuple[Step, Kernel | None]],
+    tasks: Sequence[Task | tuple[Step, Kernel]],
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
     isa: str,
     memory_bytes: int = ADDRESS_SPACE_BYTES,
 ) -> Firmware:
     """Raises `TooLarge` if the program needs more than `memory_bytes`."""
-    program = tuple(Task(step, None if is_alias(step) else kernel) for step, kernel in tasks)
+    program = tuple(Task(*task) for task in tasks)
     memory_bytes = min(memory_bytes, ADDRESS_SPACE_BYTES)
     layout = _lay_out(program, inputs, outputs)
     if layout.entry + _CODE_ALIGNMENT_BYTES > memory_bytes:
@@ -97,26 +124,30 @@ def build_firmware(
 
 
 def _lay_out(tasks: Sequence[Task], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Layout:
-    kernels = [task.kernel for task in tasks if task.kernel]
     log_address = align(runtime.TRAP_ADDRESS + runtime.TRAP_RECORD.size)
     address = log_address + align(RECORD_BYTES * sum(task.records for task in tasks))
     constants = {}
-    for data in dict.fromkeys(kernel.constants for kernel in kernels):
+    for data in dict.fromkeys(kernel.constants for task in tasks for kernel in task.kernels):
         constants[data] = address
         address += align(len(data))
-    arena = address + align(max((kernel.scratch_bytes for kernel in kernels), default=0))
+    shared_scratch = address + _scratch_bytes(task.kernel for task in tasks)
+    arena = shared_scratch + _scratch_bytes(it.core_share and it.core_share.kernel for it in tasks)
     plan = plan_memory([task.step for task in tasks], inputs, outputs)
     return Layout(
         log_address=log_address,
         constants=constants,
-        scratch_address=address,
+        scratch_addresses=(address, shared_scratch),
         tensors={name: arena + offset for name, offset in plan.offsets.items()},
         entry=align(arena + plan.size_bytes, _CODE_ALIGNMENT_BYTES),
     )
 
 
+def _scratch_bytes(kernels: Iterable[Kernel | None]) -> int:
+    return align(max((kernel.scratch_bytes for kernel in kernels if kernel), default=0))
+
+
 def _network_source(tasks: Sequence[Task], layout: Layout) -> str:
-    sources = dict.fromkeys(task.kernel.source for task in tasks if task.kernel)
+    sources = dict.fromkeys(kernel.source for task in tasks for kernel in task.kernels)
     functions = {source: f"step_{index}" for index, source in enumerate(sources)}
     lines = ['#include "cotune.h"', ""]
     for source, function in functions.items():
@@ -143,32 +174,47 @@ def _main_body(
     tasks: Sequence[Task], functions: Mapping[str, str], layout: Layout
 ) -> Iterator[str]:
     slot_is_working = False
-    for step, kernel in tasks:
-        if kernel is None:
+    for task in tasks:
+        if not task.kernels:
             continue
-        if slot_is_working and not kernel.queued:
+        if slot_is_working and not all(kernel.queued for kernel in task.kernels):
             yield "cotune_fence();"
-        slot_is_working = kernel.queued
-        yield f"/* {_comment(step)} */"
-        call = f"{functions[kernel.source]}({_arguments(step, kernel, layout)});"
-        if not kernel.queued:
-            call += " cotune_mark();"
-        if step.output.count == 1:
-            yield call
+        slot_is_working = task.kernels[0].queued
+        yield f"/* {_comment(task.step)} */"
+        instance = _instance(task, functions, layout)
+        if task.step.output.count == 1:
+            yield from instance
         else:
             yield "#pragma nounroll"
-            yield f"for (uint32_t i = 0; i < {step.output.count}; i++) {{ {call} }}"
+            yield f"for (uint32_t i = 0; i < {task.step.output.count}; i++) {{"
+            yield from (f"    {line}" for line in instance)
+            yield "}"
     yield "cotune_halt(0);"
 
 
-def _arguments(step: Step, kernel: Kernel, layout: Layout) -> str:
-    addresses = [
-        f"{layout.tensors[tensor.name]:#x}u"
-        + (f" + i * {tensor.instance_bytes}u" if tensor.count > 1 else "")
-        for tensor in (step.output, *step.inputs)
-    ]
-    addresses += [f"{layout.constants[kernel.constants]:#x}u", f"{layout.scratch_address:#x}u"]
-    return ", ".join(f"(void *)({address})" for address in addresses)
+def _instance(task: Task, functions: Mapping[str, str], layout: Layout) -> list[str]:
+    """The statements that compute instance `i`."""
+
+    def call(index: int, *offsets: int) -> str:
+        kernel = task.kernels[index]
+        tensors = (task.step.output, *task.step.inputs)
+        addresses = [
+            f"{layout.tensors[tensor.name] + offset:#x}u"
+            + (f" + i * {tensor.instance_bytes}u" if tensor.count > 1 else "")
+            for tensor, offset in zip(tensors, offsets or [0] * len(tensors), strict=True)
+        ]
+        addresses.append(f"{layout.constants[kernel.constants]:#x}u")
+        addresses.append(f"{layout.scratch_addresses[index]:#x}u")
+        arguments = ", ".join(f"(void *)({address})" for address in addresses)
+        mark = "" if kernel.queued else " cotune_mark();"
+        return f"{functions[kernel.source]}({arguments});{mark}"
+
+    match task.core_share:
+        case InstanceShare(every=every):
+            return [f"if ((i + 1) % {every}) {{ {call(0)} }}", f"else {{ {call(1)} }}"]
+        case RowShare(output_offset=output_offset, input_offset=input_offset):
+            return [call(0, output_offset, input_offset), call(1)]
+    return [call(0)]
 
 
 def _comment(step: Step) -> str:

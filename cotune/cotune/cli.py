@@ -1,0 +1,186 @@
+"""The command line: each command is one Python call, printed as JSON or as a report."""
+
+import importlib.metadata
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import cotune
+
+app = typer.Typer(
+    help="Finds which layer type of a CNN deserves an FPGA's one accelerator, measured on RTL.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+Network = Annotated[Path, typer.Argument(help="A network YAML file or a .tflite model.")]
+Board = Annotated[str, typer.Option(help="A board's name, or a board file.", metavar="NAME|FILE")]
+Budget = Annotated[
+    str | None,
+    typer.Option(help="Limits for the whole system, such as dsp=64,lut=20000.", metavar="LIMITS"),
+]
+DType = Annotated[
+    str | None, typer.Option(help="int8 or float32, in place of a YAML file's own.", metavar="TYPE")
+]
+Core = Annotated[
+    str | None,
+    typer.Option(
+        help="rv32im, rv32imf or auto. By default, the plainest that the network needs.",
+        metavar="ISA",
+    ),
+]
+NoShare = Annotated[
+    bool, typer.Option("--no-share", help="An accelerator runs only its own layer type.")
+]
+Overlap = Annotated[
+    bool, typer.Option("--overlap", help="The core takes a share of hardware layers, if that wins.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(help="Worker processes. By default, one for each CPU.", metavar="N")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a report.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cotune {importlib.metadata.version('cotune')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def explore(
+    network: Network,
+    board: Board = "pynq-z2",
+    budget: Budget = None,
+    dtype: DType = None,
+    core: Core = None,
+    design: Annotated[
+        list[str] | None,
+        typer.Option(help="Rank exactly this design, such as gemm:16x16. Repeatable.", metavar="D"),
+    ] = None,
+    no_share: NoShare = False,
+    costs: Annotated[
+        Path | None,
+        typer.Option(help="Rank from your own times, with no simulation.", metavar="FILE.csv"),
+    ] = None,
+    overlap: Overlap = False,
+    reconfigure_ms: Annotated[
+        float | None,
+        typer.Option(help="Also plan a sequence of designs, if a swap takes T ms.", metavar="T"),
+    ] = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Rank the accelerators that a network could have, against tuned software."""
+    from cotune.terminal.progress import show_progress
+
+    with show_progress() as progress:
+        result = cotune.explore(
+            network,
+            board=board,
+            budget=budget,
+            dtype=dtype,
+            core=core,
+            designs=design or (),
+            share=not no_share,
+            costs=costs,
+            overlap=overlap,
+            reconfigure_ms=reconfigure_ms,
+            jobs=jobs,
+            progress=progress,
+        )
+    _print(result, as_json)
+
+
+@app.command()
+def inspect(network: Network, dtype: DType = None, as_json: Json = False) -> None:
+    """List a network's layers, shapes and multiply-accumulates."""
+    _print(cotune.inspect(network, dtype), as_json)
+
+
+@app.command()
+def run(
+    network: Network,
+    input_file: Annotated[
+        Path,
+        typer.Option("--input", help="Inputs in the model's own layout and type.", metavar="X.npy"),
+    ],
+    output: Annotated[Path, typer.Option(help="Where the outputs go.", metavar="Y.npy")],
+    design: Annotated[
+        str, typer.Option(help="best, none, or a design such as stencil:3.", metavar="D")
+    ] = "best",
+    device: Annotated[
+        str, typer.Option(help="The RTL in simulation, or NumPy.", metavar="sim|reference")
+    ] = "sim",
+    board: Board = "pynq-z2",
+    budget: Budget = None,
+    dtype: DType = None,
+    core: Core = None,
+    no_share: NoShare = False,
+    overlap: Overlap = False,
+    trace: Annotated[
+        Path | None, typer.Option(help="Write the first input's waveform.", metavar="FILE.vcd")
+    ] = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Run a network on your inputs, and show where its cycles go."""
+    from cotune.terminal.progress import show_progress
+
+    with show_progress() as progress:
+        result = cotune.run(
+            network,
+            input_file,
+            output=output,
+            design=design,
+            device=device,
+            board=board,
+            budget=budget,
+            dtype=dtype,
+            core=core,
+            share=not no_share,
+            overlap=overlap,
+            trace=trace,
+            jobs=jobs,
+            progress=progress,
+        )
+    _print(result, as_json)
+
+
+def _print(result: Any, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result.to_json(), indent=2))
+    else:
+        from cotune.terminal.reports import print_report
+
+        print_report(result)
+
+
+def main() -> None:
+    """Exits with 0, with 2 for bad input, or with 1 for any other failure."""
+    # Unwinding on termination, as on Ctrl-C, is what ends the worker processes.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="cotune")
+    except cotune.CotuneError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, cotune.InputError) else 1)

@@ -1,0 +1,1 @@
+"""Decides which accelerator fills the slot. It knows families only through `Family`."""

@@ -1,0 +1,97 @@
+"""A design in the slot, with the plan that it leads to."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+from cotune.basis import Basis
+from cotune.cotuner.plan import Plan, Planner, Prices
+from cotune.cotuner.workload import LayerType
+from cotune.simulation import WholeRun
+from cotune_bitstreams.board import Resources
+
+NO_ACCELERATOR = "none"
+
+
+@dataclass(frozen=True)
+class Accelerator:
+    """What fills the slot. Supplied costs give only a name and a kind."""
+
+    name: str
+    kind: str
+    design: Any = None
+    resources: Resources | None = None  # of the whole system
+    size: float = 0  # what it adds to an empty slot, as `relative_size` counts it
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A possible row of the ranking."""
+
+    accelerator: Accelerator
+    only_type: LayerType | None  # set when no other type may share the accelerator
+    sized_for: LayerType | None
+    prices: Prices
+    plan: Plan
+    predicted_cycles: int | None
+    measured: bool
+    run: WholeRun | None = None
+
+    @property
+    def is_software(self) -> bool:
+        return self.accelerator.name == NO_ACCELERATOR
+
+    @property
+    def cycles(self) -> int:
+        return self.run.cycles if self.run else self.plan.cycles
+
+    @property
+    def basis(self) -> Basis:
+        return Basis.SIMULATED if self.run else self.plan.basis
+
+    @property
+    def step_cycles(self) -> list[int]:
+        """For each step of the plan. They sum to `cycles`."""
+        if self.run:
+            return [step.cycles for step in self.run.steps]
+        return [placement.cycles for placement in self.plan.placements]
+
+
+def relative_size(resources: Resources, board_resources: Resources) -> float:
+    """The sum of the shares of each resource of the FPGA."""
+    pairs = zip(astuple(resources), astuple(board_resources), strict=True)
+    return sum(used / total for used, total in pairs if total)
+
+
+def software_candidate(planner: Planner, resources: Resources | None) -> Candidate:
+    empty = Accelerator(NO_ACCELERATOR, NO_ACCELERATOR, resources=resources)
+    return Candidate(empty, None, None, {}, planner.software_plan, None, measured=True)
+
+
+def predict(
+    planner: Planner, accelerator: Accelerator, prices: Prices, only_type: LayerType | None
+) -> Candidate:
+    """The candidate that a cycle model's prices lead to."""
+    sized_for, plan = _plan(planner, prices, only_type)
+    return Candidate(accelerator, only_type, sized_for, prices, plan, plan.cycles, measured=False)
+
+
+def with_measurements(planner: Planner, candidate: Candidate, prices: Prices) -> Candidate:
+    """The candidate planned again, from measured prices."""
+    sized_for, plan = _plan(planner, prices, candidate.only_type)
+    return replace(candidate, sized_for=sized_for, prices=prices, plan=plan, measured=True)
+
+
+def _plan(
+    planner: Planner, prices: Prices, only_type: LayerType | None
+) -> tuple[LayerType | None, Plan]:
+    if only_type:
+        return only_type, planner.alone(prices, only_type)
+    gains = {
+        layer_type: gain
+        for layer_type in planner.workload.layer_types
+        if (gain := planner.gain(prices, layer_type)) is not None
+    }
+    own_type = max(gains, key=gains.__getitem__, default=None)
+    return own_type, planner.shared(prices, own_type)

@@ -1,0 +1,20 @@
+"""Turns a plan's totals into the units of a report."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Totals count cycles, except with supplied costs, which give time only."""
+
+    ticks_per_ms: float
+    ticks_are_cycles: bool = True
+
+    def time_ms(self, ticks: float) -> float:
+        return ticks / self.ticks_per_ms
+
+    def cycles(self, ticks: int | None) -> int | None:
+        return ticks if self.ticks_are_cycles else None
+
+    def text(self, ticks: int) -> str:
+        return f"{ticks:,} cycles" if self.ticks_are_cycles else f"{self.time_ms(ticks):,.6g} ms"

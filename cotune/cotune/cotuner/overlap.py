@@ -1,0 +1,122 @@
+"""Gives the core a share of a hardware step, so that both work at once."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from cotune.basis import Basis
+from cotune.cotuner.candidate import Candidate
+from cotune.cotuner.plan import Planner, Price
+from cotune.cotuner.target import Target
+from cotune.executor import Executor
+from cotune.measure import isolate
+from cotune.progress import Progress
+from cotune.simulation import Program, run_programs
+from cotune_hw.bus import BEAT_BYTES
+from cotune_sw.firmware import InstanceShare, RowShare, Task
+from cotune_sw.kernel import Kernel, Unsupported
+from cotune_sw.kernels import generate
+from cotune_sw.layers import Layer, Step, Tensor
+from cotune_sw.operators import Convolution, Pool
+
+_LONGEST_GROUP_CYCLES = 5_000_000  # instances longer than this have rows enough to split
+# Contention and borders slow the core's rows, so a smaller share than the balanced one is tried.
+_ROW_SHARES = (1.0, 0.85)
+
+
+class _Proposal(NamedTuple):
+    task: Task
+    instances: int  # how many make one round of the pattern
+
+
+def overlap_prices(
+    candidate: Candidate, planner: Planner, target: Target, executor: Executor, progress: Progress
+) -> dict[Step, Price]:
+    """New prices for those of the plan's steps that the RTL runs faster with the core's help."""
+    proposals = [
+        proposal
+        for step in candidate.plan.hardware_steps
+        if len(step.layers) == 1
+        for proposal in _proposals(step, candidate, planner.software[step.head], target)
+    ]
+    config = target.soc(candidate.accelerator)
+    programs = [
+        Program.alone(task._replace(step=isolate(task.step, size)), config, target.board.memory)
+        for task, size in proposals
+    ]
+    runs = run_programs(programs, executor, progress, "Trying overlap")
+
+    better: dict[Step, Price] = {}
+    for (task, size), run in zip(proposals, runs, strict=True):
+        alone, count = candidate.prices[task.step], task.step.output.count
+        rounds, rest = divmod(count, size)
+        cycles = rounds * run.cycles + rest * alone.chained_cycles // count
+        if cycles < better.get(task.step, alone).chained_cycles:
+            basis = Basis.SIMULATED if count == size else Basis.EXTRAPOLATED
+            better[task.step] = Price(cycles, cycles, basis, alone.schedule, run.steps[0], task)
+    return better
+
+
+def _proposals(
+    step: Step, candidate: Candidate, software: Price, target: Target
+) -> Iterator[_Proposal]:
+    family, design = target.families[candidate.accelerator.kind], candidate.accelerator.design
+    hardware, count = candidate.prices[step], step.output.count
+    core_share = hardware.chained_cycles / (hardware.chained_cycles + software.cycles)
+
+    every = max(2, math.ceil(1 / core_share))
+    if every <= count and every * hardware.chained_cycles < _LONGEST_GROUP_CYCLES * count:
+        kernel = family.kernel(design, step, hardware.schedule)
+        share = InstanceShare(generate(step.head.operator, software.schedule), every)
+        if kernel.queued:
+            yield _Proposal(Task(step, kernel, share), every)
+
+    def slot_kernel(part: Step) -> Kernel:
+        schedule = family.estimates(design, part, target.board.memory)[0].schedule
+        return family.kernel(design, part, schedule)
+
+    operator = step.head.operator
+    # A kernel may rely on the alignment that its own instances would have.
+    aligned = all(it.instance_bytes % BEAT_BYTES == 0 for it in (step.output, *step.inputs))
+    if not isinstance(operator, Convolution | Pool) or not (aligned or count == 1):
+        return
+    height = operator.output_shape.height
+    for rows in sorted({int(height * core_share * part) for part in _ROW_SHARES} - {0}):
+        with contextlib.suppress(Unsupported):
+            top, bottom = _band(operator, 0, rows), _band(operator, rows, height)
+            core_kernel = generate(top.step.head.operator, software.schedule)
+            kernel = slot_kernel(bottom.step)
+            if kernel.queued:
+                split = RowShare(core_kernel, bottom.output_offset, bottom.input_offset)
+                yield _Proposal(Task(step, kernel, split), 1)
+
+
+class _Band(NamedTuple):
+    step: Step
+    output_offset: int
+    input_offset: int
+
+
+def _band(operator: Convolution | Pool, start: int, stop: int) -> _Band:
+    """The step that computes output rows `start` to `stop`, and where its tensors begin."""
+    window, shape, dtype = operator.window, operator.input_shape, operator.dtype
+    first = start * window.stride.y - window.padding.top
+    end = (stop - 1) * window.stride.y - window.padding.top + window.extent.y
+    rows = range(max(first, 0), min(end, shape.height))
+    if not rows:
+        raise Unsupported("these output rows read only padding")
+    padding = window.padding._replace(top=rows.start - first, bottom=end - rows.stop)
+    part = replace(
+        operator,
+        input_shape=shape._replace(height=len(rows)),
+        window=replace(window, padding=padding),
+    )
+    source = Tensor("input", part.input_shape, dtype)
+    result = Tensor("output", part.output_shape, dtype)
+    return _Band(
+        Step((Layer("band", part, (source,), result),)),
+        output_offset=start * result.instance_bytes // (stop - start),
+        input_offset=rows.start * source.instance_bytes // len(rows),
+    )

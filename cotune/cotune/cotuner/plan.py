@@ -1,0 +1,117 @@
+"""Decides where each layer runs, given what every step would cost."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cotune.basis import Basis, total_basis
+from cotune.cotuner.workload import LayerType, Workload
+from cotune.execution import Counts
+from cotune_sw.firmware import Task
+from cotune_sw.layers import Layer, Step
+from cotune_sw.memory_plan import is_alias
+
+
+@dataclass(frozen=True)
+class Price:
+    """What all instances of a step cost, run one way."""
+
+    cycles: int  # after software
+    chained_cycles: int  # behind a step that the accelerator is still working on
+    basis: Basis
+    schedule: Any = None
+    counts: Counts | None = None  # of a measured part, in the proportions of the whole
+    overlapped: Task | None = None  # how the core takes a share, if it does
+
+
+Prices = Mapping[Step, Price]
+FREE = Price(0, 0, Basis.SIMULATED, counts=Counts())
+
+
+class Placement(NamedTuple):
+    step: Step
+    price: Price
+    in_hardware: bool
+    cycles: int
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Steps in the order in which they run."""
+
+    placements: tuple[Placement, ...]
+    cycles: int
+
+    @property
+    def basis(self) -> Basis:
+        return total_basis(placement.price.basis for placement in self.placements)
+
+    @property
+    def hardware_steps(self) -> list[Step]:
+        return [placement.step for placement in self.placements if placement.in_hardware]
+
+
+class Planner:
+    """Plans a workload around the prices of its layers in software."""
+
+    def __init__(self, workload: Workload, software: Mapping[Layer, Price]) -> None:
+        self.workload = workload
+        self.software = software
+        self.software_plan = self._sequence({})
+
+    def gain(self, prices: Prices, layer_type: LayerType) -> int | None:
+        """The cycles saved by this type alone in hardware. None if none of it can run there."""
+        saved = [
+            self.software[layer].cycles - price.cycles
+            for layer in layer_type.layers
+            if (price := prices.get(self.workload.single[layer]))
+        ]
+        return sum(saved) if saved else None
+
+    def alone(self, prices: Prices, layer_type: LayerType) -> Plan:
+        """One type in hardware, and all else in software."""
+        steps = self.workload.steps(layer_type)
+        return self._sequence({step: prices[step] for step in steps if step in prices})
+
+    def shared(self, prices: Prices, own_type: LayerType | None) -> Plan:
+        """`own_type` in hardware, with every other layer that is faster there."""
+        chosen: dict[Step, Price] = {}
+        cost = {}
+        for layer, step in self.workload.single.items():
+            cost[layer] = self.software[layer].cycles
+            price = prices.get(step)
+            if price and (price.cycles < cost[layer] or self.workload.type_of[layer] is own_type):
+                chosen[step] = price
+                cost[layer] = price.chained_cycles
+
+        def saving(step: Step) -> int:
+            return sum(cost[layer] for layer in step.layers) - prices[step].chained_cycles
+
+        taken: set[Layer] = set()
+        for step in sorted(filter(prices.get, self.workload.fused), key=saving, reverse=True):
+            if saving(step) > 0 and taken.isdisjoint(step.layers):
+                taken.update(step.layers)
+                chosen[step] = prices[step]
+                for layer in step.layers:
+                    chosen.pop(self.workload.single[layer], None)
+        return self._sequence(chosen)
+
+    def _sequence(self, hardware: Prices) -> Plan:
+        # A fused step runs where its last layer stood, since only then are its inputs all ready.
+        covering = {layer: step for step in hardware for layer in step.layers}
+        placements = []
+        slot_is_working = False
+        for layer, single in self.workload.single.items():
+            step = covering.get(layer)
+            if step is None:
+                price = self.software[layer]
+                placements.append(Placement(single, price, False, price.cycles))
+                slot_is_working = slot_is_working and is_alias(single)
+            elif layer is step.layers[-1]:
+                price = hardware[step]
+                cycles = price.chained_cycles if slot_is_working else price.cycles
+                placements.append(Placement(step, price, True, cycles))
+                slot_is_working = True
+        return Plan(tuple(placements), sum(placement.cycles for placement in placements))

@@ -1,0 +1,99 @@
+"""Where a candidate's time and memory go, layer by layer."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from cotune.cotuner.candidate import Candidate
+from cotune.cotuner.clock import Clock
+from cotune.cotuner.plan import Placement
+from cotune.cotuner.target import Target
+from cotune.execution import Counts
+from cotune.network import Network
+from cotune.results import LayerRow, Shares
+from cotune_hw.bus import BEAT_BYTES
+from cotune_sw.layers import Step
+from cotune_sw.memory_plan import is_alias, plan_memory
+from cotune_sw.operators import Convolution, Pool
+from cotune_sw.runtime import STACK_BYTES
+
+SOFTWARE = "software"
+
+
+def layer_rows(
+    network: Network, candidate: Candidate, target: Target, clock: Clock
+) -> tuple[LayerRow, ...]:
+    """In the network's order. Their cycles sum to the candidate's."""
+    placements = candidate.plan.placements
+    counts = candidate.run.steps if candidate.run else [it.price.counts for it in placements]
+    rows = {
+        row.name: row
+        for step in zip(placements, candidate.step_cycles, counts, strict=True)
+        for row in _step_rows(*step, candidate, target, clock)
+    }
+    return tuple(rows[layer.name] for layer in network.layers)
+
+
+def least_memory_bytes(network: Network, steps: Sequence[Step]) -> int:
+    """Stack, weights and tensors, without code or what kernels add to their constants.
+
+    With no steps, only the network's inputs count as tensors.
+    """
+    operators = [layer.operator for layer in network.layers]
+    weights = sum(it.weights.nbytes for it in operators if isinstance(it, Convolution))
+    tensors = plan_memory(steps, network.inputs, network.outputs if steps else ())
+    return STACK_BYTES + weights + tensors.size_bytes
+
+
+def _step_rows(
+    placement: Placement,
+    cycles: int,
+    counts: Counts | None,
+    candidate: Candidate,
+    target: Target,
+    clock: Clock,
+) -> Iterator[LayerRow]:
+    head, *fused = placement.step.layers
+    accelerator = candidate.accelerator
+    on = accelerator.kind if placement.in_hardware else SOFTWARE
+    compute_bound = None
+    if placement.in_hardware and accelerator.design and isinstance(head.operator, Convolution):
+        peak_macs = target.families[accelerator.kind].peak_macs(accelerator.design)
+        compute_bound = math.ceil(head.output.count * head.operator.macs / peak_macs)
+    yield LayerRow(
+        head.name,
+        head.operator.type,
+        on,
+        cycles=clock.cycles(cycles),
+        instructions=counts and round(counts.instructions * cycles / max(counts.cycles, 1)),
+        time_ms=clock.time_ms(cycles),
+        overlapped=placement.price.overlapped is not None,
+        shares=_shares(counts) if counts and counts.cycles else None,
+        compute_bound=compute_bound,
+        bandwidth_bound=clock.cycles(_bandwidth_bound(placement.step)),
+    )
+    for layer in fused:
+        yield LayerRow(layer.name, layer.operator.type, on, 0, 0, 0.0, fused_into=head.name)
+
+
+def _shares(counts: Counts) -> Shares:
+    parts = (counts.compute, counts.memory, counts.core, counts.fill)
+    return Shares(*(part / counts.cycles for part in parts))
+
+
+def _bandwidth_bound(step: Step) -> int:
+    """Reads and writes have a channel each, and every needed byte crosses one at least once."""
+    if is_alias(step):
+        return 0
+    operator = step.head.operator
+    source, *others = dict.fromkeys(step.inputs)
+    read_bytes: float = source.size_bytes
+    if isinstance(operator, Convolution | Pool):
+        # A stride beyond the kernel skips input.
+        for size, outputs, taps in zip(
+            operator.input_shape, operator.output_shape, operator.window.kernel, strict=False
+        ):
+            read_bytes *= min(1, outputs * taps / size)
+    if isinstance(operator, Convolution):
+        read_bytes += operator.weights.nbytes
+    read_bytes += sum(tensor.size_bytes for tensor in others)
+    return math.ceil(max(read_bytes, step.output.size_bytes) / BEAT_BYTES)

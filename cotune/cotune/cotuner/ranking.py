@@ -1,0 +1,158 @@
+"""Orders the candidates, and has measured whatever the order rests on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from cotune.basis import Basis
+from cotune.cotuner.candidate import Candidate
+from cotune.cotuner.plan import Planner
+from cotune.cotuner.sizing import TIME_TOLERANCE
+from cotune.cotuner.workload import LayerType
+
+TOP_ROWS = 3
+WHOLE_RUN_LIMIT_CYCLES = 100_000_000
+
+
+class Evidence(Protocol):
+    """Turns candidates into better-founded ones, in the same order."""
+
+    def measure(self, candidates: Sequence[Candidate]) -> list[Candidate]: ...
+
+    def run_whole(self, candidates: Sequence[Candidate]) -> list[Candidate]: ...
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The whole network's time with one type alone in hardware, on the best design for that."""
+
+    layer_type: LayerType
+    candidate: Candidate
+    cycles: int
+    basis: Basis
+
+
+class Ranking:
+    """A pool of candidates, one of which is software.
+
+    `keep_all` is for designs that the user named: none is left out as a near-twin of another.
+    """
+
+    def __init__(self, planner: Planner, pool: Iterable[Candidate], keep_all: bool = False) -> None:
+        self.planner = planner
+        self.pool = list(pool)
+        self._keep_all = keep_all
+
+    @property
+    def software(self) -> Candidate:
+        return next(candidate for candidate in self.pool if candidate.is_software)
+
+    def add(self, candidate: Candidate) -> Candidate:
+        """Returns the pool's candidate for the same design, which is this one if it is new."""
+        for known in self.pool:
+            if (known.accelerator, known.only_type) == (candidate.accelerator, candidate.only_type):
+                return known
+        self.pool.append(candidate)
+        return candidate
+
+    def settle(self, evidence: Evidence, also: Iterable[Candidate] = ()) -> None:
+        """Measures until the top rows, each family's best and `also` rest on measurements."""
+        wanted = [*also, *(self.pool if self._keep_all else self._best_of_each_family())]
+        while True:
+            if pending := _unmeasured([*wanted, *self._doubtful()]):
+                self._replace(pending, evidence.measure(pending))
+            elif pending := [row for row in self.rows()[:TOP_ROWS] if _needs_whole_run(row)]:
+                self._replace(pending, evidence.run_whole(pending))
+            else:
+                return
+            wanted = []
+
+    def rows(self) -> list[Candidate]:
+        """Best first. A predicted row that would pass a measured accelerator is left out."""
+        rows = self.contenders()
+        passing = _predicted_above_measured(rows)
+        return [row for row in rows if row not in passing]
+
+    def standings(self) -> list[Standing]:
+        """Every layer type, best first."""
+        standings = map(self._standing, self.planner.workload.layer_types)
+        return sorted(standings, key=lambda standing: standing.cycles)
+
+    def alone(self, candidate: Candidate, layer_type: LayerType) -> Standing:
+        plan = self.planner.alone(candidate.prices, layer_type)
+        if plan.hardware_steps == candidate.plan.hardware_steps:
+            return Standing(layer_type, candidate, candidate.cycles, candidate.basis)
+        return Standing(layer_type, candidate, plan.cycles, plan.basis)
+
+    def on_pareto_front(self, candidate: Candidate) -> bool:
+        """Whether no other row is both faster and at least as small."""
+        return not any(
+            row.cycles < candidate.cycles and row.accelerator.size <= candidate.accelerator.size
+            for row in self.rows()
+        )
+
+    def _standing(self, layer_type: LayerType) -> Standing:
+        software = self.software
+        options = [
+            self.alone(candidate, layer_type)
+            for candidate in self.contenders()
+            if (self.planner.gain(candidate.prices, layer_type) or 0) > 0
+        ]
+        return min(
+            (option for option in options if option.cycles < software.cycles),
+            key=lambda option: (not option.candidate.measured, option.cycles),
+            default=Standing(layer_type, software, software.cycles, software.basis),
+        )
+
+    def contenders(self) -> list[Candidate]:
+        """One candidate for each design, or for each layer type when sharing is forbidden."""
+        rows: dict[object, Candidate] = {}
+        for candidate in sorted(self.pool, key=lambda it: (it.cycles, it.accelerator.size)):
+            if self._keep_all or not self._has_smaller_twin(candidate):
+                rows.setdefault(candidate.only_type or candidate.accelerator.name, candidate)
+        return list(rows.values())
+
+    def _has_smaller_twin(self, candidate: Candidate) -> bool:
+        return candidate.only_type is None and any(
+            other.measured >= candidate.measured
+            and other.accelerator.kind == candidate.accelerator.kind
+            and other.accelerator.size < candidate.accelerator.size
+            and other.plan.cycles <= candidate.plan.cycles * TIME_TOLERANCE
+            and set(other.prices) >= set(candidate.plan.hardware_steps)
+            for other in self.pool
+        )
+
+    def _best_of_each_family(self) -> list[Candidate]:
+        slowest_first = sorted(self.pool, key=lambda candidate: -candidate.cycles)
+        return list({it.accelerator.kind: it for it in slowest_first}.values())
+
+    def _doubtful(self) -> list[Candidate]:
+        """The candidates whose place may not rest on a prediction."""
+        rows = self.contenders()
+        # A layer type's row cannot be left out, so it is measured instead.
+        measured_types = {it.only_type for it in self.pool if it.measured}
+        passing = _predicted_above_measured(rows)
+        of_types = [
+            row
+            for row in rows
+            if row.only_type and (row in passing or row.only_type in measured_types)
+        ]
+        standing = _predicted_above_measured([it.candidate for it in self.standings()])
+        return [*rows[:TOP_ROWS], *of_types, *standing]
+
+    def _replace(self, old: Sequence[Candidate], new: Sequence[Candidate]) -> None:
+        better = dict(zip(old, new, strict=True))
+        self.pool = [better.get(candidate, candidate) for candidate in self.pool]
+
+
+def _unmeasured(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return [candidate for candidate in dict.fromkeys(candidates) if not candidate.measured]
+
+
+def _needs_whole_run(candidate: Candidate) -> bool:
+    return candidate.run is None and candidate.cycles <= WHOLE_RUN_LIMIT_CYCLES
+
+
+def _predicted_above_measured(ordered: Sequence[Candidate]) -> list[Candidate]:
+    measured = [index for index, it in enumerate(ordered) if it.measured and not it.is_software]
+    return _unmeasured(ordered[: max(measured, default=0)])

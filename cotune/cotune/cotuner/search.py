@@ -1,0 +1,123 @@
+"""The co-tuner's two searches: a whole ranking, and the plan for one named design."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cotune.cotuner.bench import Bench
+from cotune.cotuner.candidate import Candidate, software_candidate
+from cotune.cotuner.plan import Planner
+from cotune.cotuner.ranking import Ranking
+from cotune.cotuner.reconfiguration import Phase, plan_phases
+from cotune.cotuner.screening import Request, Screening, screen
+from cotune.cotuner.sizing import TIME_TOLERANCE, Sizing
+from cotune.cotuner.software import software_prices, tune_software
+from cotune.cotuner.target import Target
+from cotune.cotuner.workload import Workload
+from cotune.executor import Executor
+from cotune.progress import Progress
+from cotune.tuning import TunedLayer
+from cotune_sw.layers import Layer
+
+_CHALLENGERS = 2  # designs built only to check which type wins the slot
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to search, and with what."""
+
+    workload: Workload
+    target: Target
+    requests: Sequence[Request]
+    share: bool
+    overlap: bool
+    executor: Executor
+    progress: Progress
+
+    def screen(self) -> list[Screening]:
+        return screen(self.workload, self.target, self.requests, self.share, self.progress)
+
+    def tune(self, layers: Sequence[Layer]) -> dict[Layer, TunedLayer]:
+        return tune_software(layers, self.target, self.executor, self.progress)
+
+    def planner(self, tuned: dict[Layer, TunedLayer]) -> Planner:
+        return Planner(self.workload, software_prices(self.workload.network.layers, tuned))
+
+    def bench(self, planner: Planner) -> Bench:
+        return Bench(planner, self.target, self.executor, self.progress, self.overlap)
+
+
+class Search:
+    """A settled ranking, and what it was made from."""
+
+    def __init__(self, job: Job) -> None:
+        # Screening is quick and finds bad designs, so it comes before the slow tuning.
+        self.screenings = job.screen()
+        self.tuned = job.tune(job.workload.network.layers)
+        planner = job.planner(self.tuned)
+        self.bench = job.bench(planner)
+        self._sizing = Sizing(planner, self.screenings)
+        all_named = all(request.named for request in job.requests)
+        self._may_add = job.share and not all_named
+        software = software_candidate(planner, job.target.base_resources)
+        self.ranking = Ranking(planner, [software, *self._sizing.shortlist()], keep_all=all_named)
+        self.ranking.settle(self.bench)
+        if self._may_add:
+            self._challenge_slot_winner()
+
+    def reconfigure(self, swap_cycles: float) -> list[Phase]:
+        """The best sequence of designs. Those that it uses join the ranking, measured."""
+        ranking = self.ranking
+        if self._may_add:
+            for specialist in self._specialists():
+                ranking.add(specialist)
+        while True:
+            phases = plan_phases(ranking.planner.workload, ranking.contenders(), swap_cycles)
+            if all(phase.candidate.measured for phase in phases):
+                return phases
+            ranking.settle(self.bench, also=[phase.candidate for phase in phases])
+
+    def _specialists(self) -> list[Candidate]:
+        layer_types = self.ranking.planner.workload.layer_types
+        return [best for kind in layer_types if (best := self._sizing.best_alone(kind))]
+
+    def _challenge_slot_winner(self) -> None:
+        """Designs are sized for the whole network; one sized for a type may change who wins."""
+        ranking = self.ranking
+        specialists = [
+            ranking.alone(best, kind)
+            for kind in ranking.planner.workload.layer_types
+            if (best := self._sizing.best_alone(kind))
+        ]
+        for rival in sorted(specialists, key=lambda standing: standing.cycles)[:_CHALLENGERS]:
+            leader = ranking.standings()[0]
+            if rival.layer_type is not leader.layer_type and (
+                rival.cycles * TIME_TOLERANCE < leader.cycles
+            ):
+                ranking.settle(self.bench, also=[ranking.add(rival.candidate)])
+
+
+def plan_one_design(job: Job) -> tuple[Bench, Candidate]:
+    """Plans the job's one request, or software if it has none.
+
+    Untuned layers are priced at their best case, and only those that still end up in software
+    are tuned. Hardware that beats the best case needs no comparison.
+    """
+    screenings = job.screen()
+    tuned = job.tune(job.workload.network.layers) if job.overlap else {}
+    measure = False
+    while True:
+        planner = job.planner(tuned)
+        bench = job.bench(planner)
+        software = software_candidate(planner, job.target.base_resources)
+        candidate = min(
+            Sizing(planner, screenings).shortlist(), key=lambda it: it.cycles, default=software
+        )
+        if measure and not candidate.measured:
+            (candidate,) = bench.measure([candidate])
+        in_software = [it.step.head for it in candidate.plan.placements if not it.in_hardware]
+        if newly_tuned := job.tune([layer for layer in in_software if layer not in tuned]):
+            tuned |= newly_tuned
+        elif candidate.measured:
+            return bench, candidate
+        else:
+            measure = True

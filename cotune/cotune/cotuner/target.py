@@ -1,0 +1,31 @@
+"""The system that a network is tuned for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cotune.cotuner.candidate import Accelerator
+from cotune.families.base import Family
+from cotune_bitstreams.board import Board, Resources
+from cotune_hw.config import CoreConfig, SocConfig
+
+
+@dataclass(frozen=True)
+class Target:
+    """A board, a core, a budget, and the families that may fill the slot."""
+
+    board: Board
+    core: CoreConfig
+    budget: Resources
+    base_resources: Resources  # of the system with an empty slot
+    families: Mapping[str, Family]
+
+    def soc(self, accelerator: Accelerator) -> SocConfig:
+        return SocConfig(self.core, accelerator.design)
+
+    def shortfall(self, resources: Resources) -> str:
+        """Such as `120 dsp against a budget of 64`, or nothing if `resources` fit."""
+        return ", ".join(
+            f"{getattr(resources, name):,g} {name} "
+            f"against a budget of {getattr(self.budget, name):,g}"
+            for name in resources.exceeding(self.budget)
+        )

@@ -1,0 +1,107 @@
+"""`cotune.explore`: which accelerator a network deserves."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from cotune.cotuner.clock import Clock
+from cotune.cotuner.explain import budget_notes
+from cotune.cotuner.reconfiguration import plan_phases
+from cotune.cotuner.search import Job, Search
+from cotune.cotuner.summary import Summary
+from cotune.cotuner.supplied import PICOSECONDS_PER_MS, rank_supplied
+from cotune.cotuner.target import Target
+from cotune.cotuner.workload import Workload
+from cotune.errors import InputError
+from cotune.executor import Executor
+from cotune.options import BEST, public_errors, read_designs, read_target
+from cotune.progress import Progress, silent
+from cotune.readers import read_network
+from cotune.results import Exploration, Verification
+
+
+def explore(
+    path: str | PathLike[str],
+    *,
+    board: str | PathLike[str] = "pynq-z2",
+    budget: str | None = None,
+    dtype: str | None = None,
+    core: str | None = None,
+    designs: str | Sequence[str] = (),
+    share: bool = True,
+    costs: str | PathLike[str] | None = None,
+    overlap: bool = False,
+    reconfigure_ms: float | None = None,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> Exploration:
+    """Ranks the designs that could fill the accelerator slot, with software as one of them.
+
+    The options are those of `cotune explore`. Raises `InputError` for a bad file or option, and
+    `CotuneError` for any other failure, such as an output that differs from the reference.
+    """
+    names = [designs] if isinstance(designs, str) else list(designs)
+    if reconfigure_ms is not None and not 0 <= reconfigure_ms < math.inf:
+        raise InputError(f"--reconfigure-ms is {reconfigure_ms}; it must be a finite number from 0")
+    if costs is not None:
+        _refuse_with_costs(budget=budget is not None, overlap=overlap)
+    with public_errors(), Executor(jobs) as executor:
+        workload = Workload(read_network(path, dtype))
+        target = read_target(workload.network, board, budget, core)
+        if costs is not None:
+            names = [] if BEST in names else names
+            return _from_costs(workload, target, Path(costs), share, names, reconfigure_ms)
+        requests = read_designs(names or [BEST])
+        job = Job(workload, target, requests, share, overlap, executor, progress)
+        return _from_rtl(job, reconfigure_ms)
+
+
+def _refuse_with_costs(**given: bool) -> None:
+    if options := [f"--{name}" for name, is_given in given.items() if is_given]:
+        raise InputError(
+            f"{' and '.join(options)} cannot go with --costs, which ranks by its times alone"
+        )
+
+
+def _from_costs(
+    workload: Workload,
+    target: Target,
+    path: Path,
+    share: bool,
+    designs: Sequence[str],
+    swap_ms: float | None,
+) -> Exploration:
+    ranking = rank_supplied(workload, path, share, designs)
+    clock = Clock(PICOSECONDS_PER_MS, ticks_are_cycles=False)
+    phases = []
+    if swap_ms is not None:
+        phases = plan_phases(workload, ranking.pool, swap_ms * clock.ticks_per_ms)
+    return Summary(ranking, target, clock, swap_ms=swap_ms, phases=phases).result()
+
+
+def _from_rtl(job: Job, swap_ms: float | None) -> Exploration:
+    clock = Clock(job.target.board.clock_mhz * 1000)
+    search = Search(job)
+    phases = [] if swap_ms is None else search.reconfigure(swap_ms * clock.ticks_per_ms)
+    winner = search.ranking.rows()[0]
+    verified = None
+    if winner.run:
+        one_burst = replace(job.target.board.memory, bursts_in_flight=1)
+        (slowed,) = search.bench.run_whole([winner], one_burst)
+        verified = Verification(winner.accelerator.name, winner.cycles, True, slowed.cycles)
+    screened = {it.accelerator for screening in search.screenings for it in screening.options}
+    return Summary(
+        search.ranking,
+        job.target,
+        clock,
+        naive_cycles=sum(
+            it.naive_cycles * layer.output.count for layer, it in search.tuned.items()
+        ),
+        designs_screened=len(screened),
+        verified=verified,
+        swap_ms=swap_ms,
+        phases=phases,
+        notes=list(budget_notes(job.target, search.screenings, winner)),
+    ).result()

@@ -1,0 +1,182 @@
+"""What `explore` and `run` return. Field names are the keys of their JSON."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from cotune.basis import Basis
+from cotune_bitstreams.board import Resources
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class BoardSummary:
+    name: str
+    clock_mhz: float
+    budget: Resources
+
+
+@dataclass(frozen=True)
+class SoftwareSummary:
+    """The network with no accelerator, in tuned and in naive kernels."""
+
+    cycles: int | None
+    naive_cycles: int | None
+    time_ms: float
+    basis: Basis
+
+
+@dataclass(frozen=True)
+class LayerTypeRow:
+    """The whole network's time with this type alone in hardware, on `design`."""
+
+    name: str
+    layers: tuple[str, ...]
+    software_share: float
+    design: str
+    cycles: int | None
+    time_ms: float
+    basis: Basis
+
+
+@dataclass(frozen=True)
+class RankingRow:
+    """The whole network with one design in the slot."""
+
+    design: str
+    core: str
+    kind: str
+    sized_for: str | None
+    layers: tuple[str, ...]
+    cycles: int | None
+    cycles_alone: int | None
+    composed_cycles: int | None
+    predicted_cycles: int | None
+    time_ms: float
+    speedup: float
+    basis: Basis
+    resources: Resources | None
+    resources_basis: str | None  # "predicted" or "synthesized"
+    deployable: bool
+    pareto: bool | None
+
+
+@dataclass(frozen=True)
+class Verification:
+    """The winner's whole run. A mismatch raises, so a result always has `outputs_match`."""
+
+    design: str
+    cycles: int
+    outputs_match: bool
+    cycles_one_burst: int  # the same firmware, on a memory that takes one burst at a time
+
+
+@dataclass(frozen=True)
+class Shares:
+    """What a layer's cycles were spent on. They sum to 1."""
+
+    compute: float
+    memory: float
+    core: float
+    fill: float
+
+
+@dataclass(frozen=True)
+class LayerRow:
+    """All instances of one layer. A fused layer's cycles are in the layer that hosts it."""
+
+    name: str
+    type: str
+    on: str
+    cycles: int | None = None
+    instructions: int | None = None
+    time_ms: float | None = None
+    fused_into: str | None = None
+    overlapped: bool = False  # the core computes a share of it beside the accelerator
+    shares: Shares | None = None
+    compute_bound: int | None = None  # cycles, with every multiplier always busy
+    bandwidth_bound: int | None = None  # cycles, with the memory bus always busy
+
+
+@dataclass(frozen=True)
+class ReconfigurationPhase:
+    design: str
+    layers: tuple[str, ...]
+    time_ms: float
+
+
+@dataclass(frozen=True)
+class ReconfigurationPlan:
+    """A sequence of designs. It is a plan: no swap was simulated."""
+
+    swap_ms: float
+    swaps: int
+    time_ms: float
+    speedup: float
+    basis: Basis
+    phases: tuple[ReconfigurationPhase, ...]
+    label: str = "plan"
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """A ranking of designs for one network. Cycles and resources are None with supplied costs."""
+
+    network: str
+    core: str
+    board: BoardSummary
+    software: SoftwareSummary
+    layer_types: tuple[LayerTypeRow, ...]
+    slot_winner: str | None  # the layer type that gains most alone, if any gains
+    ranking: tuple[RankingRow, ...]
+    verified: Verification | None
+    layers: tuple[LayerRow, ...]  # on the winner
+    runner_up: str | None  # one sentence on why it lost
+    reconfiguration: ReconfigurationPlan | None
+    designs_screened: int
+    designs_simulated: int
+    notes: tuple[str, ...]
+
+    @property
+    def winner(self) -> RankingRow:
+        return self.ranking[0]
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `cotune explore --json` prints."""
+        return _as_json(self)
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """Outputs by name, and the first input's figures. The reference device has no figures."""
+
+    design: str | None
+    core: str | None
+    cycles: int | None
+    time_ms: float | None
+    basis: Basis | None
+    inferences: int
+    layers: tuple[LayerRow, ...]
+    notes: tuple[str, ...]
+    outputs: Mapping[str, np.ndarray] = field(compare=False, repr=False)
+
+    @property
+    def output(self) -> np.ndarray:
+        """The only output. Raises `ValueError` if there are several."""
+        if len(self.outputs) != 1:
+            raise ValueError(f"the network has {len(self.outputs)} outputs; use `outputs`")
+        return next(iter(self.outputs.values()))
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `cotune run --json` prints. It leaves out the arrays."""
+        values = _as_json(replace(self, outputs={}))
+        del values["outputs"]
+        return values
+
+
+def _as_json(result: Exploration | RunResult) -> dict[str, Any]:
+    return {"format": FORMAT, **json.loads(json.dumps(asdict(result)))}

@@ -1,0 +1,97 @@
+"""Compiles tasks and runs them on a simulated system."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cotune.execution import Counts, Run, load_firmware, run_firmware
+from cotune.executor import Executor
+from cotune.progress import Progress
+from cotune.reference import sample_inputs
+from cotune.store import Table
+from cotune_hw.bus import MemoryTiming
+from cotune_hw.config import SocConfig
+from cotune_sims.build import build_model
+from cotune_sims.device import SimulatedDevice
+from cotune_sw.firmware import ADDRESS_SPACE_BYTES, Firmware, Task, build_firmware
+from cotune_sw.layers import Tensor
+
+SIMULATING_MODULES = (__name__, "cotune.execution", "cotune.checking", "cotune.reference")
+
+
+@dataclass(frozen=True)
+class WholeRun:
+    """A complete program on the complete RTL, with every step's output checked."""
+
+    steps: tuple[Counts, ...]
+    memory_bytes: int
+
+    @property
+    def cycles(self) -> int:
+        return sum(step.cycles for step in self.steps)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Tasks, and the system that runs them."""
+
+    tasks: tuple[Task, ...]
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    config: SocConfig
+    timing: MemoryTiming
+    expected_cycles: int | None = None  # tightens the limit at which a run counts as hung
+
+    @staticmethod
+    def alone(
+        task: Task, config: SocConfig, timing: MemoryTiming, expected_cycles: int | None = None
+    ) -> Program:
+        inputs = tuple(dict.fromkeys(task.step.inputs))
+        return Program((task,), inputs, (task.step.output,), config, timing, expected_cycles)
+
+    def compile(self, memory_bytes: int = ADDRESS_SPACE_BYTES) -> Firmware:
+        isa = self.config.core.isa
+        return build_firmware(self.tasks, self.inputs, self.outputs, isa, memory_bytes)
+
+    def run(
+        self,
+        firmware: Firmware | None = None,
+        inputs: Mapping[str, np.ndarray] | None = None,
+        trace: Path | None = None,
+    ) -> Run:
+        """By default it compiles the tasks, and runs them on seeded inputs."""
+        firmware = firmware or self.compile()
+        inputs = inputs or sample_inputs(self.inputs)
+        with SimulatedDevice(self.config, self.timing, firmware.size_bytes, trace=trace) as device:
+            load_firmware(device, firmware)
+            return run_firmware(device, firmware, inputs, self.expected_cycles)
+
+
+_RUNS = Table("run", WholeRun, SIMULATING_MODULES)
+
+
+def run_programs(
+    programs: Sequence[Program], executor: Executor, progress: Progress, stage: str
+) -> list[WholeRun]:
+    """Runs each program once on seeded inputs, in parallel, or recalls that."""
+    keys = [_RUNS.key(it.tasks, it.inputs, it.outputs, it.config, it.timing) for it in programs]
+    return _RUNS.map(_run_whole, programs, keys, executor, functools.partial(progress, stage))
+
+
+def build_models(configs: Iterable[SocConfig], executor: Executor, progress: Progress) -> None:
+    """Builds side by side what workers would otherwise all wait for in turn."""
+    distinct = list(dict.fromkeys(configs))
+    if distinct:
+        progress("Building simulators", 0, len(distinct))
+    for done, _ in enumerate(executor.as_completed(build_model, distinct), 1):
+        progress("Building simulators", done, len(distinct))
+
+
+def _run_whole(program: Program) -> WholeRun:
+    firmware = program.compile()
+    return WholeRun(program.run(firmware).steps, firmware.size_bytes)

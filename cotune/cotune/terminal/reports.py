@@ -1,0 +1,77 @@
+"""Prints each command's result."""
+
+from collections.abc import Iterator
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from cotune.inspection import Inspection
+from cotune.results import Exploration, RunResult
+from cotune.terminal.exploration import exploration_report
+from cotune.terminal.layout import count, layer_table, milliseconds, plain, shorten, table
+from cotune_sw.layers import Tensor
+from cotune_sw.operators import DType
+
+
+def print_report(result: Exploration | Inspection | RunResult) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    match result:
+        case Exploration():
+            parts = exploration_report(result)
+        case Inspection():
+            parts = _inspection_report(result)
+        case RunResult():
+            parts = _run_report(result)
+    for part in parts:
+        console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
+
+
+def _inspection_report(result: Inspection) -> Iterator[RenderableType]:
+    yield Text(
+        plain(f"{result.name}: {result.macs:,} MACs, {result.parameters:,} parameters"), "bold"
+    )
+    yield from (f"Input {_describe(tensor)}" for tensor in result.inputs)
+    yield from (f"Output {_describe(tensor)}" for tensor in result.outputs)
+    yield ""
+    yield table(
+        ["layer", "type", "output", ">count", ">MACs", ">parameters"],
+        (
+            [
+                plain(layer.name),
+                layer.type,
+                "x".join(map(str, layer.output_shape)),
+                count(layer.count) if layer.count > 1 else "",
+                count(layer.macs or None),
+                count(layer.parameters or None),
+            ]
+            for layer in result.layers
+        ),
+    )
+    yield from (plain(f"Note: {note}") for note in result.notes)
+
+
+def _describe(tensor: Tensor) -> str:
+    instances = f"{tensor.count:,} of " if tensor.count > 1 else ""
+    text = f"{plain(tensor.name)}: {instances}{'x'.join(map(str, tensor.shape))} {tensor.dtype}"
+    if tensor.dtype is DType.INT8:
+        text += f", scale {tensor.scale:.7g}, zero point {tensor.zero_point}"
+    return text
+
+
+def _run_report(result: RunResult) -> Iterator[RenderableType]:
+    inputs = f"{result.inferences} input{'' if result.inferences == 1 else 's'}"
+    if result.cycles is None or result.time_ms is None:
+        yield f"Ran {inputs} on the NumPy reference."
+    else:
+        title = f"Design {result.design} beside {result.core}"
+        yield Text(plain(title), "bold", no_wrap=True, overflow="ignore")
+        yield layer_table(result.layers)
+        yield f"Ran {inputs} on RTL, and every step matches the reference."
+        yield (
+            f"The first took {result.cycles:,} cycles ({result.basis}): "
+            f"{milliseconds(result.time_ms)} ms, assuming "
+            f"{result.cycles / result.time_ms / 1000:g} MHz."
+        )
+    for name, array in result.outputs.items():
+        yield f"Output {shorten(name, 40)}: {array.dtype}, shape {array.shape}"
+    yield from (plain(f"Note: {note}") for note in result.notes)
