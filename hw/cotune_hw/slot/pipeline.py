@@ -1,5 +1,6 @@
 """Small helpers for writing pipelines."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from amaranth import Module, Mux, Signal, Value
@@ -22,6 +23,14 @@ def named(m: Module, value: Any) -> Any:
     wire = Signal(value.shape())
     m.d.comb += wire.eq(value)
     return wire
+
+
+def tree(m: Module, values: Sequence[Any], combine: Callable[[Any, Any], Any]) -> Any:
+    """All the values combined in pairs, `ceil_log2(len(values))` cycles later."""
+    while len(values) > 1:
+        pairs = [combine(a, b) for a, b in zip(values[::2], values[1::2], strict=False)]
+        values = [delay(m, value) for value in (*pairs, *values[2 * len(pairs) :])]
+    return values[0]
 
 
 def minimum(a: Value, b: Value | int) -> Value:

@@ -1,0 +1,1 @@
+"""The streaming stencil: line buffers feeding a square window of multipliers."""

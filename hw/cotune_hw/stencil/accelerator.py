@@ -1,0 +1,156 @@
+"""The stencil as it sits in the slot."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib import data, wiring
+
+from cotune_hw.arbiter import ReadArbiter
+from cotune_hw.coprocessor import SLOT, Activity
+from cotune_hw.slot.commands import Action, CommandQueue
+from cotune_hw.slot.dma import Reader
+from cotune_hw.slot.epilogue import TALLY_BITS, Epilogue
+from cotune_hw.slot.pipeline import Queue, delay, fires, named
+from cotune_hw.slot.region import REGION
+from cotune_hw.stencil.design import StencilDesign
+from cotune_hw.stencil.engine import Engine, engine_latency
+from cotune_hw.stencil.registers import COMPUTE, REGISTERS, SCAN
+from cotune_hw.stencil.scanner import Scanner
+from cotune_hw.stencil.weight_buffer import WEIGHTS_JOB, WeightBuffer
+
+QUEUED_PASSES = 4
+
+# Each waits until the epilogue's count has reached its own.
+_INPUT_JOB = data.StructLayout({"region": REGION, "steps_stored": TALLY_BITS})
+_COMPUTE_JOB = data.StructLayout({"compute": COMPUTE, "constants_loaded": TALLY_BITS})
+
+
+class Stencil(wiring.Component):
+    """Reader, scanner, engine and epilogue in a row, each working through its own queue of passes.
+
+    So the next pass's input and weights load while this one computes, and the next step's weights
+    while this one drains. A step's input is read only once the steps before it are stored.
+    """
+
+    def __init__(self, design: StencilDesign) -> None:
+        self._design = design
+        super().__init__(SLOT)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        design = self._design
+        in_flight = engine_latency(design, lanewise=False) + design.sums // design.epilogue
+        m.submodules.commands = commands = CommandQueue(REGISTERS)
+        m.submodules.reader = reader = Reader()
+        m.submodules.scanner = scanner = Scanner(design)
+        m.submodules.weights = weights = WeightBuffer(design)
+        m.submodules.engine = engine = Engine(design)
+        m.submodules.epilogue = epilogue = Epilogue(design.epilogue, slack_chunks=in_flight + 16)
+        m.submodules.arbiter = arbiter = ReadArbiter(3)
+        m.submodules.inputs = inputs = Queue(_INPUT_JOB, QUEUED_PASSES)
+        m.submodules.scans = scans = Queue(SCAN, QUEUED_PASSES)
+        m.submodules.loads = loads = Queue(WEIGHTS_JOB, QUEUED_PASSES)
+        m.submodules.computes = computes = Queue(_COMPUTE_JOB, QUEUED_PASSES)
+
+        for master, bus in zip(
+            arbiter.masters, (reader.bus, weights.bus, epilogue.read), strict=True
+        ):
+            wiring.connect(m, bus, master)
+        wiring.connect(m, arbiter.bus, wiring.flipped(self.read))
+        wiring.connect(m, epilogue.write, wiring.flipped(self.write))
+        wiring.connect(m, epilogue.step_done, wiring.flipped(self.step_done))
+        wiring.connect(m, wiring.flipped(self.command), commands.command)
+        wiring.connect(m, scans.o, scanner.job)
+        wiring.connect(m, loads.o, weights.job)
+        wiring.connect(m, reader.o, scanner.source)
+        wiring.connect(m, scanner.windows, engine.windows)
+
+        may_read = inputs.o.payload.steps_stored == epilogue.steps_stored
+        has_constants = named(m, computes.o.payload.constants_loaded == epilogue.constants_loaded)
+        m.d.comb += [
+            reader.region.payload.eq(inputs.o.payload.region),
+            reader.region.valid.eq(inputs.o.valid & may_read),
+            inputs.o.ready.eq(reader.region.ready),
+            engine.job.payload.eq(computes.o.payload.compute),
+            engine.job.valid.eq(delay(m, computes.o.valid & has_constants & ~engine.job.ready)),
+            computes.o.ready.eq(engine.job.ready),
+            scanner.dropped.eq(engine.dropped),
+            engine.words.eq(weights.level),
+            engine.word.eq(weights.word),
+            weights.index.eq(engine.word_index),
+            weights.freed.eq(engine.freed),
+            engine.room.eq(delay(m, epilogue.room)),
+            self.busy.eq(
+                commands.busy | (computes.level != 0) | (scans.level != 0) | epilogue.busy
+            ),
+        ]
+        self._dispatch(m, commands, inputs.i, scans.i, loads.i, computes.i, epilogue.job)
+        self._finish(m, engine.chunks, epilogue)
+
+        starved = scanner.waits_for_memory | engine.waits_for_weights | epilogue.waits_for_memory
+        with m.If(engine.computes):
+            m.d.comb += self.activity.eq(Activity.COMPUTE)
+        with m.Elif(starved):
+            m.d.comb += self.activity.eq(Activity.MEMORY)
+        with m.Elif(computes.o.valid | epilogue.busy):
+            m.d.comb += self.activity.eq(Activity.FILL)
+        return m
+
+    def _dispatch(
+        self,
+        m: Module,
+        commands: CommandQueue,
+        inputs: Any,
+        scans: Any,
+        loads: Any,
+        computes: Any,
+        epilogue: Any,
+    ) -> None:
+        """Turns each action into jobs, once every queue has room."""
+        action, registers = commands.action.payload, commands.registers
+        queues = (inputs, scans, loads, computes, epilogue)
+        m.d.comb += commands.action.ready.eq(Cat(queue.ready for queue in queues).all())
+        resets, updates, finalizes = (
+            named(m, fires(commands.action) & (action.funct == kind)) for kind in Action
+        )
+        loads_constants = named(m, resets & (action.rs2 != 0))
+        steps, constants = Signal(TALLY_BITS), Signal(TALLY_BITS)
+        m.d.sync += steps.eq(steps + (finalizes & registers.ends_step))
+        m.d.sync += constants.eq(constants + loads_constants)
+        m.d.comb += [
+            *(queue.valid.eq(updates) for queue in (inputs, scans, computes)),
+            inputs.payload.region.address.eq(action.rs1),
+            inputs.payload.region.extent.eq(registers.input),
+            inputs.payload.steps_stored.eq(steps),
+            scans.payload.eq(registers.scan),
+            computes.payload.compute.eq(registers.compute),
+            computes.payload.constants_loaded.eq(constants),
+            loads.valid.eq(updates & (registers.load.size_bytes != 0)),
+            loads.payload.address.eq(action.rs2),
+            loads.payload.load.eq(registers.load),
+            epilogue.valid.eq(loads_constants | finalizes),
+            epilogue.payload.ends_step.eq(registers.ends_step),
+            epilogue.payload.read_address.eq(action.rs2),
+            epilogue.payload.write_address.eq(action.rs1),
+            epilogue.payload.extent.eq(registers.output),
+        ]
+        with m.If(action.funct == Action.RESET):
+            m.d.comb += [
+                epilogue.payload.constants.eq(1),
+                epilogue.payload.read_address.eq(action.rs1),
+                epilogue.payload.extent.run_bytes.eq(action.rs2),
+            ]
+
+    def _finish(self, m: Module, chunks: Any, epilogue: Epilogue) -> None:
+        """Results are already in the order of memory, so the epilogue's halves join directly."""
+        chunk, latency = chunks.payload, epilogue.scale_latency
+        m.d.comb += [
+            epilogue.sums.eq(chunk.sums),
+            epilogue.entry.eq(chunk.entry),
+            epilogue.chunks.valid.eq(delay(m, chunks.valid, latency, reset=True)),
+            epilogue.chunks.payload.data.eq(epilogue.scaled),
+            epilogue.chunks.payload.count.eq(
+                delay(m, chunk.count, latency) * self._design.item_bytes
+            ),
+            epilogue.chunks.payload.last.eq(delay(m, chunk.last, latency)),
+        ]

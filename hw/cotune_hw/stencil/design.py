@@ -1,0 +1,103 @@
+"""The stencil's parameters."""
+
+from dataclasses import dataclass, fields
+
+from amaranth.lib import wiring
+
+from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.slot.epilogue import LANE_CHOICES
+
+ITEM_BYTES = {"int8": 1, "float32": 4}
+LARGEST_WINDOW = 11
+MOST_FILTERS = 16
+LONGEST_ROW = 1 << 15
+DEPTH_CHOICES = (8, 16, 32, 64, 128)
+WEIGHTS_CHOICES = tuple(1 << bits for bits in range(3, 13))
+PARTIALS_CHOICES = (0, *(1 << bits for bits in range(5, 14)))
+
+
+@dataclass(frozen=True)
+class StencilDesign:
+    """`window² × lanes × filters / fold` multipliers, and the buffers that feed them."""
+
+    window: int
+    row: int = 512  # the longest row, in values: pixels times channels
+    lanes: int = 1  # channels in a beat
+    filters: int = 1  # filters that share each window
+    fold: int = 1  # cycles that one window's products are spread over
+    epilogue: int = 1  # results finished a cycle
+    weights: int = 32  # words in the weight buffer; a word holds one weight for each multiplier
+    depth: int = 32  # windows in the window buffer, which bounds a pixel's beats in one pass
+    partials: int = 0  # words of `epilogue` unfinished sums, for tiles of several passes
+    pool: bool = False  # comparators for max pools
+    packed: bool = False  # two filters share a DSP
+    dtype: str = "int8"
+
+    def __post_init__(self) -> None:
+        if self.dtype not in ITEM_BYTES:
+            raise ValueError(f"dtype is {self.dtype}; it must be one of {', '.join(ITEM_BYTES)}")
+        beat_items = BEAT_BYTES // self.item_bytes
+        self._require("window", range(1, LARGEST_WINDOW + 1))
+        self._require("lanes", range(1, beat_items + 1))
+        self._require("filters", range(1, MOST_FILTERS + 1))
+        self._require("fold", range(1, self.taps + 1))
+        self._require("row", range(2 * self.window * self.lanes, LONGEST_ROW + 1))
+        self._require("epilogue", tuple(lanes for lanes in LANE_CHOICES if lanes <= beat_items))
+        self._require("weights", tuple(words for words in WEIGHTS_CHOICES if words >= self.fold))
+        self._require("depth", DEPTH_CHOICES)
+        self._require("partials", PARTIALS_CHOICES)
+        if self.packed and (self.dtype != "int8" or self.filters == 1):
+            raise ValueError("packed is 1, which needs int8 and at least 2 filters")
+
+    def _require(self, name: str, allowed: range | tuple[int, ...]) -> None:
+        value = getattr(self, name)
+        if value in allowed:
+            return
+        if isinstance(allowed, range):
+            raise ValueError(f"{name} is {value}; it must be from {allowed[0]} to {allowed[-1]}")
+        raise ValueError(f"{name} is {value}; it must be one of {', '.join(map(str, allowed))}")
+
+    def __str__(self) -> str:
+        numbers = [field.name for field in fields(self) if field.name not in ("window", "dtype")]
+        settings = ",".join(f"{name}={getattr(self, name):d}" for name in numbers)
+        number_type = "" if self.dtype == "int8" else f",dtype={self.dtype}"
+        return f"stencil:{self.window},{settings}{number_type}"
+
+    @property
+    def item_bytes(self) -> int:
+        return ITEM_BYTES[self.dtype]
+
+    @property
+    def item_bits(self) -> int:
+        return 8 * self.item_bytes
+
+    @property
+    def taps(self) -> int:
+        return self.window**2
+
+    @property
+    def phase_taps(self) -> int:
+        """The taps that are multiplied in one cycle."""
+        return -(-self.taps // self.fold)
+
+    @property
+    def multipliers(self) -> int:
+        return self.phase_taps * self.lanes * self.filters
+
+    @property
+    def row_beats(self) -> int:
+        return self.row // self.lanes
+
+    @property
+    def sums(self) -> int:
+        """The most results that finish together."""
+        return max(self.lanes, self.filters)
+
+    def word_beats(self, filters: int) -> int:
+        """The bus beats that hold a weight word's first `filters` filters."""
+        return -(-filters * self.phase_taps * self.lanes * self.item_bytes // BEAT_BYTES)
+
+    def build(self) -> wiring.Component:
+        from cotune_hw.stencil.accelerator import Stencil
+
+        return Stencil(self)

@@ -1,0 +1,79 @@
+"""A ring of weight words that fills ahead of the passes that use it."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from cotune_hw.bus import BEAT_BYTES, READ_BUS
+from cotune_hw.slot.dma import Reader
+from cotune_hw.slot.pipeline import delay, named
+from cotune_hw.slot.region import request_run
+from cotune_hw.stencil.design import StencilDesign
+from cotune_hw.stencil.loops import loop
+from cotune_hw.stencil.registers import LOAD
+
+WEIGHTS_JOB = data.StructLayout({"address": 32, "load": LOAD})
+
+
+class WeightBuffer(wiring.Component):
+    """Loads a beat a cycle while there is room, and reads a word a cycle with a latency of 1.
+
+    `index` and `level` count from the oldest word that has not been `freed`.
+    """
+
+    def __init__(self, design: StencilDesign) -> None:
+        self._design = design
+        super().__init__(
+            {
+                "job": In(stream.Signature(WEIGHTS_JOB)),
+                "bus": Out(READ_BUS),
+                "level": Out(range(design.weights + 1)),
+                "freed": In(range(design.weights + 1)),
+                "index": In(range(design.weights)),
+                "word": Out(design.multipliers * design.item_bits),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        design, job = self._design, self.job.payload
+        m.submodules.reader = reader = Reader()
+        wiring.connect(m, wiring.flipped(self.bus), reader.bus)
+        requested = Signal()
+        m.d.comb += request_run(reader.region.payload, job.address, job.load.size_bytes)
+        m.d.comb += reader.region.valid.eq(self.job.valid & ~requested)
+        m.d.sync += requested.eq((requested | reader.region.ready) & ~self.job.ready)
+
+        claimed = Signal.like(self.level)
+        takes = named(m, (reader.o.available == BEAT_BYTES) & ~claimed[-1])
+        beats = loop(m, job.load.word_beats, takes)
+        whole = loop(m, job.load.size_bytes[exact_log2(BEAT_BYTES) :], takes)
+        m.d.comb += [reader.o.take.eq(Mux(takes, BEAT_BYTES, 0)), self.job.ready.eq(whole.ends)]
+
+        s1_completes = delay(m, beats.ends, reset=True)
+        oldest, newest = Signal.like(self.index), Signal.like(self.index)
+        m.d.sync += [
+            claimed.eq(named(m, claimed - self.freed) + beats.ends),
+            self.level.eq(named(m, self.level - self.freed) + s1_completes),
+            oldest.eq(oldest + self.freed),
+            newest.eq(newest + s1_completes),
+        ]
+
+        word_beats, beat_bits = design.word_beats(design.filters), 8 * BEAT_BYTES
+        m.submodules.words = words = Memory(
+            shape=word_beats * beat_bits, depth=design.weights, init=[]
+        )
+        write, read = words.write_port(granularity=beat_bits), words.read_port()
+        chosen = Cat(takes & (beats.turn == beat + 1) for beat in range(word_beats))
+        m.d.comb += [
+            write.addr.eq(newest),
+            write.data.eq(delay(m, reader.o.data).replicate(word_beats)),
+            write.en.eq(delay(m, chosen, reset=True)),
+            read.addr.eq(oldest + self.index),
+            self.word.eq(read.data),
+        ]
+        return m

@@ -1,0 +1,1 @@
+"""The stencil's driver and cycle model."""

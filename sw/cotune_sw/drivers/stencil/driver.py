@@ -1,0 +1,146 @@
+"""Turns a step and its schedule into commands and constants."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from cotune_hw.slot.constants import ENTRIES
+from cotune_hw.stencil.design import StencilDesign
+from cotune_hw.stencil.registers import REGISTERS
+from cotune_sw.drivers.boxes import box
+from cotune_sw.drivers.commands import CommandList
+from cotune_sw.drivers.epilogue import epilogue_constants
+from cotune_sw.drivers.lowering import lower
+from cotune_sw.drivers.stencil.passes import Pass, Taps, Tile, plan_pass, result_width
+from cotune_sw.drivers.stencil.schedule import (
+    StencilSchedule,
+    checked_view,
+    cuts,
+    kernel_parts,
+    tiles,
+)
+from cotune_sw.drivers.stencil.view import View
+from cotune_sw.drivers.stencil.weights import weight_words
+from cotune_sw.kernel import ALIGNMENT_BYTES, Kernel
+from cotune_sw.layers import Step
+
+
+def stencil_kernel(design: StencilDesign, step: Step, schedule: StencilSchedule) -> Kernel:
+    """Raises `Unsupported` if a tile exceeds a buffer."""
+    commands, constants = stencil_commands(design, step, schedule)
+    return commands.kernel(constants, input_count=len(step.inputs))
+
+
+def stencil_commands(
+    design: StencilDesign, step: Step, schedule: StencilSchedule
+) -> tuple[CommandList, bytes]:
+    """The commands, and the constants that they read."""
+    view = checked_view(design, lower(step), schedule)
+    every_tile, parts = list(tiles(view, schedule)), kernel_parts(design, view, schedule)
+    constants = _Constants(design, view)
+    loads = constants.epilogue_loads(list(dict.fromkeys(tile.filters for tile in every_tile)))
+    passes = [
+        (tile, taps, plan_pass(design, view, tile, taps)) for tile in every_tile for taps in parts
+    ]
+    weights = [constants.weights(tile, taps, plan) for tile, taps, plan in passes]
+
+    commands = CommandList(REGISTERS, schedule.fence)
+    loaded = None
+    for index, (tile, taps, plan) in enumerate(passes):
+        epilogue, first_entry = loads[tile.filters]
+        if taps is parts[0]:
+            commands.reset(*(epilogue if epilogue != loaded else ()))
+            loaded = epilogue
+        reuses = index > 0 and weights[index - 1] == weights[index]
+        keeps = weights[index + 1 : index + 2] == [weights[index]]
+        commands.set(
+            **pass_registers(view, tile, plan),
+            load={"size_bytes": 0 if reuses else plan.weight_bytes, "word_beats": plan.word_beats},
+        )
+        flags = {"first_pass": taps is parts[0], "last_pass": taps is parts[-1]}
+        freed_words = 0 if keeps else plan.loops.words
+        commands.set(compute={"first_entry": first_entry, "freed_words": freed_words, **flags})
+        commands.update(plan.input_offset, weights[index][0])
+        if taps is parts[-1]:
+            offset, extent = box(view.output, *tile, design.item_bytes)
+            commands.set(output=extent._asdict(), ends_step=index == len(passes) - 1)
+            commands.finalize(offset, residual=view.lowered.residual)
+    return commands, bytes(constants.data)
+
+
+def pass_registers(view: View, tile: Tile, plan: Pass) -> dict[str, dict]:
+    """The registers that follow from a pass's geometry alone."""
+    compute = {
+        "pixels": len(tile.rows) * len(tile.columns),
+        "lanewise": view.lanewise,
+        "maximum": view.lowered.maximum,
+        "pad": view.lowered.convolution.input_zero_point & 0xFF,
+    }
+    return {
+        "scan": plan.scan.fields(),
+        "compute": plan.loops._asdict() | compute,
+        "input": plan.input._asdict(),
+    }
+
+
+class _Constants:
+    """Lays out a step's constants, each distinct block once."""
+
+    def __init__(self, design: StencilDesign, view: View) -> None:
+        self._design, self._view = design, view
+        self._absent = np.int8(0)
+        self._weights = view.weights(self._absent)
+        self._offsets: dict[bytes, int] = {}
+        self._placed_weights: dict[tuple[range, Taps], tuple[int, int]] = {}
+        self.data = bytearray()
+
+    def _place(self, block: bytes) -> int:
+        if block not in self._offsets:
+            self.data += bytes(-len(self.data) % ALIGNMENT_BYTES)
+            self._offsets[block] = len(self.data)
+            self.data += block
+        return self._offsets[block]
+
+    def weights(self, tile: Tile, taps: Taps, plan: Pass) -> tuple[int, int]:
+        """The offset and the number of words, which together identify them in the buffer."""
+        key = (tile.filters, taps)
+        if key not in self._placed_weights:
+            own = self._weights[tile.filters.start : tile.filters.stop]
+            words = weight_words(self._design, self._view, own, self._absent, taps, plan)
+            self._placed_weights[key] = (self._place(words), plan.loops.words)
+        return self._placed_weights[key]
+
+    def epilogue_loads(
+        self, filter_tiles: Sequence[range]
+    ) -> dict[range, tuple[tuple[int, int], int]]:
+        """Each tile's block of epilogue constants, as offset and size, and its first entry there.
+
+        A load stalls the engine, so each holds as many tiles as fit.
+        """
+        lanes = self._design.epilogue
+        batches: list[dict[range, list[int]]] = [{}]
+        used = 0
+        for filters in filter_tiles:
+            places = self._places(filters)
+            if used + len(places) > ENTRIES * lanes and used:
+                batches.append({})
+                used = 0
+            batches[-1][filters] = places
+            used += len(places)
+
+        loads = {}
+        for batch in batches:
+            served = np.concatenate(list(batch.values())) % len(self._view.lowered.bias)
+            block = epilogue_constants(self._view.lowered, served, lanes)
+            starts = itertools.accumulate(map(len, batch.values()), initial=0)
+            for filters, start in zip(batch, starts, strict=False):
+                loads[filters] = ((self._place(block), len(block)), start // lanes)
+        return loads
+
+    def _places(self, filters: range) -> list[int]:
+        """The filter in each lane of each of a pixel's chunks. No chunk spans two results."""
+        places = []
+        for result in cuts(len(filters), result_width(self._design, self._view), filters.start):
+            places += [*result, *[result[-1]] * (-len(result) % self._design.epilogue)]
+        return places
