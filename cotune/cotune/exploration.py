@@ -55,7 +55,7 @@ def explore(
             return _from_costs(workload, target, Path(costs), share, names, reconfigure_ms)
         requests = read_designs(names or [BEST])
         job = Job(workload, target, requests, share, overlap, executor, progress)
-        return _from_rtl(job, reconfigure_ms)
+        return explore_on_rtl(job, reconfigure_ms)
 
 
 def _refuse_with_costs(**given: bool) -> None:
@@ -81,7 +81,8 @@ def _from_costs(
     return Summary(ranking, target, clock, swap_ms=swap_ms, phases=phases).result()
 
 
-def _from_rtl(job: Job, swap_ms: float | None) -> Exploration:
+def explore_on_rtl(job: Job, swap_ms: float | None = None) -> Exploration:
+    """`explore`, once its options are read."""
     clock = Clock(job.target.board.clock_mhz * 1000)
     search = Search(job)
     phases = [] if swap_ms is None else search.reconfigure(swap_ms * clock.ticks_per_ms)

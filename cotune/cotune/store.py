@@ -127,5 +127,7 @@ def _execute_once(statement: str, parameters: tuple) -> list[tuple]:
     path.parent.mkdir(parents=True, exist_ok=True)
     connection = sqlite3.connect(path, timeout=_LOCK_TIMEOUT_SECONDS, isolation_level=None)
     with contextlib.closing(connection):
+        # Short locks keep workers moving. What a power cut may then damage is measured again.
+        connection.execute("PRAGMA synchronous = OFF")
         connection.execute(_SCHEMA)
         return connection.execute(statement, parameters).fetchall()

@@ -1,0 +1,161 @@
+import itertools
+from dataclasses import replace
+
+import pytest
+
+from cotune.cotuner.search import plan_one_design
+from cotune.errors import InputError
+from cotune.exploration import explore_on_rtl
+from cotune.terminal.reports import print_report
+from tests import operators
+from tests.cotune.cotuner.fakes import ARRAY, WINDOW, Family, independent, job
+
+LAYERS = {
+    "big": operators.convolution((32, 32, 16), 16),  # 2,359,296 MACs
+    "small": operators.convolution((16, 16, 16), 16),  # 589,824
+    "depthwise": operators.depthwise((32, 32, 16)),  # 147,456
+    "softmax": operators.softmax((1, 1, 10)),
+}
+NETWORK = independent(**LAYERS)
+SOFTWARE_CYCLES = 4 * (2_359_296 + 589_824 + 147_456 + 10)
+
+
+def designs(result):
+    return [row.design for row in result.ranking]
+
+
+def test_the_winner_has_every_figure_of_its_plan():
+    result = explore_on_rtl(job(NETWORK))
+    winner = result.winner
+    composed = 2 * 100 + (2_359_296 + 589_824) // 128 + 4 * (147_456 + 10)
+    assert (winner.design, winner.layers) == ("array:128", ("big", "small"))
+    assert (winner.composed_cycles, winner.predicted_cycles) == (composed, composed)
+    assert winner.cycles == result.verified.cycles == composed + 4
+    assert winner.cycles == sum(layer.cycles for layer in result.layers)
+    assert winner.cycles_alone == SOFTWARE_CYCLES - 4 * 2_359_296 + 100 + 2_359_296 // 128
+    assert winner.sized_for == result.slot_winner == "conv 3x3 on 32x32"
+    assert winner.speedup == SOFTWARE_CYCLES / winner.cycles
+    assert (winner.resources.dsp, winner.time_ms) == (132, winner.cycles / 100_000)
+    assert result.software.naive_cycles == 3 * SOFTWARE_CYCLES
+    assert [(it.layers[0], it.design.partition(":")[0]) for it in result.layer_types] == [
+        ("big", "array"),
+        ("small", "array"),
+        ("depthwise", "window"),
+        ("softmax", "none"),
+    ]
+    assert sum(it.software_share for it in result.layer_types) == pytest.approx(1)
+
+
+def test_few_designs_are_built_and_no_prediction_passes_a_measurement():
+    work = job(NETWORK)
+    result = explore_on_rtl(work)
+    assert sorted(work.log.measured) == ["array:128", "array:32", "array:64", "window:4"]
+    assert (result.designs_screened, result.designs_simulated) == (14, 4)
+    assert [row.basis for row in result.ranking] == ["simulated"] * 3 + ["composed"] * 2
+
+    alone = explore_on_rtl(job(NETWORK, [ARRAY]))
+    assert designs(alone) == ["array:128", "array:64", "array:32", "array:15", "array:8", "none"] or (
+        designs(alone) == ["array:128", "array:64", "array:32", "array:16", "array:8", "none"]
+    )
+    assert [row.basis for row in alone.ranking[3:]] == ["predicted", "predicted", "composed"]
+    assert all(row.pareto for row in alone.ranking)
+
+
+def test_a_design_that_measures_badly_gives_way_to_one_that_is_then_measured():
+    result = explore_on_rtl(job(NETWORK, [ARRAY], slowdown={"array:128": 50, "array:64": 20}))
+    assert designs(result)[:3] == ["array:32", "array:16", "array:8"]
+    assert {row.basis for row in result.ranking[:3]} == {"simulated"}
+    assert [row.design for row in result.ranking if not row.pareto] == ["array:64", "array:128"]
+    assert all(a.cycles <= b.cycles for a, b in itertools.pairwise(result.ranking))
+
+
+def test_of_designs_within_one_percent_the_smaller_is_chosen():
+    result = explore_on_rtl(job(independent(big=LAYERS["big"]), [replace(ARRAY, useful=32)]))
+    assert result.winner.design == "array:32"
+
+
+def test_without_sharing_each_type_has_one_row_with_only_its_own_layers():
+    result = explore_on_rtl(job(NETWORK, share=False))
+    assert [row.layers for row in result.ranking] == [("big",), ("small",), ("depthwise",), ()]
+    assert all(row.cycles == row.cycles_alone for row in result.ranking)
+    assert [it.cycles for it in result.layer_types] == [row.cycles for row in result.ranking]
+    assert "loses most on conv 3x3 on 32x32: 9,437,185 cycles in software" in result.runner_up
+
+
+def test_a_design_sized_for_one_type_can_change_which_type_wins_the_slot():
+    class Mixed(Family):
+        """Small designs are quick on depthwise layers, but only larger ones run the others."""
+
+        def estimates(self, design, step, memory):
+            is_depthwise = step.head.operator.type == "depthwise"
+            speed = (100 if design.units == 99 else 1) if is_depthwise else design.units % 99 + 0.1
+            return super().estimates(replace(design, units=speed), step, memory)
+
+    family = Mixed("mixed", ("conv", "depthwise"), sizes=(98, 99))
+    network = independent(depthwise=operators.depthwise((64, 64, 18)), small=LAYERS["small"])
+    result = explore_on_rtl(job(network, [family]))
+    assert result.winner.design == "mixed:98"
+    assert (result.slot_winner, result.layer_types[0].design) == ("depthwise 3x3 on 64x64", "mixed:99")
+    assert result.layer_types[0].basis != "predicted"
+
+
+def test_named_designs_are_ranked_exactly_and_all_measured():
+    named = ["array:15", "array:16", "array:4", "array:5", "window:8"]
+    result = explore_on_rtl(job(NETWORK, named=named))
+    assert sorted(designs(result)) == sorted([*named, "none"])
+    assert "predicted" not in {row.basis for row in result.ranking}
+
+
+@pytest.mark.parametrize(
+    ("design", "cause"), [("array:999", "1,003 dsp against a budget of 176"), ("array:x", "'x'")]
+)
+def test_a_bad_named_design_is_refused_before_any_tuning(design, cause):
+    work = job(NETWORK, named=[design])
+    with pytest.raises(InputError, match=f"'{design}'.*{cause}"):
+        explore_on_rtl(work)
+    assert not work.log.tuned
+
+
+@pytest.mark.parametrize(
+    ("dsp", "reason"),
+    [(7, "smallest (array:4) needs 8 dsp against a budget of 7"), (3, "alone exceed the budget")],
+)
+def test_a_budget_that_fits_nothing_ranks_software_first_and_says_why(dsp, reason):
+    result = explore_on_rtl(job(NETWORK, dsp=dsp))
+    assert designs(result) == [result.verified.design] == ["none"]
+    assert (result.slot_winner, result.winner.speedup) == (None, 1)
+    assert reason in result.notes[0]
+
+
+def test_millions_of_instances_are_extrapolated_and_not_deployable():
+    result = explore_on_rtl(job(independent(count=10**6, **LAYERS)))
+    assert result.software.cycles == 10**6 * SOFTWARE_CYCLES
+    assert (result.verified, result.winner.basis) == (None, "extrapolated")
+    assert not any(row.deployable for row in result.ranking)
+    assert "cannot be deployed" in result.notes[-1]
+
+
+def test_one_design_tunes_only_the_layers_that_it_does_not_plainly_win():
+    work = job(NETWORK, named=["array:16"])
+    _, candidate = plan_one_design(work)
+    assert (work.log.tuned, work.log.measured[:1]) == (["depthwise", "softmax"], ["array:16"])
+    assert candidate.cycles == explore_on_rtl(work).winner.composed_cycles
+
+
+def test_free_swaps_use_each_family_and_dear_ones_leave_the_winner():
+    free, dear = (explore_on_rtl(job(NETWORK, [ARRAY, WINDOW]), swap_ms) for swap_ms in (0, 1e6))
+    assert [phase.design for phase in free.reconfiguration.phases] == ["array:128", "window:128"]
+    assert free.reconfiguration.basis == "composed"
+    assert (dear.reconfiguration.swaps, dear.reconfiguration.time_ms) == (0, dear.winner.time_ms)
+
+
+def test_the_report_fits_80_columns_and_prints_names_as_text(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    layers = {"[red]a[/b]": LAYERS["big"], "\x1b[2J:smile:": LAYERS["small"]}
+    layers["model/" * 20] = LAYERS["depthwise"]
+    print_report(explore_on_rtl(job(independent(**layers)), 1))
+    report = capsys.readouterr().out
+    assert max(map(len, report.splitlines())) <= 80
+    for text in ("[red]a[/b]", r"\x1b[2J:smile:", "The slot goes to conv 3x3 on 32x32", "100 MHz"):
+        assert text in " ".join(report.split())
+    assert "…" not in report
