@@ -94,6 +94,9 @@ def test_a_measurement_is_recalled_only_for_the_same_kernel_and_memory(monkeypat
 
     cycles = measure("first", kernel(), MemoryTiming())
     assert measure("first", kernel(), MemoryTiming(latency_cycles=50)) > cycles
-    assert measure("first", kernel(after="memset(scratch, 0, 0); cotune_fence();"), MemoryTiming()) > cycles
+    assert (
+        measure("first", kernel(after="memset(scratch, 0, 0); cotune_fence();"), MemoryTiming())
+        > cycles
+    )
     monkeypatch.delattr(Program, "run")
     assert measure("renamed", kernel(), MemoryTiming()) == cycles

@@ -15,7 +15,9 @@ QUEUED = Kernel(HEAD + " { cotune_command(1, output, constants); }", b"weights",
 def chain(kernels, names=None, count=1, memory_bytes=1 << 40):
     tasks, sources = [], ()
     for name, kernel in zip(names or "abcdefg", kernels, strict=False):
-        layer = operators.layer(operators.table_lookup((4, 4, 4)), name, sources=sources, count=count)
+        layer = operators.layer(
+            operators.table_lookup((4, 4, 4)), name, sources=sources, count=count
+        )
         tasks.append((Step((layer,)), kernel))
         sources = (layer.output,)
     return build_firmware(tasks, tasks[0][0].inputs, sources, "rv32im", memory_bytes)

@@ -35,29 +35,37 @@ class Standing:
 class Ranking:
     """A pool of candidates, one of which is software.
 
-    `keep_all` is for designs that the user named: none is left out as a near-twin of another.
+    With `named`, the user chose the designs: all are measured, and none gives way to a near-twin.
     """
 
-    def __init__(self, planner: Planner, pool: Iterable[Candidate], keep_all: bool = False) -> None:
+    def __init__(self, planner: Planner, pool: Iterable[Candidate], named: bool = False) -> None:
         self.planner = planner
         self.pool = list(pool)
-        self._keep_all = keep_all
+        self._named = named
+        self._kept = {candidate.accelerator for candidate in self.pool if named}
 
     @property
     def software(self) -> Candidate:
         return next(candidate for candidate in self.pool if candidate.is_software)
 
+    def find(self, candidate: Candidate) -> Candidate:
+        """The pool's candidate for the same design, or this one if there is none."""
+        identity = (candidate.accelerator, candidate.only_type)
+        return next(
+            (it for it in self.pool if (it.accelerator, it.only_type) == identity), candidate
+        )
+
     def add(self, candidate: Candidate) -> Candidate:
-        """Returns the pool's candidate for the same design, which is this one if it is new."""
-        for known in self.pool:
-            if (known.accelerator, known.only_type) == (candidate.accelerator, candidate.only_type):
-                return known
-        self.pool.append(candidate)
+        """Gives a design a row of its own, even beside a near-twin. Returns its candidate."""
+        candidate = self.find(candidate)
+        if candidate not in self.pool:
+            self.pool.append(candidate)
+        self._kept.add(candidate.accelerator)
         return candidate
 
     def settle(self, evidence: Evidence, also: Iterable[Candidate] = ()) -> None:
         """Measures until the top rows, each family's best and `also` rest on measurements."""
-        wanted = [*also, *(self.pool if self._keep_all else self._best_of_each_family())]
+        wanted = [*also, *(self.pool if self._named else self._best_of_each_family())]
         while True:
             if pending := _unmeasured([*wanted, *self._doubtful()]):
                 self._replace(pending, evidence.measure(pending))
@@ -108,7 +116,7 @@ class Ranking:
         """One candidate for each design, or for each layer type when sharing is forbidden."""
         rows: dict[object, Candidate] = {}
         for candidate in sorted(self.pool, key=lambda it: (it.cycles, it.accelerator.size)):
-            if self._keep_all or not self._has_smaller_twin(candidate):
+            if candidate.accelerator in self._kept or not self._has_smaller_twin(candidate):
                 rows.setdefault(candidate.only_type or candidate.accelerator.name, candidate)
         return list(rows.values())
 
@@ -117,7 +125,7 @@ class Ranking:
             other.measured >= candidate.measured
             and other.accelerator.kind == candidate.accelerator.kind
             and other.accelerator.size < candidate.accelerator.size
-            and other.plan.cycles <= candidate.plan.cycles * TIME_TOLERANCE
+            and candidate.plan.cycles <= other.plan.cycles <= candidate.plan.cycles * TIME_TOLERANCE
             and set(other.prices) >= set(candidate.plan.hardware_steps)
             for other in self.pool
         )

@@ -12,7 +12,7 @@ from cotune.cotuner.screening import Request, Screening, screen
 from cotune.cotuner.sizing import TIME_TOLERANCE, Sizing
 from cotune.cotuner.software import software_prices, tune_software
 from cotune.cotuner.target import Target
-from cotune.cotuner.workload import Workload
+from cotune.cotuner.workload import LayerType, Workload
 from cotune.executor import Executor
 from cotune.progress import Progress
 from cotune.tuning import TunedLayer
@@ -59,7 +59,7 @@ class Search:
         all_named = all(request.named for request in job.requests)
         self._may_add = job.share and not all_named
         software = software_candidate(planner, job.target.base_resources)
-        self.ranking = Ranking(planner, [software, *self._sizing.shortlist()], keep_all=all_named)
+        self.ranking = Ranking(planner, [software, *self._sizing.shortlist()], named=all_named)
         self.ranking.settle(self.bench)
         if self._may_add:
             self._challenge_slot_winner()
@@ -67,32 +67,27 @@ class Search:
     def reconfigure(self, swap_cycles: float) -> list[Phase]:
         """The best sequence of designs. Those that it uses join the ranking, measured."""
         ranking = self.ranking
-        if self._may_add:
-            for specialist in self._specialists():
-                ranking.add(specialist)
+        specialists = self._specialists().values() if self._may_add else ()
         while True:
-            phases = plan_phases(ranking.planner.workload, ranking.contenders(), swap_cycles)
-            if all(phase.candidate.measured for phase in phases):
+            choices = list(dict.fromkeys([*ranking.contenders(), *map(ranking.find, specialists)]))
+            phases = plan_phases(ranking.planner.workload, choices, swap_cycles)
+            used = [ranking.add(phase.candidate) for phase in phases]
+            if all(candidate.measured for candidate in used):
                 return phases
-            ranking.settle(self.bench, also=[phase.candidate for phase in phases])
+            ranking.settle(self.bench, also=used)
 
-    def _specialists(self) -> list[Candidate]:
+    def _specialists(self) -> dict[LayerType, Candidate]:
         layer_types = self.ranking.planner.workload.layer_types
-        return [best for kind in layer_types if (best := self._sizing.best_alone(kind))]
+        return {kind: best for kind in layer_types if (best := self._sizing.best_alone(kind))}
 
     def _challenge_slot_winner(self) -> None:
         """Designs are sized for the whole network; one sized for a type may change who wins."""
         ranking = self.ranking
-        specialists = [
-            ranking.alone(best, kind)
-            for kind in ranking.planner.workload.layer_types
-            if (best := self._sizing.best_alone(kind))
-        ]
-        for rival in sorted(specialists, key=lambda standing: standing.cycles)[:_CHALLENGERS]:
+        rivals = [ranking.alone(best, kind) for kind, best in self._specialists().items()]
+        for rival in sorted(rivals, key=lambda standing: standing.cycles)[:_CHALLENGERS]:
             leader = ranking.standings()[0]
-            if rival.layer_type is not leader.layer_type and (
-                rival.cycles * TIME_TOLERANCE < leader.cycles
-            ):
+            clearly_faster = rival.cycles * TIME_TOLERANCE < leader.cycles
+            if clearly_faster and rival.layer_type is not leader.layer_type:
                 ranking.settle(self.bench, also=[ranking.add(rival.candidate)])
 
 

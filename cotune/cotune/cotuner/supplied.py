@@ -42,7 +42,7 @@ def rank_supplied(workload: Workload, path: Path, share: bool, designs: Sequence
             if served and (name in designs or not designs):
                 candidate = predict(planner, accelerator, served, scope)
                 pool.append(with_measurements(planner, candidate, served))
-    return Ranking(planner, pool, keep_all=True)
+    return Ranking(planner, pool, named=True)
 
 
 def _read_prices(workload: Workload, path: Path) -> dict[str, dict[Step, Price]]:

@@ -51,7 +51,9 @@ class Family:
     useful: int = 1000
 
     def designs(self, steps, dtype, fpga_family, parameters=""):
-        return [Design(self.name, size) for size in ([int(parameters)] if parameters else self.sizes)]
+        return [
+            Design(self.name, size) for size in ([int(parameters)] if parameters else self.sizes)
+        ]
 
     def resources(self, design, fpga_family):
         return Resources(lut=50 * design.units, dsp=design.units)
@@ -127,7 +129,9 @@ def network(*layers, outputs=None):
 
 
 def independent(count=1, **operators_by_name):
-    return network(*(operators.layer(it, name, count=count) for name, it in operators_by_name.items()))
+    return network(
+        *(operators.layer(it, name, count=count) for name, it in operators_by_name.items())
+    )
 
 
 def job(network, families=(ARRAY, WINDOW), *, dsp=176, share=True, named=(), slowdown=None):

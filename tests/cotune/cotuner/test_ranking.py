@@ -54,9 +54,7 @@ def test_few_designs_are_built_and_no_prediction_passes_a_measurement():
     assert [row.basis for row in result.ranking] == ["simulated"] * 3 + ["composed"] * 2
 
     alone = explore_on_rtl(job(NETWORK, [ARRAY]))
-    assert designs(alone) == ["array:128", "array:64", "array:32", "array:15", "array:8", "none"] or (
-        designs(alone) == ["array:128", "array:64", "array:32", "array:16", "array:8", "none"]
-    )
+    assert designs(alone) == [*(f"array:{units}" for units in (128, 64, 32, 16, 8)), "none"]
     assert [row.basis for row in alone.ranking[3:]] == ["predicted", "predicted", "composed"]
     assert all(row.pareto for row in alone.ranking)
 
@@ -84,7 +82,7 @@ def test_without_sharing_each_type_has_one_row_with_only_its_own_layers():
 
 def test_a_design_sized_for_one_type_can_change_which_type_wins_the_slot():
     class Mixed(Family):
-        """Small designs are quick on depthwise layers, but only larger ones run the others."""
+        """Design 99 is quick only on depthwise layers, and design 98 only on the others."""
 
         def estimates(self, design, step, memory):
             is_depthwise = step.head.operator.type == "depthwise"
@@ -95,7 +93,10 @@ def test_a_design_sized_for_one_type_can_change_which_type_wins_the_slot():
     network = independent(depthwise=operators.depthwise((64, 64, 18)), small=LAYERS["small"])
     result = explore_on_rtl(job(network, [family]))
     assert result.winner.design == "mixed:98"
-    assert (result.slot_winner, result.layer_types[0].design) == ("depthwise 3x3 on 64x64", "mixed:99")
+    assert (result.slot_winner, result.layer_types[0].design) == (
+        "depthwise 3x3 on 64x64",
+        "mixed:99",
+    )
     assert result.layer_types[0].basis != "predicted"
 
 

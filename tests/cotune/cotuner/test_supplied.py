@@ -35,9 +35,18 @@ def times(result):
 
 def test_a_design_serves_the_layers_that_it_has_rows_for(explore):
     result = explore()
-    assert times(result) == [("large", ("w5", "w3"), 635), ("small", ("w3",), 1150), ("none", (), 2150)]
-    assert {(it.cycles, it.resources, it.basis) for it in result.ranking} == {(None, None, "supplied")}
-    assert [(it.design, it.time_ms) for it in result.layer_types] == [("small", 1150), ("large", 1260)]
+    assert times(result) == [
+        ("large", ("w5", "w3"), 635),
+        ("small", ("w3",), 1150),
+        ("none", (), 2150),
+    ]
+    assert {(it.cycles, it.resources, it.basis) for it in result.ranking} == {
+        (None, None, "supplied")
+    }
+    assert [(it.design, it.time_ms) for it in result.layer_types] == [
+        ("small", 1150),
+        ("large", 1260),
+    ]
     assert (result.verified, result.software.cycles) == (None, None)
     assert [row.design for row in explore(designs="small").ranking] == ["small", "none"]
 
@@ -46,10 +55,17 @@ def test_without_sharing_each_type_gets_its_best_design(explore):
     assert times(explore(share=False))[:2] == [("small", ("w3",), 1150), ("large", ("w5",), 1260)]
 
 
-@pytest.mark.parametrize(("swap_ms", "swaps", "time_ms"), [(0, 1, 260), (374, 1, 634), (376, 0, 635)])
+@pytest.mark.parametrize(
+    ("swap_ms", "swaps", "time_ms"), [(0, 1, 260), (374, 1, 634), (376, 0, 635)]
+)
 def test_a_swap_is_planned_only_if_it_pays(explore, swap_ms, swaps, time_ms):
     plan = explore(reconfigure_ms=swap_ms).reconfiguration
-    assert (plan.swaps, plan.time_ms, plan.basis, plan.label) == (swaps, time_ms, "supplied", "plan")
+    assert (plan.swaps, plan.time_ms, plan.basis, plan.label) == (
+        swaps,
+        time_ms,
+        "supplied",
+        "plan",
+    )
 
 
 @pytest.mark.parametrize(
