@@ -78,7 +78,7 @@ def test_a_failure_names_the_layer_the_cause_and_the_program_counter(code, cause
 
 def test_a_wrong_tensor_is_caught_though_its_buffer_is_reused():
     wrong = kernel(after="((int8_t *)output)[9] ^= 1;")
-    with pytest.raises(WrongResult, match="'layer1'.* 1 of 64 values"):
+    with pytest.raises(WrongResult, match=r"'layer1'.* 1 of 64 values"):
         program(kernel(), wrong, kernel(), kernel(), kernel()).run()
 
 
