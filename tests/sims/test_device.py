@@ -93,7 +93,9 @@ def test_steps_that_end_back_to_back_are_all_logged(device):
 
 
 def test_the_cycle_count_is_the_core_s_own(device):
-    execution = execute(device, assemble("li t0, 99\n1: addi t0, t0, -1\nbnez t0, 1b\nrdcycle a0\nhalt a0"))
+    execution = execute(
+        device, assemble("li t0, 99\n1: addi t0, t0, -1\nbnez t0, 1b\nrdcycle a0\nhalt a0")
+    )
     assert 198 < execution.exit_code < execution.cycles <= execution.exit_code + 3
 
 

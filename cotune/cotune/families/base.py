@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from cotune_bitstreams.board import Resources
+from cotune_bitstreams.resources import Structure
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.coprocessor import SlotDesign
 from cotune_sw.kernel import Kernel
@@ -47,3 +48,24 @@ class Family(Protocol[Design]):
 
     def peak_macs(self, design: Design) -> float:
         """Multiply-accumulates a cycle, for the compute bound."""
+
+
+@dataclass(frozen=True)
+class Sweep(Generic[Design]):
+    """The designs that a resource model is fitted to, and those that only test it."""
+
+    fitted: Sequence[Design]
+    held_out: Sequence[Design]
+
+
+class FittedFamily(Family[Design], Protocol):
+    """A family whose resource model benchmarks/fit_resources.py fits.
+
+    Its `resources` hands `structure` to `cotune_bitstreams.resources.slot_resources`.
+    """
+
+    def structure(self, design: Design, fpga_family: str) -> Structure:
+        """The design's features, with the same names for every design of a number type."""
+
+    def sweep(self, dtype: DType, fpga_family: str) -> Sweep[Design]:
+        """Designs that vary each feature, and outnumber the features."""

@@ -1,0 +1,202 @@
+"""Fits the resource model to Yosys runs, and prints its errors.
+
+    python benchmarks/fit_resources.py base
+    python benchmarks/fit_resources.py gemm --fpga xc7
+
+Only designs whose Verilog has changed since their stored run are synthesised again.
+"""
+
+import argparse
+import json
+from dataclasses import asdict, astuple, dataclass
+from typing import Any
+
+import numpy as np
+from amaranth import Module
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+from scipy.optimize import nnls
+
+from cotune_bitstreams import resources as model
+from cotune_bitstreams.board import Resources
+from cotune_bitstreams.synthesis import (
+    synthesize,
+    synthesize_component,
+    synthesize_verilog,
+    yosys_version,
+)
+from cotune_hw.cache import digest
+from cotune_hw.config import CoreConfig, SocConfig
+from cotune_hw.coprocessor import SLOT
+from cotune_hw.export import cached_verilog, design_identity
+from cotune_hw.soc import Soc
+from cotune_sw.operators import DType
+
+
+class OpenSlot(wiring.Component):
+    """An accelerator with no logic, whose ports `OpenSoc` takes to pins."""
+
+    def __init__(self) -> None:
+        super().__init__(SLOT)
+
+    def build(self) -> wiring.Component:
+        return self
+
+    def elaborate(self, platform: object) -> Module:
+        return Module()
+
+
+class OpenSoc(wiring.Component):
+    """All that a system with an accelerator has, except the accelerator."""
+
+    def __init__(self) -> None:
+        self._slot = OpenSlot()
+        self._soc = Soc(SocConfig(slot=self._slot))
+        super().__init__({"soc": Out(self._soc.signature), "slot": In(SLOT)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.soc = self._soc
+        wiring.connect(m, wiring.flipped(self.soc), self._soc)
+        wiring.connect(m, wiring.flipped(self.slot), wiring.flipped(self._slot))
+        return m
+
+
+def fit_base(fpga_family: str, isas: list[str]) -> None:
+    """Stores each core's system with an empty slot, and what the slot's socket adds."""
+    runs = []
+    for core in map(CoreConfig, isas):
+        result = synthesize(SocConfig(core), fpga_family)
+        runs.append(
+            {
+                "core": asdict(core),
+                "resources": asdict(result.resources),
+                "logic_delay_ps": result.logic_delay_ps,
+            }
+        )
+        print(f"{fpga_family} {core.isa}: {result.resources}, {result.logic_delay_ps} ps")
+    empty = synthesize(SocConfig(), fpga_family).resources
+    opened = synthesize_component(OpenSoc(), fpga_family).resources
+    socket = Resources(
+        *(max(0, a - b) for a, b in zip(astuple(opened), astuple(empty), strict=True))
+    )
+    print(f"{fpga_family} socket: {socket}")
+    write_fit(f"base-{fpga_family}", {"socket": asdict(socket), "runs": runs})
+
+
+@dataclass(frozen=True)
+class Point:
+    """A design of the sweep, and Yosys's run of the accelerator alone."""
+
+    design: Any
+    structure: model.Structure
+    run: dict[str, Any]
+
+    @property
+    def measured(self) -> Resources:
+        return Resources(**self.run["resources"])
+
+
+def fit_family(family: Any, dtype: DType, fpga_family: str, options: argparse.Namespace) -> None:
+    name = f"{family.name}-{dtype.value}-{fpga_family}"
+    exists = (model.FITS / f"{name}.json").exists()
+    stored = {run["design"]: run for run in model.read_fit(name)["runs"]} if exists else {}
+    sweep = family.sweep(dtype, fpga_family)
+    points = []
+    for held_out, designs in ((False, sweep.fitted), (True, sweep.held_out)):
+        for design in designs:
+            run = stored.get(str(design))
+            if run is None or not options.keep_stale:
+                run = current_run(design, fpga_family, run)
+            structure = family.structure(design, fpga_family)
+            run |= {"held_out": held_out, "features": dict(structure.features)}
+            points.append(Point(design, structure, run))
+
+    coefficients = fit_coefficients([point for point in points if not point.run["held_out"]])
+    write_fit(name, {"coefficients": coefficients, "runs": [point.run for point in points]})
+    print(f"{name}: the accelerator alone, Yosys (model's error)")
+    for point in points:
+        label = "held out" if point.run["held_out"] else "fitted"
+        errors = describe(point.measured, model.predict(coefficients, point.structure))
+        print(f"  {label:8} {errors} {point.run['logic_delay_ps'] or '-':>5} ps  {point.design}")
+    if options.whole_soc:
+        check_whole_systems(family, sweep.held_out, fpga_family)
+
+
+def current_run(design: Any, fpga_family: str, stored: dict[str, Any] | None) -> dict[str, Any]:
+    verilog = cached_verilog(design_identity(design), design.build, "accelerator")
+    key = digest(verilog, yosys_version())
+    if stored is not None and stored["verilog"] == key:
+        return stored
+    print(f"synthesising {design}", flush=True)
+    result = synthesize_verilog(verilog, "accelerator", fpga_family)
+    return {
+        "design": str(design),
+        "verilog": key,
+        "resources": asdict(result.resources),
+        "logic_delay_ps": result.logic_delay_ps,
+    }
+
+
+def fit_coefficients(points: list[Point]) -> dict[str, dict[str, float]]:
+    """Non-negative least squares on relative errors, so that small designs count as much."""
+    names = [model.CONSTANT, *points[0].structure.features]
+    features = np.array([[1, *(p.structure.features[name] for name in names[1:])] for p in points])
+    coefficients: dict[str, dict[str, float]] = {name: {} for name in names}
+    for resource in ("lut", "ff"):
+        measured = np.array([getattr(point.measured, resource) for point in points])
+        solution, _ = nnls(features / measured[:, None], np.ones(len(points)))
+        for name, value in zip(names, solution, strict=True):
+            coefficients[name][resource] = float(f"{value:.5g}")
+    return coefficients
+
+
+def check_whole_systems(family: Any, designs: Any, fpga_family: str) -> None:
+    print("whole systems, Yosys (model's error)")
+    base = model.base_resources(CoreConfig(), fpga_family)
+    for design in designs:
+        result = synthesize(SocConfig(slot=design), fpga_family)
+        errors = describe(result.resources, base + family.resources(design, fpga_family))
+        print(f"  held out {errors} {result.logic_delay_ps or '-':>5} ps  {design}")
+
+
+def describe(measured: Resources, predicted: Resources) -> str:
+    return (
+        f"LUT {measured.lut:6} ({predicted.lut / measured.lut - 1:+6.1%}) "
+        f"FF {measured.ff:6} ({predicted.ff / measured.ff - 1:+6.1%}) "
+        f"DSP {measured.dsp:3} ({predicted.dsp - measured.dsp:+}) "
+        f"BRAM {measured.bram:5} ({predicted.bram - measured.bram:+})"
+    )
+
+
+def write_fit(name: str, contents: dict[str, Any]) -> None:
+    model.FITS.mkdir(exist_ok=True)
+    fit = {"format": model.FORMAT, "yosys": yosys_version(), **contents}
+    (model.FITS / f"{name}.json").write_text(json.dumps(fit, indent=1) + "\n")
+    model.read_fit.cache_clear()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("family", help="an accelerator family, or `base` for the empty system")
+    parser.add_argument("--fpga", nargs="+", default=["xc7", "ecp5"], choices=["xc7", "ecp5"])
+    parser.add_argument("--dtype", default="int8", choices=[dtype.value for dtype in DType])
+    parser.add_argument("--isa", nargs="+", default=["rv32im"], help="the cores of `base`")
+    parser.add_argument(
+        "--keep-stale", action="store_true", help="reuse stored runs even if the RTL has changed"
+    )
+    parser.add_argument(
+        "--whole-soc", action="store_true", help="also synthesise held-out designs in the system"
+    )
+    options = parser.parse_args()
+    for fpga_family in options.fpga:
+        if options.family == "base":
+            fit_base(fpga_family, options.isa)
+        else:
+            from cotune.families import FAMILIES
+
+            fit_family(FAMILIES[options.family], DType(options.dtype), fpga_family, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Resources without synthesis: a model fitted to Yosys runs, which fits/ holds beside it."""
+
+import functools
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cotune_bitstreams.board import Resources
+from cotune_bitstreams.mapping import memory_resources, multiplier_dsps
+from cotune_hw.config import CoreConfig, SocConfig
+
+__all__ = [
+    "Structure",
+    "base_resources",
+    "memory_resources",
+    "multiplier_dsps",
+    "slot_resources",
+]
+
+FORMAT = 1
+FITS = Path(__file__).parent / "fits"
+CONSTANT = "constant"  # a feature that every design has once
+
+
+@dataclass(frozen=True)
+class Structure:
+    """A design as the model sees it.
+
+    LUTs and flip-flops are each a sum of `features` times fitted, non-negative coefficients. So a
+    feature counts something that is built: multipliers, lanes, the LUTs of LUT RAM. DSPs and block
+    RAM are not fitted; `multiplier_dsps` and `memory_resources` count them.
+    """
+
+    features: Mapping[str, float]
+    dsp: int
+    bram: float
+
+
+def base_resources(core: CoreConfig, fpga_family: str) -> Resources:
+    """The system with an empty slot. A core that has no stored run is synthesised."""
+    for run in read_fit(f"base-{fpga_family}")["runs"]:
+        if CoreConfig(**run["core"]) == core:
+            return Resources(**run["resources"])
+    from cotune_bitstreams.synthesis import synthesize
+
+    return synthesize(SocConfig(core), fpga_family).resources
+
+
+def slot_resources(family: str, dtype: str, fpga_family: str, structure: Structure) -> Resources:
+    """What an accelerator adds to a system with an empty slot. `dtype` is a name, such as int8."""
+    coefficients = read_fit(f"{family}-{dtype}-{fpga_family}")["coefficients"]
+    socket = Resources(**read_fit(f"base-{fpga_family}")["socket"])
+    return socket + predict(coefficients, structure)
+
+
+def predict(coefficients: Mapping[str, Mapping[str, float]], structure: Structure) -> Resources:
+    """The accelerator alone, given each feature's `lut` and `ff` coefficients."""
+    features = {CONSTANT: 1, **structure.features}
+    if features.keys() != coefficients.keys():
+        raise ValueError(
+            f"the design has the features {sorted(features)}, but the model was fitted to "
+            f"{sorted(coefficients)}; refit it with benchmarks/fit_resources.py"
+        )
+    lut, ff = (
+        round(sum(amount * coefficients[name][resource] for name, amount in features.items()))
+        for resource in ("lut", "ff")
+    )
+    return Resources(lut, ff, structure.dsp, structure.bram)
+
+
+@functools.cache
+def read_fit(name: str) -> dict[str, Any]:
+    """The contents of fits/NAME.json."""
+    path = FITS / f"{name}.json"
+    if not path.exists():
+        raise LookupError(f"no resource model {name}; make it with benchmarks/fit_resources.py")
+    fit = json.loads(path.read_bytes())
+    if fit["format"] != FORMAT:
+        raise ValueError(f"{path} has format {fit['format']}; it must be {FORMAT}")
+    return fit
