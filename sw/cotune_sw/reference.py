@@ -132,7 +132,7 @@ def _patches(image: np.ndarray, window: Window, pad_value: float) -> np.ndarray:
     """A view of rows × columns × kernel height × kernel width × channels."""
     top, bottom, left, right = window.padding
     padded = np.pad(image, ((top, bottom), (left, right), (0, 0)), constant_values=pad_value)
-    view = sliding_window_view(padded, window.extent, axis=(0, 1))  # type: ignore[call-overload]
+    view = sliding_window_view(padded, window.extent, axis=(0, 1))
     view = view[:: window.stride.y, :: window.stride.x, :, :: window.dilation.y]
     return view[..., :: window.dilation.x].transpose(0, 1, 3, 4, 2)
 

@@ -3,12 +3,14 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 from cotune.readers import limits
+from cotune.readers.names import NAME_RULE, is_usable
 from cotune.readers.problems import Problems, quote, read_file
 
 COLUMNS = ("layer", "design", "time_ms")
@@ -56,7 +58,7 @@ def _table(problems: Problems) -> list[tuple[int, list[str]]]:
     for separator in _SEPARATORS:
         rows = _rows(text, separator, problems)
         for line, cells in rows:
-            header = [cell.lower() for cell in cells]
+            header = ["_".join(re.findall(r"\w+", cell.lower())) or cell for cell in cells]
             if set(COLUMNS) <= set(header):
                 for column in COLUMNS:
                     if header.count(column) > 1:
@@ -86,8 +88,9 @@ def _cost(header: list[str], cells: list[str], line: int) -> Cost:
     row = dict(zip(header, cells, strict=False))
     if empty := [column for column in COLUMNS if not row.get(column)]:
         raise ValueError(f"no value for {' or '.join(empty)}")
-    if any("\n" in cell or "\r" in cell for cell in map(row.__getitem__, COLUMNS)):
-        raise ValueError("a value runs over several lines; is a quotation mark left open?")
+    for column in ("layer", "design"):
+        if not is_usable(row[column]):
+            raise ValueError(f"the {column} {quote(row[column])} must be {NAME_RULE}")
     try:
         time_ms = float(row["time_ms"])
     except ValueError:

@@ -1,6 +1,17 @@
-"""Names for the layers and tensors that a file leaves unnamed."""
+"""Which names a file may give, and new ones for what it leaves unnamed."""
 
 from collections.abc import Iterable
+
+from cotune.readers import limits
+
+# Not printable to Python, yet part of ordinary words and emoji: no-break space and the joiners.
+_HARMLESS = str.maketrans("\u00a0\u200c\u200d", "   ")
+NAME_RULE = f"1 to {limits.NAME_CHARACTERS} printable characters on one line"
+
+
+def is_usable(name: str) -> bool:
+    """Whether a name follows `NAME_RULE`."""
+    return 0 < len(name) <= limits.NAME_CHARACTERS and name.translate(_HARMLESS).isprintable()
 
 
 class Names:

@@ -36,7 +36,7 @@ def clamp_for(bounds: Clamp, output: Tensor) -> Clamp:
     """Real bounds in the output's own type."""
     if output.dtype is DType.FLOAT32:
         return bounds
-    low, high = _quantize(np.float32(bounds) / np.float32(output.scale), output).tolist()
+    low, high = _quantize(np.array(bounds, np.float32) / np.float32(output.scale), output).tolist()
     return Clamp(low, high)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cotune.network import Network
 from cotune.readers import limits
-from cotune.readers.names import Names
+from cotune.readers.names import Names, is_usable
 from cotune.readers.problems import Problems, quote
 from cotune.readers.tflite_file import FileGraph, FileOperator, FileTensor, read_graph
 from cotune.readers.tflite_operators import CONVERTERS, Site
@@ -76,7 +76,7 @@ class _Builder:
         self._names = Names()
         # Users name these in .npz files. Other tensors are named after their layers.
         self._port_names = {
-            tensor: self._names.unique(tensor.name if _is_usable(tensor.name) else role)
+            tensor: self._names.unique(tensor.name if is_usable(tensor.name) else role)
             for role, tensors in (("input", graph.inputs), ("output", graph.outputs))
             for tensor in dict.fromkeys(tensors)
         }
@@ -139,10 +139,6 @@ class _Builder:
             raise ValueError("it reads a tensor that no earlier operator writes")
         # After an operator that failed, the file's own description lets the checks go on.
         return self.tensors.get(tensor) or _activation(tensor, "", "its input")
-
-
-def _is_usable(name: str) -> bool:
-    return 0 < len(name) <= limits.NAME_CHARACTERS and name.isprintable()
 
 
 def _places(operators: Sequence[FileOperator]) -> str:

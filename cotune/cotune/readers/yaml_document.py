@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from cotune.readers import limits
+from cotune.readers.names import NAME_RULE, is_usable
 from cotune.readers.problems import Problems, nearest, not_one_of, quote, read_file
 
 Location = Sequence[str | int]
@@ -29,7 +30,7 @@ class _Loader(yaml.SafeLoader):
     """Leaves scalars as text for the model to convert: `no` stays a name, and `010` is ten."""
 
     yaml_implicit_resolvers: ClassVar = {}  # type: ignore[misc]
-    yaml_constructors: ClassVar = {  # type: ignore[misc]
+    yaml_constructors: ClassVar = {
         tag: yaml.SafeLoader.yaml_constructors[tag]
         for tag in (None, _TAG + "null", _TAG + "str", _TAG + "seq", _TAG + "map")
     }
@@ -71,10 +72,8 @@ def _check_format(version: int) -> int:
 
 
 def _check_name(name: str) -> str:
-    if not (0 < len(name) <= limits.NAME_CHARACTERS and name.isprintable()):
-        raise ValueError(
-            f"{quote(name)} must be 1 to {limits.NAME_CHARACTERS} printable characters"
-        )
+    if not is_usable(name):
+        raise ValueError(f"{quote(name)} must be {NAME_RULE}")
     return name
 
 
@@ -97,7 +96,7 @@ class Document:
             self._check_node(root, {})
             self.data = loader.construct_document(root)
         except yaml.MarkedYAMLError as error:
-            self._fail_on_syntax(error)
+            self._fail_on_syntax(error, content)
         except yaml.reader.ReaderError as error:
             self.problems.fail(f"not UTF-8 text: {error.reason} at position {error.position}")
         except RecursionError:
@@ -161,12 +160,14 @@ class Document:
                 self.problems.add(f"duplicate key {quote(key.value)}, first on line {first}", line)
             first_lines.setdefault(key.value, line)
 
-    def _fail_on_syntax(self, error: yaml.MarkedYAMLError) -> None:
+    def _fail_on_syntax(self, error: yaml.MarkedYAMLError, content: bytes) -> None:
         cause = f"not valid YAML: {error.problem}"
         if error.context and error.context_mark:
             cause += f" ({error.context}, from line {error.context_mark.line + 1})"
         if "'\\t'" in cause:
             cause += "; use spaces in place of tabs"
+        if "\u00a0".encode() in content:
+            cause += "; the file has no-break spaces, which YAML does not take for spaces"
         self.problems.fail(cause, error.problem_mark.line + 1 if error.problem_mark else 0)
 
 

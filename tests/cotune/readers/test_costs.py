@@ -19,7 +19,10 @@ def read(tmp_path):
     ("text", "lines"),
     [
         (HEADER + "größe,none,12.5\nw3,big,0.25", (2, 3)),
-        ("\ufeffLayer; Design; Time_ms;\r\n\r\ngröße; None; 12.5;\r\n;;;\r\nw3; big; .25;", (3, 5)),
+        (
+            "\ufeffLayer; Design; Time (ms);\r\n\r\ngröße; None; 12.5;\r\n;;;\r\nw3; big; .25;",
+            (3, 5),
+        ),
         (
             'Run 2\n\ntime_ms\tnote\tlayer\tdesign\n12.5\t"a\nb"\tgröße\tnone\n25e-2\t\tw3\tbig',
             (4, 6),
@@ -37,6 +40,7 @@ def test_all_bad_rows_are_listed(read):
         'c,none,"1,234"': "decimal point",
         "d,none,-1": "number from 0",
         "e,none,nan": "number from 0",
+        "\x1b[32mg,none,1": "printable",
         "f,none": "no value for time_ms",
     }
     with pytest.raises(InputError) as error:

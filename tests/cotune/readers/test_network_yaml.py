@@ -239,6 +239,7 @@ BAD_FILES = {
     "there are 0 layers": b"layers: []",
     "nothing to read": b"layers: [{type: softmax}]",
     "not UTF-8": "name: größe".encode("latin-1"),
+    "no-break spaces": "name:\u00a0net\nlayers: []".encode(),
     "spaces in place of tabs": b"layers:\n\t- type: softmax",
     "the limit is 1,048,576": b"#" * 2**21,
     "with aliases expanded": ALIAS_BOMB.encode(),
