@@ -8,7 +8,7 @@ from cotune.tuning.geometry import Geometry
 from cotune.tuning.slices import Slice, plan_slices
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
-from cotune_sw.kernels import Schedule, Tiled, Unrolled, generate, schedules
+from cotune_sw.kernels import Naive, Pooled, Schedule, generate, schedules
 from cotune_sw.kernels.traits import grains, rough_cycles
 from cotune_sw.layers import Layer, Step, Tensor
 from cotune_sw.operators import Add, DType, Operator, Shape
@@ -44,9 +44,7 @@ class Bench:
     def schedules(self) -> list[Schedule]:
         """Those that suit every layer of this geometry, the most promising first."""
         return [
-            replace(it, rescaling=self.geometry.rescaling)
-            if isinstance(it, Tiled | Unrolled)
-            else it
+            it if isinstance(it, Naive | Pooled) else replace(it, rescaling=self.geometry.rescaling)
             for it in schedules(self.outline)
         ]
 

@@ -1,8 +1,8 @@
 """Software specialisers: C for one operator's exact shape, under a schedule."""
 
 from cotune_sw.kernel import Kernel, Unsupported
-from cotune_sw.kernels import convolution, elementwise, pool, softmax
-from cotune_sw.kernels.schedule import Block, Naive, Pooled, Schedule, Tiled, Unrolled
+from cotune_sw.kernels import convolution, elementwise, pool, softmax, winograd
+from cotune_sw.kernels.schedule import Block, Naive, Pooled, Schedule, Tiled, Unrolled, Winograd
 from cotune_sw.kernels.space import naive_schedule, schedules
 from cotune_sw.operators import Add, Convolution, Lookup, Operator, Pool, Reshape, Softmax
 
@@ -13,6 +13,7 @@ __all__ = [
     "Schedule",
     "Tiled",
     "Unrolled",
+    "Winograd",
     "generate",
     "naive_schedule",
     "schedules",
@@ -26,6 +27,8 @@ def generate(operator: Operator, schedule: Schedule) -> Kernel:
             return convolution.naive_convolution(operator)
         case Convolution(), Tiled():
             return convolution.tiled_convolution(operator, schedule)
+        case Convolution(), Winograd():
+            return winograd.WinogradPlan(operator, schedule).kernel()
         case Pool(), Naive():
             return pool.naive_pool(operator)
         case Pool(), Pooled():

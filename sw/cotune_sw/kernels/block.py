@@ -14,51 +14,28 @@ import numpy as np
 from cotune_sw.kernels.block_plan import BlockPlan, Loop, anchors, strided_offsets
 from cotune_sw.kernels.c_text import ELEMENT, VALUE, braces, lines
 from cotune_sw.kernels.machine import FLOAT_LATENCY, MULTIPLY_LATENCY
+from cotune_sw.kernels.packing import block_members, folded_bias, records
 from cotune_sw.kernels.products import Product
 from cotune_sw.kernels.straight_line import StraightLine
 from cotune_sw.operators import DType
 
 _HALF_OFFSET = 0x7FFF
 PAIR_OFFSET = _HALF_OFFSET * 0x10001
-_C_TYPES = {"int8": "int8_t", "int32": "int32_t", "float32": "float"}
 
 
 def pack_filters(plan: BlockPlan) -> np.ndarray:
     """One record for each block of filters, with its weights in the order of their use."""
     operator, block = plan.operator, plan.schedule.block
-    starts = np.minimum(
-        np.arange(plan.filter_blocks) * block.filters, plan.group_filters - block.filters
-    )
-    starts = np.add.outer(np.arange(operator.groups) * plan.group_filters, starts)
-    chosen = np.add.outer(starts.ravel(), np.arange(block.filters))
-    flat = operator.weights.reshape(len(operator.weights), -1)
+    chosen = block_members(operator, block.filters)
     order = strided_offsets((it.turns, it.weight_step) for it in (*plan.loops, *plan.unrolled))
-    weights = flat[:, order][chosen].transpose(0, 2, 1)
-    bias = operator.bias[chosen]
-    if operator.dtype is DType.INT8:
-        bias = bias - operator.input_zero_point * flat.sum(axis=1, dtype=np.int64)[chosen]
+    weights = operator.weights.reshape(len(operator.weights), -1)[:, order][chosen].swapaxes(1, 2)
+    bias = folded_bias(operator)[chosen]
     if block.paired:
         weights = weights[..., 0::2] + (weights[..., 1::2].astype(np.int32) << 16)
-        bias -= _HALF_OFFSET * (flat.shape[1] // 2)
+        bias -= _HALF_OFFSET * (len(order) // 2)
         bias[:, 0::2] += bias[:, 1::2] << 16
-    fields = {"bias": bias.astype(operator.bias.dtype)}
-    for name, values in plan.finish.constants().items():
-        fields[name] = values[chosen].astype(np.int32)
-    fields["weights"] = weights.reshape(len(chosen), -1)
-    layout = [(name, values.dtype, values.shape[1:]) for name, values in fields.items()]
-    records = np.zeros(len(chosen), np.dtype(layout, align=True))
-    for name, values in fields.items():
-        records[name] = values
-    return records
-
-
-def filters_type(record: np.dtype) -> str:
-    """The C type of one of `pack_filters`' records."""
-    members = (
-        f"{_C_TYPES[record[name].base.name]} {name}[{record[name].shape[0]}];"
-        for name in record.names or ()
-    )
-    return braces("typedef struct", *members, tail="LOCAL(filters);")
+    numbers = {name: it[chosen].astype(np.int32) for name, it in plan.finish.constants().items()}
+    return records({"bias": bias.astype(operator.bias.dtype), **numbers, "weights": weights})
 
 
 class BlockWriter:
@@ -158,7 +135,7 @@ class BlockWriter:
 
     def _operands(self, code: StraightLine, product: Product) -> tuple[str, str]:
         index = product.term * self._plan.turn.lanes + product.lane
-        value = "x{0.row}_{0.column}_{0.channel}".format(product.input)
+        value = f"x{product.input.row}_{product.input.column}_{product.input.channel}"
         if value not in code:
             offset = int(self._plan.input_offsets[product.pixel, product.term])
             code.load(value, _place("in", self._plan.input_anchors, offset))

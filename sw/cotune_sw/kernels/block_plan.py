@@ -93,7 +93,9 @@ class BlockPlan:
             )
         if (count := block.rows * block.columns * block.filters * self.turn.terms) > MOST_PRODUCTS:
             raise Unsupported(f"{count} products are unrolled; the limit is {MOST_PRODUCTS}")
-        if block.paired and (self.operator.rescale is None or block.filters % 2 or self.turn.terms % 2):
+        if block.paired and (
+            self.operator.rescale is None or block.filters % 2 or self.turn.terms % 2
+        ):
             raise Unsupported("pairing needs int8, and even numbers of filters and unrolled terms")
         if self.schedule.staging == "in_place" and self.gathers and self.patch.x > self._width:
             raise Unsupported(
@@ -112,10 +114,7 @@ class BlockPlan:
 
     @cached_property
     def finish(self) -> Finish:
-        operator = self.operator
-        return Finish(
-            operator.clamp, operator.rescale, operator.output_zero_point, self.schedule.rescaling
-        )
+        return Finish.of(self.operator, self.schedule.rescaling)
 
     @cached_property
     def tile(self) -> Pair:

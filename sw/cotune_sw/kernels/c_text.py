@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterable
 
-from cotune_sw.operators import FULL_RANGE, Clamp, DType
+from cotune_sw.operators import FULL_RANGE, Clamp, Convolution, DType, Pool
 
 ELEMENT = {DType.INT8: "int8_t", DType.FLOAT32: "float"}
 VALUE = {DType.INT8: "int32_t", DType.FLOAT32: "float"}  # an element or a sum, in a register
@@ -85,5 +85,14 @@ def clamp_code(name: str, clamp: Clamp, dtype: DType, *, in_range: bool = False)
     )
 
 
-def dimensions(sizes: Iterable[int]) -> str:
-    return "x".join(map(str, sizes))
+def hidden_sizes(**sizes: int) -> str:
+    """Loop limits that the compiler cannot see, so that a layer's slices get the layer's code."""
+    return lines(*(f"int {name} = {size}; PIN({name});" for name, size in sizes.items()))
+
+
+def window_title(operator: Convolution | Pool) -> str:
+    source, result, window = (
+        "x".join(map(str, sizes))
+        for sizes in (operator.input_shape, operator.output_shape, operator.window.kernel)
+    )
+    return f"{operator.dtype} {operator.type}, {source} to {result}, window {window}"

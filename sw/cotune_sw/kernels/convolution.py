@@ -7,20 +7,22 @@ routine, and no block computes on anything but its own outputs' windows.
 import numpy as np
 
 from cotune_sw.kernel import Kernel
-from cotune_sw.kernels.block import BlockWriter, filters_type, pack_filters
+from cotune_sw.kernels.block import BlockWriter, pack_filters
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
 from cotune_sw.kernels.c_text import (
     ELEMENT,
     VALUE,
     braces,
     clamp_code,
-    dimensions,
+    hidden_sizes,
     kernel_source,
     lines,
     loop,
     rolled_loop,
+    window_title,
 )
 from cotune_sw.kernels.finish import RESCALE_FUNCTION, check_rescaling
+from cotune_sw.kernels.packing import record_type
 from cotune_sw.kernels.schedule import Tiled
 from cotune_sw.kernels.staging import gather_function
 from cotune_sw.operators import Convolution
@@ -67,10 +69,12 @@ def naive_convolution(operator: Convolution) -> Kernel:
         if rescale
         else "",
         f"const {ELEMENT[dtype]} *weights = (const void *)(bias + {len(numbers) * filters});",
-        _hidden_sizes(rows=rows, columns=columns, filters=filters),
+        hidden_sizes(rows=rows, columns=columns, filters=filters),
         loop("y", "rows", loop("f", "filters", each_filter)),
     ]
-    source = kernel_source(_title(operator), dtype, body, [RESCALE_FUNCTION if rescale else ""])
+    source = kernel_source(
+        window_title(operator), dtype, body, [RESCALE_FUNCTION if rescale else ""]
+    )
     return Kernel(source, np.concatenate(numbers).tobytes() + operator.weights.tobytes())
 
 
@@ -80,27 +84,17 @@ def tiled_convolution(operator: Convolution, schedule: Tiled) -> Kernel:
     check_rescaling(schedule.rescaling, convolution_rescaling(operator))
     records = pack_filters(plan)
     helpers = [
-        filters_type(records.dtype),
+        record_type(records.dtype),
         plan.finish.helper,
         BlockWriter(plan).function(),
         _tile_function(plan),
-        gather_function(plan) if plan.gathers else "",
+        gather_function(operator, plan.pitch, im2col=schedule.staging == "im2col")
+        if plan.gathers
+        else "",
     ]
-    title = f"{_title(operator)}\n   {schedule}"
+    title = f"{window_title(operator)}\n   {schedule}"
     source = kernel_source(title, operator.dtype, _tiles(plan), helpers)
     return Kernel(source, records.tobytes(), plan.scratch_elements * operator.dtype.size_bytes)
-
-
-def _title(operator: Convolution) -> str:
-    return (
-        f"{operator.dtype} {operator.type}, {dimensions(operator.input_shape)} to "
-        f"{dimensions(operator.output_shape)}, window {dimensions(operator.window.kernel)}"
-    )
-
-
-def _hidden_sizes(**sizes: int) -> str:
-    """Loop limits that the compiler cannot see, so that a layer's slices get the layer's code."""
-    return lines(*(f"int {name} = {size}; PIN({name});" for name, size in sizes.items()))
 
 
 def _tiles(plan: BlockPlan) -> list[str]:
@@ -139,7 +133,7 @@ def _tiles(plan: BlockPlan) -> list[str]:
         loop("next_x", "width", tile, step=plan.tile.x),
     )
     return [
-        _hidden_sizes(height=rows, width=columns),
+        hidden_sizes(height=rows, width=columns),
         loop("next_y", "height", band, step=plan.tile.y),
     ]
 
@@ -193,7 +187,7 @@ def _each_filter_block(plan: BlockPlan, body: str) -> str:
         body = lines("int f = 0;", body)
     else:
         axis = ("f", "count", size)
-        body = lines(_hidden_sizes(count=plan.group_filters), _each_block([axis], body))
+        body = lines(hidden_sizes(count=plan.group_filters), _each_block([axis], body))
     if groups > 1:
-        body = lines(_hidden_sizes(groups=groups), rolled_loop("group", "groups", body))
+        body = lines(hidden_sizes(groups=groups), rolled_loop("group", "groups", body))
     return lines("const LOCAL(filters) *filters = first;", body)

@@ -4,24 +4,48 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import get_args
 
 from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels import estimate
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
 from cotune_sw.kernels.machine import DATA_CACHE_BYTES, REGISTERS
-from cotune_sw.kernels.schedule import Block, Rescaling, Tiled
+from cotune_sw.kernels.schedule import Block, Rescaling, Schedule, Tiled, Winograd
+from cotune_sw.kernels.winograd import MOST_SUMS, WinogradPlan
 from cotune_sw.operators import NO_PADDING, Convolution, DType
 
 _BLOCKS_KEPT = 8
 # For one block of filters. A larger tile gains next to nothing, and takes longer to measure.
-_TILE_PRODUCTS = 75_000
+_TILE_PRODUCTS = 40_000
 _BLOCK_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32)
 _TURN_PRODUCTS = {DType.INT8: 300, DType.FLOAT32: 450}  # about 3 KB of code
 _WINDOW_PRODUCTS = {DType.INT8: 450, DType.FLOAT32: 1100}
 
 
-def convolution_schedules(operator: Convolution) -> dict[Tiled, float]:
-    """Legal schedules with their estimated cycles: the best blocks, each in many tilings."""
+def convolution_schedules(operator: Convolution) -> list[Schedule]:
+    """Legal schedules, by their estimated cycles."""
+    estimates = {**_tiled_schedules(operator), **_winograd_schedules(operator)}
+    return sorted(estimates, key=estimates.__getitem__)
+
+
+def _winograd_schedules(operator: Convolution) -> dict[Schedule, float]:
+    rescaling = convolution_rescaling(operator)
+    filters, *_, channels = operator.weights.shape
+    plans = (
+        WinogradPlan(
+            operator,
+            Winograd(size, rows, columns, lanes, _divisor(channels, 16), rescaling),
+        )
+        for size in get_args(Winograd.__annotations__["size"])
+        for rows, columns in itertools.product(range(1, 5), repeat=2)
+        if rows * columns <= 4
+        for lanes in _sides(filters, min(MOST_SUMS // (rows * columns), 8))[-2:]
+    )
+    return {plan.schedule: plan.rough_cycles() for plan in plans if _is_legal(plan)}
+
+
+def _tiled_schedules(operator: Convolution) -> dict[Schedule, float]:
+    """The best few blocks, each in many tilings."""
     operator = as_column(operator)
     rescaling = convolution_rescaling(operator)
     smallest = (
@@ -42,7 +66,7 @@ def convolution_schedules(operator: Convolution) -> dict[Tiled, float]:
     }
 
 
-def _is_legal(plan: BlockPlan) -> bool:
+def _is_legal(plan: BlockPlan | WinogradPlan) -> bool:
     try:
         plan.check()
     except Unsupported:
@@ -121,7 +145,9 @@ def _tilings(operator: Convolution, block: Block, rescaling: Rescaling) -> Itera
     ):
         if down * across == 1 or down * across * block_products <= _TILE_PRODUCTS:
             for staging, outer in itertools.product(stagings, orders):
-                yield Tiled(block, down * block.rows, across * block.columns, staging, outer, rescaling)
+                yield Tiled(
+                    block, down * block.rows, across * block.columns, staging, outer, rescaling
+                )
 
 
 def _block_counts(size: int, block_side: int, most: int) -> list[int]:

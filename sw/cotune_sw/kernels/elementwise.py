@@ -45,9 +45,7 @@ def naive_add(operator: Add) -> Kernel:
 def unrolled_add(operator: Add, schedule: Unrolled) -> Kernel:
     """In int8, each input is rescaled through a table."""
     check_rescaling(schedule.rescaling, add_rescaling(operator))
-    finish = Finish(
-        operator.clamp, operator.output_rescale, operator.output_zero_point, schedule.rescaling
-    )
+    finish = Finish.of(operator, schedule.rescaling)
     tables = _add_tables(operator)
     setup = [
         f"int32_t {name} = {values[0]}; PIN({name});" for name, values in finish.constants().items()
@@ -60,7 +58,9 @@ def unrolled_add(operator: Add, schedule: Unrolled) -> Kernel:
         for side, name in enumerate((f"a{index}", f"b{index}")):
             if tables.size:
                 code.load(name, f"(uint8_t)in{side}[{index}]")
-                terms.append(code.assign(name, f"table[{name} + {256 * side}]", name, latency=LOAD_LATENCY))
+                terms.append(
+                    code.assign(name, f"table[{name} + {256 * side}]", name, latency=LOAD_LATENCY)
+                )
             else:
                 terms.append(code.load(name, f"in{side}[{index}]"))
         latency = 1 if tables.size else FLOAT_LATENCY

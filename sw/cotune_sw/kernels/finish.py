@@ -17,7 +17,7 @@ from cotune_sw.kernels.c_text import clamp_code
 from cotune_sw.kernels.machine import MULTIPLY_LATENCY
 from cotune_sw.kernels.schedule import Rescaling
 from cotune_sw.kernels.straight_line import StraightLine
-from cotune_sw.operators import Clamp, DType, Rescale
+from cotune_sw.operators import Add, Clamp, Convolution, DType, Rescale
 
 RESCALE_FUNCTION = """\
 /* value * multiplier * 2^(shift - 31), rounded twice as TensorFlow Lite Micro does. */
@@ -65,6 +65,11 @@ class Finish:
     rescale: Rescale | None
     zero_point: int
     form: Rescaling
+
+    @staticmethod
+    def of(operator: Convolution | Add, form: Rescaling) -> "Finish":
+        rescale = operator.output_rescale if isinstance(operator, Add) else operator.rescale
+        return Finish(operator.clamp, rescale, operator.output_zero_point, form)
 
     @property
     def helper(self) -> str:

@@ -8,12 +8,12 @@ from cotune_sw.kernels.c_text import (
     ELEMENT,
     VALUE,
     clamp_code,
-    dimensions,
     kernel_source,
     lines,
     literal,
     loop,
     rolled_loop,
+    window_title,
 )
 from cotune_sw.kernels.machine import FLOAT_LATENCY
 from cotune_sw.kernels.schedule import Pooled
@@ -148,8 +148,4 @@ def _kernel(operator: Pool, each_channel: str) -> Kernel:
         f"out += {channels};",
     )
     body = rolled_loop("y", rows, _tap_range(operator, 0), rolled_loop("x", columns, pixel))
-    title = (
-        f"{operator.dtype} {operator.type}, {dimensions(operator.input_shape)} to "
-        f"{dimensions(operator.output_shape)}, window {dimensions(operator.window.kernel)}"
-    )
-    return Kernel(kernel_source(title, operator.dtype, [body]))
+    return Kernel(kernel_source(window_title(operator), operator.dtype, [body]))

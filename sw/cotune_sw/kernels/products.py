@@ -51,7 +51,11 @@ class Turn:
         rows, columns = (
             len({pixel * stride + tap * dilation for pixel in range(size) for tap in range(taps)})
             for size, taps, stride, dilation in zip(
-                (self.block.rows, self.block.columns), self.taps, self.stride, self.dilation, strict=True
+                (self.block.rows, self.block.columns),
+                self.taps,
+                self.stride,
+                self.dilation,
+                strict=True,
             )
         )
         return rows * columns * self.block.unroll + self.terms * self.lanes
@@ -65,7 +69,9 @@ class Turn:
                 pixel,
                 lane,
                 term,
-                Input(channel, x * stride.x + tap_x * dilation.x, y * stride.y + tap_y * dilation.y),
+                Input(
+                    channel, x * stride.x + tap_x * dilation.x, y * stride.y + tap_y * dilation.y
+                ),
             )
             for term, (channel, tap_y, tap_x) in enumerate(terms)
             for lane in range(self.lanes)
@@ -86,7 +92,9 @@ class Turn:
         In a turn that is the whole reduction, a sum lives only from its first product to its last.
         """
         # Further channels only repeat the pattern.
-        return _peak_values(replace(self, block=replace(self.block, unroll=min(self.block.unroll, 2))), is_whole)
+        return _peak_values(
+            replace(self, block=replace(self.block, unroll=min(self.block.unroll, 2))), is_whole
+        )
 
 
 @functools.lru_cache(maxsize=4096)

@@ -66,6 +66,19 @@ class Tiled(_Validated):
 
 
 @dataclass(frozen=True)
+class Winograd(_Validated):
+    """An int8 3×3 convolution, as squares of outputs that share their multiplications."""
+
+    size: Literal[2, 4]  # the side of a square
+    # A register block holds sums for `rows` × `columns` squares and `filters` filters.
+    rows: int
+    columns: int
+    filters: int
+    unroll: int  # channels in one turn of the innermost loop
+    rescaling: Rescaling = "general"
+
+
+@dataclass(frozen=True)
 class Pooled(_Validated):
     """A pool that keeps several channels in registers."""
 
@@ -81,4 +94,4 @@ class Unrolled(_Validated):
     rescaling: Rescaling = "general"
 
 
-Schedule = Naive | Tiled | Pooled | Unrolled
+Schedule = Naive | Tiled | Winograd | Pooled | Unrolled

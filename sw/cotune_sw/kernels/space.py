@@ -21,8 +21,7 @@ def schedules(operator: Operator) -> list[Schedule]:
     count = math.prod(operator.input_shape)
     match operator:
         case Convolution():
-            estimates = convolution_schedules(operator)
-            return sorted(estimates, key=estimates.__getitem__)
+            return convolution_schedules(operator)
         case Pool():
             return _pool_schedules(operator)
         case Softmax():

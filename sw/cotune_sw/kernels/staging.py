@@ -1,6 +1,5 @@
 """The C that copies a tile's input to scratch memory, with its padding."""
 
-from cotune_sw.kernels.block_plan import BlockPlan
 from cotune_sw.kernels.c_text import braces, lines, loop, rolled_loop
 from cotune_sw.operators import Convolution, DType
 
@@ -27,24 +26,25 @@ def unit_bytes(operator: Convolution) -> int:
     return 1 if operator.input_shape.channels * operator.dtype.size_bytes % 4 else 4
 
 
-def gather_function(plan: BlockPlan) -> str:
-    """`LOCAL(gather)`, for `rows` × `columns` outputs whose windows start at `top`, `left`."""
-    operator = plan.operator
+def gather_function(operator: Convolution, pitch: int, *, im2col: bool) -> str:
+    """`LOCAL(gather)`, for `rows` × `columns` outputs whose windows start at `top`, `left`.
+
+    `pitch` is the distance between the rows that it writes, in elements.
+    """
     unit = unit_bytes(operator)
     byte = operator.input_zero_point % 256 if operator.dtype is DType.INT8 else 0
     helpers = _COPY_AND_FILL.format(
         unit=f"uint{8 * unit}_t", padding=int.from_bytes(bytes([byte] * unit))
     )
     pixel = operator.input_shape.channels * operator.dtype.size_bytes // unit
-    pitch = plan.pitch * operator.dtype.size_bytes // unit
-    body = _im2col if plan.schedule.staging == "im2col" else _patch
+    body = _im2col if im2col else _patch
     return lines(
         helpers + "\n",
         "static __attribute__((noinline)) void",
         braces(
             "LOCAL(gather)(LOCAL(unit) *patch, const LOCAL(unit) *in, int top, int left, "
             "int rows, int columns)",
-            body(operator, pixel, pitch),
+            body(operator, pixel, pitch * operator.dtype.size_bytes // unit),
         ),
     )
 

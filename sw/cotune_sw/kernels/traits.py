@@ -7,7 +7,8 @@ from typing import NamedTuple
 from cotune_sw.kernels import estimate
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
 from cotune_sw.kernels.elementwise import add_rescaling
-from cotune_sw.kernels.schedule import Naive, Rescaling, Schedule, Tiled, Unrolled
+from cotune_sw.kernels.schedule import Naive, Rescaling, Schedule, Tiled, Unrolled, Winograd
+from cotune_sw.kernels.winograd import WinogradPlan
 from cotune_sw.operators import Add, Convolution, DType, Operator, Pool, Shape, Softmax
 
 _TABLE_WARMING_ELEMENTS = 1024
@@ -47,6 +48,8 @@ def rough_cycles(operator: Operator, schedule: Schedule) -> float:
     match operator:
         case Convolution() if isinstance(schedule, Tiled):
             return estimate.total_cycles(BlockPlan(as_column(operator), schedule))
+        case Convolution() if isinstance(schedule, Winograd):
+            return WinogradPlan(operator, schedule).rough_cycles()
         case Convolution():
             taps = math.prod(operator.window.kernel)
             per_output = 40 + 6 * taps + 9 * operator.weights[0].size
@@ -66,6 +69,8 @@ def fewest_cycles(operator: Operator, schedule: Schedule) -> int:
     """A lower bound, for a core that starts at most one instruction a cycle."""
     if isinstance(operator, Convolution) and isinstance(schedule, Tiled):
         return estimate.fewest_instructions(BlockPlan(as_column(operator), schedule))
+    if isinstance(operator, Convolution) and isinstance(schedule, Winograd):
+        return WinogradPlan(operator, schedule).fewest_instructions()
     return 0
 
 
@@ -85,6 +90,9 @@ def grains(operator: Operator, schedule: Schedule) -> tuple[Grain | None, ...]:
 def _pixel_grain(operator: Convolution | Pool, schedule: Schedule, axis: int) -> Grain:
     stride, padding = operator.window.stride[axis], operator.window.padding[2 * axis : 2 * axis + 2]
     before, after = (math.ceil(side / stride) for side in padding)
+    if isinstance(schedule, Winograd):
+        tile = schedule.size * (schedule.rows, schedule.columns)[axis]
+        return Grain(tile, max(tile, before + after + 1))
     if not isinstance(schedule, Tiled):
         return Grain(1, before + after + 1)
     tile = (schedule.tile_rows, schedule.tile_columns)[axis]
@@ -97,5 +105,5 @@ def _filter_grain(operator: Convolution | Pool, schedule: Schedule) -> Grain | N
     if isinstance(operator, Pool) or operator.groups > 1:
         return None
     # Weights are read as a stream, which takes much the same time from the cache or from memory.
-    step = schedule.block.filters if isinstance(schedule, Tiled) else 1
+    step = getattr(schedule.block if isinstance(schedule, Tiled) else schedule, "filters", 1)
     return Grain(step, step)
