@@ -48,7 +48,7 @@ def error_bound(step: Step, *inputs: np.ndarray) -> np.ndarray:
     """How far each output of a correct kernel may lie from `evaluate_step`. Zero in int8.
 
     A sum of n terms may be off by `min(n + 1, 4 * sqrt(n)) * ULP * sum(|term|)`. The first factor
-    is the worst case of any order of summation. The second is 16 standard deviations or more of n
+    is the worst case of any order of summation. The second is 13 standard deviations or more of n
     independent roundings, and keeps the bound below one term in sums of thousands.
     """
     bound = np.zeros(step.output.shape)
