@@ -1,12 +1,15 @@
 """Verilog from Amaranth components."""
 
+import contextlib
 import functools
+import gc
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
-from amaranth.back import verilog
+from amaranth.back import rtlil, verilog
 from amaranth.lib import wiring
 
 from cotune_hw.cache import cache_dir, cached_folder, digest
@@ -17,8 +20,32 @@ SOC_MODULE = "cotune_soc"
 
 
 def to_verilog(component: wiring.Component, name: str) -> str:
-    """The component as module `name`. The same component gives the same text on any machine."""
-    return verilog.convert(component, name=name, emit_src=False, strip_internal_attrs=True)
+    """The component as module `name`. The same component gives the same text on any machine.
+
+    Memories of zeros are left without initial values: no block relies on them, since a reset
+    does not restore them, and at a line a word they would be most of the text.
+    """
+    with _quick_export():
+        return verilog.convert(component, name=name, emit_src=False, strip_internal_attrs=True)
+
+
+@contextlib.contextmanager
+def _quick_export() -> Iterator[None]:
+    emit_contents = rtlil.ModuleEmitter.emit_memory
+
+    def emit_unless_zero(emitter: Any, index: int, memory: Any) -> None:
+        if any(memory.init):
+            emit_contents(emitter, index, memory)
+
+    collecting = gc.isenabled()
+    gc.disable()  # it would take a third of the time, and find nothing to free
+    rtlil.ModuleEmitter.emit_memory = emit_unless_zero
+    try:
+        yield
+    finally:
+        rtlil.ModuleEmitter.emit_memory = emit_contents
+        if collecting:
+            gc.enable()
 
 
 def soc_verilog(config: SocConfig) -> str:
