@@ -60,21 +60,19 @@ class Multiplier(wiring.Component):
         b_high = Cat(self.x_b[16:], self.x_b[31] & ~self.x_funct3[1]).as_signed()
 
         m_low = Signal(32, reset_less=True)
-        m_cross_a = Signal(signed(33), reset_less=True)
-        m_cross_b = Signal(signed(33), reset_less=True)
+        m_cross = Signal(signed(34), reset_less=True)
         m_high = Signal(32, reset_less=True)
         m_upper_half = Signal(reset_less=True)
         with m.If(self.x_start):
             m.d.sync += [
                 m_low.eq(a_low * b_low),
-                m_cross_a.eq(a_high * b_low),
-                m_cross_b.eq(a_low * b_high),
+                m_cross.eq(a_high * b_low + a_low * b_high),
                 m_high.eq(a_high * b_high),
                 m_upper_half.eq(self.x_funct3[:2] != 0),
             ]
         m_sum = Signal(48)
         m.d.comb += [
-            m_sum.eq(Cat(m_low[16:], m_high) + m_cross_a + m_cross_b),
+            m_sum.eq(Cat(m_low[16:], m_high) + m_cross),
             self.m_result.eq(Mux(m_upper_half, m_sum[16:], Cat(m_low[:16], m_sum[:16]))),
         ]
         return m

@@ -1,9 +1,12 @@
 """Control and status registers: machine-mode traps and the counters."""
 
+from collections.abc import Sequence
+
 from amaranth import C, Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from cotune_hw.core.extension import Extension
 from cotune_hw.core.isa import INSTRUCTION, Cause, Csr
 
 MACHINE_MODE = 0b11 << 11  # mstatus.MPP, as there is no other mode
@@ -32,6 +35,10 @@ class CsrFile(wiring.Component):
     retire: In(1)
     instructions: Out(64)
 
+    def __init__(self, extensions: Sequence[Extension]) -> None:
+        self._extensions = extensions
+        super().__init__()
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         cycles = Signal(64)
@@ -44,9 +51,13 @@ class CsrFile(wiring.Component):
         mtval = Signal(32, reset_less=True)
         mie = Signal()
         mpie = Signal()
+        units = self._extensions
+        added = {number: field for unit in units for number, field in unit.csrs.items()}
+        fixed_status = MACHINE_MODE + sum(unit.mstatus for unit in units)
         readable = {
-            (Csr.MSTATUS,): Cat(C(0, 3), mie, C(0, 3), mpie) | MACHINE_MODE,
-            (Csr.MISA,): RV32IM,
+            **{(number,): field.value for number, field in added.items()},
+            (Csr.MSTATUS,): Cat(C(0, 3), mie, C(0, 3), mpie) | fixed_status,
+            (Csr.MISA,): RV32IM + sum(unit.misa for unit in units),
             (Csr.MTVEC,): self.mtvec,
             (Csr.MSCRATCH,): mscratch,
             (Csr.MEPC,): self.mepc,
@@ -69,10 +80,14 @@ class CsrFile(wiring.Component):
                 with m.Default():
                     m.d.sync += self.illegal.eq(1)
 
+        written = self._written_value()
+        m.d.comb += [unit.csr_data.eq(written) for unit in units]
         with m.If(self.done & self.finish):
             m.d.sync += [self.done.eq(0), self.illegal.eq(0)]
-            written = self._written_value()
             with m.Switch(number):
+                for csr, field in added.items():
+                    with m.Case(csr):
+                        m.d.comb += field.write.eq(1)
                 with m.Case(Csr.MSTATUS):
                     m.d.sync += [mie.eq(written[3]), mpie.eq(written[7])]
                 for csr, register in ((Csr.MTVEC, self.mtvec), (Csr.MEPC, self.mepc)):

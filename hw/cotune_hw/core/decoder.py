@@ -1,33 +1,15 @@
-"""What an RV32IM instruction asks of the pipeline."""
+"""What an instruction asks of the pipeline."""
+
+from collections.abc import Sequence
 
 from amaranth import C, Cat, Module, Mux
-from amaranth.lib import enum, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw.coprocessor import Operation
 from cotune_hw.core import isa
-from cotune_hw.core.isa import INSTRUCTION, Opcode
-
-
-class Kind(enum.Enum, shape=4):
-    """Which unit runs an instruction."""
-
-    NOTHING = 0  # a bubble
-    ALU = 1
-    CONSTANT = 2  # lui and auipc, whose results are known at decode
-    JUMP = 3
-    BRANCH = 4
-    DIVIDE = 5
-    CSR = 6
-    EXTENSION = 7
-    LOAD = 8
-    MULTIPLY = 9
-    STORE = 10
-    RETURN = 11  # mret
-    FENCE = 12  # fence and fence.i
-    COPROCESSOR = 13
-    ENVIRONMENT = 14  # ecall and ebreak
-    ILLEGAL = 15
+from cotune_hw.core.extension import Extension
+from cotune_hw.core.isa import INSTRUCTION, Kind, Opcode
 
 
 class Decoder(wiring.Component):
@@ -40,7 +22,8 @@ class Decoder(wiring.Component):
     writes_rd: Out(1)
     immediate: Out(32)
 
-    def __init__(self, has_slot: bool) -> None:
+    def __init__(self, has_slot: bool, extensions: Sequence[Extension]) -> None:
+        self._extensions = extensions
         self._has_slot = has_slot
         super().__init__()
 
@@ -48,6 +31,13 @@ class Decoder(wiring.Component):
         m = Module()
         self._classify(m)
         self._find_operands(m)
+        for unit in self._extensions:
+            with m.If(unit.d_owned):
+                m.d.comb += [
+                    self.kind.eq(unit.d_kind),
+                    self.reads_rs1.eq(unit.d_reads_rs1),
+                    self.writes_rd.eq(unit.d_writes_rd),
+                ]
         return m
 
     def _classify(self, m: Module) -> None:
@@ -116,3 +106,6 @@ class Decoder(wiring.Component):
                 m.d.comb += immediate(C(0, 1), word[21:31], word[20], word[12:20])
             with m.Case(Opcode.COPROCESSOR):
                 m.d.comb += reads_both
+            if self._extensions:
+                with m.Case(Opcode.STORE_FP):
+                    m.d.comb += immediate(word[7:12], word[25:31])

@@ -9,7 +9,7 @@ Signals carry their stage as a prefix:
     m_  read or write the data cache, sum a product, write the result
 """
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -18,11 +18,15 @@ from cotune_hw.config import CoreConfig
 from cotune_hw.coprocessor import COMMAND, Operation
 from cotune_hw.core.arithmetic import Alu, Divider, Multiplier
 from cotune_hw.core.csr import CsrFile
-from cotune_hw.core.decoder import Decoder, Kind
+from cotune_hw.core.decoder import Decoder
+from cotune_hw.core.extension import Extension
 from cotune_hw.core.fetch import Fetch
-from cotune_hw.core.isa import INSTRUCTION, Cause, Opcode
+from cotune_hw.core.fpu import FloatUnit
+from cotune_hw.core.isa import INSTRUCTION, Cause, Kind, Opcode
 from cotune_hw.core.load_store import LoadStoreUnit
 from cotune_hw.core.ram import lut_ram, read_now, write_when
+
+EXTENSIONS: dict[str, tuple[type[Extension], ...]] = {"rv32im": (), "rv32imf": (FloatUnit,)}
 
 
 class Core(wiring.Component):
@@ -47,8 +51,6 @@ class Core(wiring.Component):
     instructions: Out(64)
 
     def __init__(self, config: CoreConfig, has_slot: bool) -> None:
-        if config.isa != "rv32im":
-            raise ValueError(f"isa is {config.isa}; this core runs only rv32im")
         self._config = config
         self._has_slot = has_slot
         super().__init__()
@@ -63,14 +65,17 @@ class _Pipeline:
     def __init__(self, ports: Core, config: CoreConfig, has_slot: bool) -> None:
         self.ports = ports
         self.m = m = Module()
+        self.extensions = [extension() for extension in EXTENSIONS[config.isa]]
         m.submodules.fetch = self.fetch = Fetch(config)
-        m.submodules.decoder = self.decoder = Decoder(has_slot)
+        m.submodules.decoder = self.decoder = Decoder(has_slot, self.extensions)
         m.submodules.registers = self.registers = lut_ram(32, 32)
         m.submodules.alu = self.alu = Alu()
         m.submodules.multiplier = self.multiplier = Multiplier()
         m.submodules.divider = self.divider = Divider()
-        m.submodules.csrs = self.csrs = CsrFile()
+        m.submodules.csrs = self.csrs = CsrFile(self.extensions)
         m.submodules.memory = self.memory = LoadStoreUnit(config)
+
+        self.d_issue = Signal()
 
         self.x_kind = Signal(Kind)
         self.x_instruction = Signal(INSTRUCTION, reset_less=True)
@@ -105,6 +110,8 @@ class _Pipeline:
         self._synchronise()
         self._redirect()
         self._write_back()
+        for unit in self.extensions:
+            self._plug_in(unit)
         return m
 
     def _x_is(self, *kinds: Kind) -> Value:
@@ -126,7 +133,8 @@ class _Pipeline:
 
         x_late = self._x_is(Kind.LOAD, Kind.MULTIPLY) & (self.x_rd != 0)
         d_needs_x = decoder.reads_rs1 & (rs1 == self.x_rd) | decoder.reads_rs2 & (rs2 == self.x_rd)
-        d_blocked = fetch.d_valid & x_late & d_needs_x
+        d_hazards = Cat(x_late & d_needs_x, *(unit.d_blocked for unit in self.extensions))
+        d_blocked = fetch.d_valid & d_hazards.any()
         m.d.comb += [
             d_instruction.eq(fetch.d_instruction),
             fetch.d_hold.eq(self.x_hold | d_blocked),
@@ -141,7 +149,8 @@ class _Pipeline:
             Mux(opcode == Opcode.AUIPC, fetch.d_target, d_immediate),
         )
         d_other_way = Mux(fetch.d_jump, d_next_pc, fetch.d_target)
-        d_issue = fetch.d_valid & ~d_blocked & ~fetch.x_redirect
+        d_issue = self.d_issue
+        m.d.comb += d_issue.eq(fetch.d_valid & ~d_blocked & ~fetch.x_redirect)
         with m.If(~self.x_hold):
             m.d.sync += [
                 self.x_kind.eq(Mux(d_issue, decoder.kind, Kind.NOTHING)),
@@ -256,6 +265,10 @@ class _Pipeline:
                 trap(csrs.illegal, Cause.ILLEGAL_INSTRUCTION, word)
             with m.Case(Kind.ILLEGAL):
                 trap(1, Cause.ILLEGAL_INSTRUCTION, word)
+            if self.extensions:
+                with m.Case(Kind.EXTENSION):
+                    refused = Cat(unit.x_active & unit.x_illegal for unit in self.extensions)
+                    trap(refused.any(), Cause.ILLEGAL_INSTRUCTION, word)
             with m.Case(Kind.ENVIRONMENT):
                 trap(1, Mux(word[20], Cause.BREAKPOINT, Cause.ENVIRONMENT_CALL), 0)
             with m.Case(Kind.RETURN):
@@ -289,3 +302,23 @@ class _Pipeline:
         m.d.comb += self.m_result.eq(Mux(m_loads, memory.m_data, m_computed))
         # A load that waits writes rubbish until it ends, and nothing reads it meanwhile.
         write_when(m, self.registers, self.m_rd != 0, self.m_rd, self.m_result)
+
+    def _plug_in(self, unit: Extension) -> None:
+        m = self.m
+        m.submodules[type(unit).__name__] = unit
+        m.d.comb += [
+            unit.d_instruction.eq(self.fetch.d_instruction),
+            unit.d_issue.eq(self.d_issue),
+            unit.x_hold.eq(self.x_hold),
+            unit.x_instruction.eq(self.x_instruction),
+            unit.x_rs1.eq(self.x_a),
+            unit.x_retire.eq(self.csrs.retire),
+            unit.m_wait.eq(self.memory.m_wait),
+            unit.m_result.eq(self.m_result),
+        ]
+        with m.If(unit.x_active):
+            m.d.comb += [
+                self.x_unfinished.eq(unit.x_unfinished),
+                self.x_result.eq(unit.x_result),
+                self.memory.x_data.eq(unit.x_store_data),
+            ]

@@ -3,6 +3,9 @@
 import itertools
 import random
 
+import numpy as np
+
+from tests.hw.core import floats
 from tests.hw.core.programs import DATA, assemble
 
 # Five areas share the sets of every cache tested, which have at most two ways.
@@ -138,3 +141,56 @@ class IntegerProgram:
     def _rare(self):
         scratch = f"csrw mscratch, {self.source()}\ncsrr {self.target()}, mscratch"
         return [self.random.choice(["fence", "fence.i", scratch])]
+
+
+class FloatProgram(IntegerProgram):
+    """Mixes F instructions in, on few registers, so that they wait for and overtake each other."""
+
+    isa = "rv32imf"
+
+    def data(self, size):
+        # Moderate numbers, since NaNs would soon hide every difference.
+        pool = [floats.number(self.random, self.random.randint(120, 132)) for _ in range(1000)]
+        return np.array(self.random.choices(pool, k=size // 4), "<u4").tobytes()
+
+    def prologue(self):
+        loads = [f"flw f{number}, {4 * number}({BASES[0]})" for number in range(32)]
+        return [*super().prologue(), f"li {POINTER}, 0x2000", f"csrs mstatus, {POINTER}", *loads]
+
+    def epilogue(self):
+        stores = [f"fsw f{number}, {128 + 4 * number}({POINTER})" for number in range(32)]
+        return ["frcsr x1", *super().epilogue(), *stores]
+
+    def makers(self):
+        return [*super().makers(), *[self._float, self._float_memory] * 16, self._status]
+
+    def _float_register(self):
+        return f"f{self.random.randrange(self.random.choice([4, 32]))}"
+
+    def _float_memory(self):
+        return [f"{self.random.choice(['flw', 'fsw'])} {self._float_register()}, {self.address(4)}"]
+
+    def _float(self):
+        draw = self.random
+        d, a, b, c = (self._float_register() for _ in range(4))
+        mode = draw.choice(["dyn", "rne", "rtz", "rdn", "rup", "rmm"])
+        fused = f"{draw.choice(['fmadd', 'fmsub', 'fnmadd', 'fnmsub'])}.s {d}, {a}, {b}, {c}, {mode}"
+        plain = f"{draw.choice(['fadd', 'fsub', 'fmul'])}.s {d}, {a}, {b}, {mode}"
+        integer = draw.choice(["w", "wu"])
+        choices = [
+            *[fused, plain] * 4,
+            f"fdiv.s {d}, {a}, {b}, {mode}",
+            f"fabs.s {d}, {a}\nfsqrt.s {d}, {d}, {mode}",
+            f"{draw.choice(['fmin', 'fmax'])}.s {d}, {a}, {b}",
+            f"{draw.choice(['fsgnj', 'fsgnjn', 'fsgnjx'])}.s {d}, {a}, {b}",
+            f"{draw.choice(['feq', 'flt', 'fle'])}.s {self.target()}, {a}, {b}",
+            f"{draw.choice(['fclass.s', 'fmv.x.w'])} {self.target()}, {a}",
+            f"fcvt.{integer}.s {self.target()}, {a}, {mode}",
+            f"fcvt.s.{integer} {d}, {self.source()}, {mode}",
+            f"fmv.w.x {d}, {self.source()}",
+        ]
+        return [draw.choice(choices)]
+
+    def _status(self):
+        record = f"fsflags {POINTER}, x0\nsw {POINTER}, {self.address(4)}"
+        return [self.random.choice([record, f"fsrmi {self.random.randrange(5)}"])]

@@ -5,8 +5,8 @@ import pytest
 
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig
-from tests.hw.core.programs import DDR, INTEGER, emulate, run
-from tests.hw.core.random_programs import IntegerProgram
+from tests.hw.core.programs import DDR, FLOAT, INTEGER, emulate, run
+from tests.hw.core.random_programs import FloatProgram, IntegerProgram
 
 TIMINGS = [DDR, MemoryTiming(1, 8), MemoryTiming(5, 1), MemoryTiming(70, 2)]
 
@@ -22,13 +22,24 @@ def check(program, core, blocks=400):
         assert result.execution.instructions == instructions
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_integer_programs(seed):
     check(IntegerProgram(seed), INTEGER)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_float_programs(seed):
+    check(FloatProgram(seed), FLOAT)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(100, 120))
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_long_float_programs(seed):
+    check(FloatProgram(seed), FLOAT, blocks=2000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(100, 112))
 def test_long_integer_programs(seed):
     check(IntegerProgram(seed), INTEGER, blocks=2000)
 

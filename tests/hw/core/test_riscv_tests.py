@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import pythondata_cpu_ibex
 
-from tests.hw.core.programs import HALT, INTEGER, link, run
+from tests.hw.core.programs import FLOAT, HALT, INTEGER, link, run
 
 VENDOR = Path(pythondata_cpu_ibex.data_location) / "vendor"
 SUITES = VENDOR / "riscv-tests" / "isa"
@@ -25,7 +25,7 @@ def exit_code(source, core):
 
 @pytest.mark.parametrize(
     ("path", "core"),
-    [*cases("rv32ui", INTEGER), *cases("rv32um", INTEGER), *cases("rv32mi", INTEGER)],
+    [*cases("rv32ui", INTEGER), *cases("rv32um", INTEGER), *cases("rv32mi", INTEGER), *cases("rv32uf", FLOAT)],
 )
 def test_passes(path, core):
     assert exit_code(f'#include "{path}"\n', core) == 0

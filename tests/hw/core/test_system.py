@@ -10,6 +10,7 @@ from tests.hw.core.programs import (
     DATA,
     DDR,
     ENTRY,
+    FLOAT,
     HALT,
     INTEGER,
     MEMORY_BYTES,
@@ -83,6 +84,29 @@ def test_traps(instruction, cause, value):
 )
 def test_illegal_instructions(word):
     assert trap(f".word {word}") == (Cause.ILLEGAL_INSTRUCTION, word)
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        0x00005053,  # fadd.s with a reserved rounding mode
+        0x00007053,  # fadd.s with the dynamic one, which is reserved below
+        0x18007053,  # fdiv.s, likewise
+        0xC0007553,  # fcvt.w.s a0, likewise
+        0x02000053,  # fadd.d
+        0x02000043,  # fmadd.d
+        0x00043007,  # fld
+        0xC0200553,  # fcvt.l.s a0
+    ],
+    ids=hex,
+)
+def test_illegal_float_instructions(word):
+    assert trap(f".word {word}", FLOAT, before="fsrmi 6") == (Cause.ILLEGAL_INSTRUCTION, word)
+
+
+def test_misaligned_float_accesses():
+    assert trap("flw f0, 2(s0)", FLOAT) == (Cause.MISALIGNED_LOAD, DATA + 2)
+    assert trap("fsw f0, 66(s0)", FLOAT) == (Cause.MISALIGNED_STORE, DATA + 66)
 
 
 def test_mret_resumes_and_restores_the_interrupt_enable():

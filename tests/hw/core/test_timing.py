@@ -3,7 +3,7 @@
 import pytest
 
 from cotune_hw.coprocessor import Operation
-from tests.hw.core.programs import DATA, INTEGER, assemble, coprocessor, run
+from tests.hw.core.programs import DATA, FLOAT, INTEGER, assemble, coprocessor, run
 
 OVERHEAD_CYCLES = 3
 
@@ -48,6 +48,28 @@ def repeat(count, text):
 )
 def test_cycles_per_instruction(body, each):
     assert cycles(repeat(16, body)) == 16 * each
+
+
+@pytest.mark.parametrize(
+    ("body", "each"),
+    [
+        ("fmadd.s f0, f1, f2, f0; fmadd.s f3, f1, f2, f3", 5),
+        (".irp r, 3, 4, 5, 6, 7; fmadd.s f\\r, f1, f2, f\\r; .endr", 5),
+        ("fadd.s f0, f0, f1; flw f3, (s0); addi t0, t0, 1; mul t2, t0, t1; flw f4, 4(s0)", 5),
+        ("flw f3, 4 * i(s0); fmv.x.w t2, f3", 3),
+        ("fmax.s f3, f3, f1; fmin.s f4, f4, f1", 2),
+        ("flt.s t2, f1, f2; add t0, t0, t2", 2),
+        ("fcvt.w.s t2, f1", 4),
+        ("fdiv.s f0, f1, f2; fmv.x.w t2, f0", 30 + 5),
+        ("fsqrt.s f0, f1; fmv.x.w t2, f0", 30 + 5),
+    ],
+)
+def test_cycles_per_float_instruction(body, each):
+    def total(count):
+        return cycles(repeat(count, body), FLOAT, before="fcvt.s.w f1, t0; fcvt.s.w f2, t1; frflags t2")
+
+    # The difference leaves out the pipeline's draining.
+    assert total(16) - total(8) == 8 * each
 
 
 def test_an_inner_loop_has_no_bubble():

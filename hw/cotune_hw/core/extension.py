@@ -1,0 +1,52 @@
+"""How an instruction-set extension plugs into the pipeline."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from amaranth import Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from cotune_hw.core.isa import INSTRUCTION, Csr, Kind
+
+
+class CsrField(NamedTuple):
+    """A register of an extension: what reads give, and the signal that is high to write it."""
+
+    value: Value
+    write: Value
+
+
+class Extension(wiring.Component):
+    """A unit that decodes and runs some opcodes. A core without it holds none of its logic.
+
+    Its instructions have the kind EXTENSION, or LOAD or STORE to use the core's own addressing.
+    They leave the execute stage in order, and may go on inside the unit after that.
+    """
+
+    d_instruction: In(INSTRUCTION)
+    d_owned: Out(1)  # the opcode is the unit's, so the next three outputs count
+    d_kind: Out(Kind)
+    d_reads_rs1: Out(1)
+    d_writes_rd: Out(1)
+    d_blocked: Out(1)  # keeps any instruction in decode
+    d_issue: In(1)  # it enters the execute stage, unless `x_hold` is high
+
+    x_hold: In(1)
+    x_instruction: In(INSTRUCTION)
+    x_rs1: In(32)
+    x_active: Out(1)  # the instruction is the unit's, so the next four outputs count
+    x_unfinished: Out(1)
+    x_illegal: Out(1)
+    x_result: Out(32)
+    x_store_data: Out(32)
+    x_retire: In(1)
+
+    m_wait: In(1)
+    m_result: In(32)  # what was loaded, or `x_result` a stage later
+
+    csr_data: In(32)  # for the register whose `write` is high
+
+    misa = 0  # bits that the unit sets in these two registers
+    mstatus = 0
+    csrs: Mapping[Csr, CsrField]
