@@ -31,28 +31,7 @@ class Cause(enum.IntEnum, shape=4):
     """Values of `mcause`."""
 
     MISALIGNED_JUMP = 0
-    ILLEGAL_class Kind(enum.Enum, shape=4):
-    """Which unit runs an instruction."""
-
-    NOTHING = 0  # a bubble
-    ALU = 1
-    CONSTANT = 2  # lui and auipc, whose results are known at decode
-    JUMP = 3
-    BRANCH = 4
-    DIVIDE = 5
-    CSR = 6
-    EXTENSION = 7
-    LOAD = 8
-    MULTIPLY = 9
-    STORE = 10
-    RETURN = 11  # mret
-    FENCE = 12  # fence and fence.i
-    COPROCESSOR = 13
-    ENVIRONMENT = 14  # ecall and ebreak
-    ILLEGAL = 15
-
-
-INSTRUCTION = 2
+    ILLEGAL_INSTRUCTION = 2
     BREAKPOINT = 3
     MISALIGNED_LOAD = 4
     MISALIGNED_STORE = 6
@@ -84,6 +63,27 @@ class Csr(enum.IntEnum, shape=12):
     MARCHID = 0xF12
     MIMPID = 0xF13
     MHARTID = 0xF14
+
+
+class Kind(enum.Enum, shape=4):
+    """Which unit runs an instruction."""
+
+    NOTHING = 0  # a bubble
+    ALU = 1
+    CONSTANT = 2  # lui and auipc, whose results are known at decode
+    JUMP = 3
+    BRANCH = 4
+    DIVIDE = 5
+    CSR = 6
+    EXTENSION = 7
+    LOAD = 8
+    MULTIPLY = 9
+    STORE = 10
+    RETURN = 11  # mret
+    FENCE = 12  # fence and fence.i
+    COPROCESSOR = 13
+    ENVIRONMENT = 14  # ecall and ebreak
+    ILLEGAL = 15
 
 
 INSTRUCTION = data.StructLayout(

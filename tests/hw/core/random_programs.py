@@ -174,7 +174,9 @@ class FloatProgram(IntegerProgram):
         draw = self.random
         d, a, b, c = (self._float_register() for _ in range(4))
         mode = draw.choice(["dyn", "rne", "rtz", "rdn", "rup", "rmm"])
-        fused = f"{draw.choice(['fmadd', 'fmsub', 'fnmadd', 'fnmsub'])}.s {d}, {a}, {b}, {c}, {mode}"
+        fused = (
+            f"{draw.choice(['fmadd', 'fmsub', 'fnmadd', 'fnmsub'])}.s {d}, {a}, {b}, {c}, {mode}"
+        )
         plain = f"{draw.choice(['fadd', 'fsub', 'fmul'])}.s {d}, {a}, {b}, {mode}"
         integer = draw.choice(["w", "wu"])
         choices = [

@@ -22,3 +22,10 @@
 #define RVTEST_FAIL seqz a0, TESTNUM; sub a0, TESTNUM, a0; HALT;
 #define RVTEST_DATA_BEGIN .balign 16;
 #define RVTEST_DATA_END
+
+/* These follow `.float`, in a notation that only the GNU assembler reads. */
+#include "test_macros.h"
+#undef qNaNf
+#undef sNaNf
+#define qNaNf ; .word 0x7fc00000
+#define sNaNf ; .word 0x7f800001

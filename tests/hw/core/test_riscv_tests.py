@@ -25,7 +25,12 @@ def exit_code(source, core):
 
 @pytest.mark.parametrize(
     ("path", "core"),
-    [*cases("rv32ui", INTEGER), *cases("rv32um", INTEGER), *cases("rv32mi", INTEGER), *cases("rv32uf", FLOAT)],
+    [
+        *cases("rv32ui", INTEGER),
+        *cases("rv32um", INTEGER),
+        *cases("rv32mi", INTEGER),
+        *cases("rv32uf", FLOAT),
+    ],
 )
 def test_passes(path, core):
     assert exit_code(f'#include "{path}"\n', core) == 0

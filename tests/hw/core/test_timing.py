@@ -66,7 +66,9 @@ def test_cycles_per_instruction(body, each):
 )
 def test_cycles_per_float_instruction(body, each):
     def total(count):
-        return cycles(repeat(count, body), FLOAT, before="fcvt.s.w f1, t0; fcvt.s.w f2, t1; frflags t2")
+        return cycles(
+            repeat(count, body), FLOAT, before="fcvt.s.w f1, t0; fcvt.s.w f2, t1; frflags t2"
+        )
 
     # The difference leaves out the pipeline's draining.
     assert total(16) - total(8) == 8 * each
