@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
 from cotune_hw.bus import BEAT_BYTES, READ_BUS, WRITE_BUS
+from cotune_hw.floating.epilogue import BiasAdder, FloatConstantsParser, ResidualAdder
 from cotune_hw.slot.constants import ENTRIES, ConstantsParser
 from cotune_hw.slot.dma import BYTE_COUNT, Reader, Writer
 from cotune_hw.slot.pipeline import Queue, delay, fires, valid_only
@@ -16,6 +17,7 @@ from cotune_hw.slot.requantiser import Requantiser
 from cotune_hw.slot.table_adder import TableAdder
 
 LANE_CHOICES = (1, 2, 4, 8)  # eight fill the bus
+ITEM_BYTES = {"int8": 1, "float32": 4}
 JOB_DEPTH = 8
 TALLY_BITS = 5  # counts of jobs wrap around, well above the number that can be queued
 
@@ -26,13 +28,31 @@ JOB = data.StructLayout(
 )
 
 
-def chunk_layout(lanes: int) -> data.StructLayout:
-    return data.StructLayout({"data": 8 * lanes, "count": BYTE_COUNT, "last": 1})
+# The blocks that unpack the constants, scale a lane's sums, and add a lane's residual.
+_BLOCKS: dict[str, tuple[Any, Any, Any]] = {
+    "int8": (ConstantsParser, Requantiser, TableAdder),
+    "float32": (FloatConstantsParser, BiasAdder, ResidualAdder),
+}
 
 
-def check_lanes(lanes: int) -> None:
-    if lanes not in LANE_CHOICES:
-        raise ValueError(f"lanes is {lanes}; it must be one of {LANE_CHOICES}")
+def chunk_layout(lanes: int, dtype: str = "int8") -> data.StructLayout:
+    bits = 8 * ITEM_BYTES[dtype] * lanes
+    return data.StructLayout({"data": bits, "count": BYTE_COUNT, "last": 1})
+
+
+def lane_choices(dtype: str) -> tuple[int, ...]:
+    return tuple(lanes for lanes in LANE_CHOICES if lanes * ITEM_BYTES[dtype] <= BEAT_BYTES)
+
+
+def check_dtype(dtype: str) -> None:
+    if dtype not in ITEM_BYTES:
+        raise ValueError(f"dtype is {dtype}; it must be one of {', '.join(ITEM_BYTES)}")
+
+
+def check_lanes(lanes: int, dtype: str = "int8") -> None:
+    check_dtype(dtype)
+    if lanes not in lane_choices(dtype):
+        raise ValueError(f"lanes is {lanes}; it must be one of {lane_choices(dtype)}")
 
 
 class Epilogue(wiring.Component):
@@ -50,18 +70,20 @@ class Epilogue(wiring.Component):
     counts the steps that are wholly in main memory: loaders wait on it for their input.
     """
 
-    def __init__(self, lanes: int, *, slack_chunks: int) -> None:
-        check_lanes(lanes)
+    def __init__(self, lanes: int, *, slack_chunks: int, dtype: str = "int8") -> None:
+        check_lanes(lanes, dtype)
+        self._parser_class, self._scale_class, self._add_class = _BLOCKS[dtype]
+        self._item_bits = 8 * ITEM_BYTES[dtype]
         self._lanes = lanes
         self._slack_chunks = slack_chunks
-        self._chunk = chunk_layout(lanes)
-        self.scale_latency = Requantiser.LATENCY
+        self._chunk = chunk_layout(lanes, dtype)
+        self.scale_latency = self._scale_class.LATENCY
         super().__init__(
             {
                 "job": In(stream.Signature(JOB)),
                 "sums": In(data.ArrayLayout(32, lanes)),
                 "entry": In(range(ENTRIES)),
-                "scaled": Out(8 * lanes),
+                "scaled": Out(self._item_bits * lanes),
                 "chunks": In(valid_only(self._chunk)),
                 "room": Out(1),
                 "read": Out(READ_BUS),
@@ -81,7 +103,7 @@ class Epilogue(wiring.Component):
         m.submodules.chunks = chunks = Queue(self._chunk, chunk_depth)
         m.submodules.reader = reader = Reader()
         m.submodules.writer = writer = Writer()
-        m.submodules.parser = parser = ConstantsParser()
+        m.submodules.parser = parser = self._parser_class()
         wiring.connect(m, wiring.flipped(self.job), jobs.i)
         wiring.connect(m, wiring.flipped(self.read), reader.bus)
         wiring.connect(m, wiring.flipped(self.write), writer.bus)
@@ -96,15 +118,15 @@ class Epilogue(wiring.Component):
         return m
 
     def _add_lanes(
-        self, m: Module, parser: ConstantsParser, chunk: Any, reader: Reader, writer: Writer
+        self, m: Module, parser: Any, chunk: Any, reader: Reader, writer: Writer
     ) -> None:
         lane_bits = exact_log2(self._lanes)
         written = parser.channel.payload
         values = delay(m, chunk.payload.data)
         residuals = delay(m, Mux(parser.header.residual, reader.o.data, 0))
         for lane in range(self._lanes):
-            m.submodules[f"scale{lane}"] = scale = Requantiser()
-            m.submodules[f"add{lane}"] = add = TableAdder()
+            m.submodules[f"scale{lane}"] = scale = self._scale_class()
+            m.submodules[f"add{lane}"] = add = self._add_class()
             m.d.comb += [
                 scale.header.eq(parser.header),
                 scale.write.valid.eq(parser.channel.valid & (written.channel[:lane_bits] == lane)),
@@ -112,15 +134,16 @@ class Epilogue(wiring.Component):
                 scale.write.payload.constants.eq(written.constants),
                 scale.entry.eq(self.entry),
                 scale.sum.eq(self.sums[lane]),
-                self.scaled.word_select(lane, 8).eq(scale.result),
+                self.scaled.word_select(lane, self._item_bits).eq(scale.result),
                 add.header.eq(parser.header),
-                add.write.valid.eq(parser.table.valid),
-                add.write.payload.eq(parser.table.payload),
-                add.value.eq(values.word_select(lane, 8)),
-                add.residual.eq(residuals.word_select(lane, 8)),
-                writer.i.payload.data.word_select(lane, 8).eq(add.result),
+                add.value.eq(values.word_select(lane, self._item_bits)),
+                add.residual.eq(residuals.word_select(lane, self._item_bits)),
+                writer.i.payload.data.word_select(lane, self._item_bits).eq(add.result),
             ]
-        latency = 1 + TableAdder.LATENCY
+            if isinstance(add, TableAdder):
+                m.d.comb += add.write.valid.eq(parser.table.valid)
+                m.d.comb += add.write.payload.eq(parser.table.payload)
+        latency = 1 + self._add_class.LATENCY
         m.d.comb += writer.i.valid.eq(delay(m, fires(chunk), latency, reset=True))
         m.d.comb += writer.i.payload.count.eq(delay(m, chunk.payload.count, latency))
 
@@ -128,7 +151,7 @@ class Epilogue(wiring.Component):
         self,
         m: Module,
         jobs: Any,
-        parser: ConstantsParser,
+        parser: Any,
         chunk: Any,
         reader: Reader,
         writer: Writer,

@@ -7,6 +7,7 @@ from amaranth import Cat, Const, Module, Value, signed
 from cotune_hw.slot.pipeline import delay, named
 
 PRODUCT_BOUND = 128 * 128
+LIMB_BITS = 17  # the widest unsigned factor of a DSP on every supported FPGA
 
 
 def sum_shape(terms: int) -> signed:
@@ -40,3 +41,22 @@ def add_product(m: Module, total: Value, product: tuple[Value, Value]) -> Value:
     if isinstance(carry, Const):
         return total + value
     return named(m, Cat(1, total).as_signed() + Cat(carry, value).as_signed())[1:].as_signed()
+
+
+def sum_with_carries(m: Module, terms: Sequence[tuple[Value, Value]], bits: int) -> Value:
+    """The sum of values and their carries, which fits `bits`, `ceil_log2(len(terms))` later.
+
+    Each adder of the tree takes in one carry, and the last is added at the end.
+    """
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        added = [(add_product(m, value, other), carry) for (value, carry), other in pairs]
+        terms = [
+            (
+                delay(m, value[:bits].as_signed()),
+                carry if isinstance(carry, Const) else delay(m, carry),
+            )
+            for value, carry in (*added, *terms[2 * len(added) :])
+        ]
+    value, carry = terms[0]
+    return value if isinstance(carry, Const) else named(m, (value + carry)[:bits].as_signed())

@@ -8,21 +8,20 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw.slot.constants import CHANNEL_CONSTANTS, CHANNEL_WRITE, ENTRIES, HEADER
+from cotune_hw.slot.multiplier import LIMB_BITS
 from cotune_hw.slot.pipeline import delay, saturate
-
-_LIMB_BITS = 17  # the widest unsigned factor of a DSP on every supported FPGA
 
 
 def _doubling_high_multiply(m: Module, x: Value, multiplier: Value) -> Value:
     """`(x * multiplier + 2**30) >> 31` on four DSPs, 3 cycles later."""
-    x_low, x_high = x[:_LIMB_BITS], x[_LIMB_BITS:].as_signed()
-    m_low, m_high = multiplier[:_LIMB_BITS], multiplier[_LIMB_BITS:]
+    x_low, x_high = x[:LIMB_BITS], x[LIMB_BITS:].as_signed()
+    m_low, m_high = multiplier[:LIMB_BITS], multiplier[LIMB_BITS:]
     low = delay(m, x_low * m_low)
     crossed = delay(m, delay(m, x_high * m_low) + delay(m, x_low * m_high))
     high = delay(m, x_high * m_high, 2)
-    rounded_low = delay(m, low[_LIMB_BITS:] + (1 << (30 - _LIMB_BITS)))
-    middle = (crossed + rounded_low).shift_right(31 - _LIMB_BITS)
-    return delay(m, (high.shift_left(2 * _LIMB_BITS - 31) + middle)[:32].as_signed())
+    rounded_low = delay(m, low[LIMB_BITS:] + (1 << (30 - LIMB_BITS)))
+    middle = (crossed + rounded_low).shift_right(31 - LIMB_BITS)
+    return delay(m, (high.shift_left(2 * LIMB_BITS - 31) + middle)[:32].as_signed())
 
 
 class Requantiser(wiring.Component):

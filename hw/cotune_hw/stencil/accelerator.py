@@ -45,7 +45,9 @@ class Stencil(wiring.Component):
         m.submodules.scanner = scanner = Scanner(design)
         m.submodules.weights = weights = WeightBuffer(design)
         m.submodules.engine = engine = Engine(design)
-        m.submodules.epilogue = epilogue = Epilogue(design.epilogue, slack_chunks=in_flight + 16)
+        m.submodules.epilogue = epilogue = Epilogue(
+            design.epilogue, slack_chunks=in_flight + 16, dtype=design.dtype
+        )
         m.submodules.arbiter = arbiter = ReadArbiter(3)
         m.submodules.inputs = inputs = Queue(_INPUT_JOB, QUEUED_PASSES)
         m.submodules.scans = scans = Queue(SCAN, QUEUED_PASSES)

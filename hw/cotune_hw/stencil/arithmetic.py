@@ -1,19 +1,22 @@
-"""What the stencil's datapath needs of a number type, and that for int8."""
+"""What the stencil's datapath needs of each number type."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from amaranth import Const, Module, Mux, Signal, Value, signed
 from amaranth.utils import ceil_log2
 
-from cotune_hw.slot.multiplier import add_product, multiply, pack_weights, sum_shape
+from cotune_hw.floating import dot, number
+from cotune_hw.floating.adder import ADD_LATENCY, add
+from cotune_hw.slot.multiplier import multiply, pack_weights, sum_shape, sum_with_carries
 from cotune_hw.slot.pipeline import delay, named, tree
 from cotune_hw.stencil.design import StencilDesign
 
 Values = Sequence[Value]
+Sum = TypeVar("Sum")
 
 
-class Arithmetic(Protocol):
+class Arithmetic(Protocol[Sum]):
     """Pipelines that cannot stall. Items go in, sums pass between them, 32-bit words come out."""
 
     dot_latency: int  # of `dots`, and so on
@@ -28,13 +31,16 @@ class Arithmetic(Protocol):
     def is_absent(self, weight: Value) -> Value:
         """Whether this weight marks a tap that is no part of the kernel."""
 
-    def dots(self, m: Module, items: Values, filters: Sequence[Values]) -> list[Value]:
+    def dots(self, m: Module, items: Values, filters: Sequence[Values]) -> list[Sum]:
         """Each filter's sum of products with one lane's taps."""
 
-    def total(self, m: Module, sums: Values) -> Value:
+    def total(self, m: Module, sums: Sequence[Sum]) -> Sum:
         """The sum of one sum from each lane."""
 
-    def accumulate(self, m: Module, term: Value, valid: Value, first: Value) -> Value:
+    def choose(self, m: Module, select: Value, a: Sum, b: Sum) -> Sum:
+        """`a` if `select`, else `b`, at once."""
+
+    def accumulate(self, m: Module, term: Sum, valid: Value, first: Value) -> Value:
         """The word that sums the valid terms from the last that was `first`."""
 
     def add(self, m: Module, a: Value, b: Value) -> Value:
@@ -65,16 +71,20 @@ class IntegerArithmetic:
     def dots(self, m: Module, items: Values, filters: Sequence[Values]) -> list[Value]:
         sharing = 2 if self._design.packed else 1
         s1_items = [delay(m, item) for item in items]
+        bits = sum_shape(len(items)).width
         sums = []
         for first in range(0, len(filters), sharing):
             taps = zip(*filters[first : first + sharing], strict=True)
             s1_weights = [delay(m, pack_weights(weights)) for weights in taps]
             s2_products = [multiply(m, *pair) for pair in zip(s1_weights, s1_items, strict=True)]
-            sums += [_sum_of_products(m, products) for products in zip(*s2_products, strict=True)]
+            sums += [sum_with_carries(m, terms, bits) for terms in zip(*s2_products, strict=True)]
         return sums
 
     def total(self, m: Module, sums: Values) -> Value:
         return tree(m, sums, lambda a, b: a + b)
+
+    def choose(self, m: Module, select: Value, a: Value, b: Value) -> Value:
+        return Mux(select, a, b)
 
     def accumulate(self, m: Module, term: Value, valid: Value, first: Value) -> Value:
         total = Signal(signed(32), reset_less=True)
@@ -90,26 +100,43 @@ class IntegerArithmetic:
         return Mux(a > b, a, b)
 
 
-def _sum_of_products(m: Module, products: Sequence[tuple[Value, Value]]) -> Value:
-    """A registered tree in which each adder takes in one product's carry."""
-    shape = sum_shape(len(products))
-    nodes = list(products)
-    while len(nodes) > 1:
-        pairs = zip(nodes[::2], nodes[1::2], strict=False)
-        added = [(add_product(m, value, other), carry) for (value, carry), other in pairs]
-        bits = min(len(nodes[0][0]) + 1, shape.width)
-        nodes = [
-            (
-                delay(m, value[:bits].as_signed()),
-                carry if isinstance(carry, Const) else delay(m, carry),
-            )
-            for value, carry in added + nodes[2 * len(added) :]
-        ]
-    value, carry = nodes[0]
-    return (
-        value if isinstance(carry, Const) else named(m, (value + carry)[: shape.width].as_signed())
-    )
+class FloatArithmetic:
+    """Fused dot products, rounded once for each result of a pass."""
+
+    accumulate_latency = dot.ACCUMULATE_LATENCY
+    add_latency = ADD_LATENCY
+    lowest = Const(number.NEGATIVE_INFINITY, 32)
+
+    def __init__(self, design: StencilDesign) -> None:
+        self._design = design
+        self.dot_latency = dot.dot_latency(design.phase_taps)
+        self.total_latency = dot.total_latency(design.lanes)
+
+    def pad(self, job: Any) -> Value:
+        return Mux(job.maximum, self.lowest, 0) if self._design.pool else Const(0, 32)
+
+    def is_absent(self, weight: Value) -> Value:
+        # A max pool's other weights are all 1, so the sign tells.
+        return weight[31]
+
+    def dots(self, m: Module, items: Values, filters: Sequence[Values]) -> list[dot.Sum]:
+        return dot.dots(m, items, filters)
+
+    def total(self, m: Module, sums: Sequence[dot.Sum]) -> dot.Sum:
+        return dot.total(m, sums)
+
+    def choose(self, m: Module, select: Value, a: dot.Sum, b: dot.Sum) -> dot.Sum:
+        return dot.Sum(*(named(m, Mux(select, *parts)) for parts in zip(a, b, strict=True)))
+
+    def accumulate(self, m: Module, term: dot.Sum, valid: Value, first: Value) -> Value:
+        return dot.accumulate(m, term, valid, first, self._design.depth * self._design.fold)
+
+    def add(self, m: Module, a: Value, b: Value) -> Value:
+        return add(m, a, b)
+
+    def larger(self, m: Module, a: Value, b: Value) -> Value:
+        return number.larger(m, a, b)
 
 
-def arithmetic_of(design: StencilDesign) -> Arithmetic:
-    return IntegerArithmetic(design)
+def arithmetic_of(design: StencilDesign) -> Arithmetic[Any]:
+    return IntegerArithmetic(design) if design.dtype == "int8" else FloatArithmetic(design)

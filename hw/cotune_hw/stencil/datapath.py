@@ -65,7 +65,7 @@ class Datapath(wiring.Component):
         result = self.results.payload
         for index in range(design.sums):
             choices = by_lane[index : index + 1] + totals[index : index + 1]
-            value = named(m, Mux(lanewise, choices[0], choices[-1]))
+            value = arithmetic.choose(m, lanewise, choices[0], choices[-1])
             word = arithmetic.accumulate(m, value, term.valid, term.first)
             if design.pool and index < design.lanes:
                 word = Mux(self.job.maximum, self._maximum(m, lanes[index], index), word)
@@ -117,6 +117,7 @@ class Datapath(wiring.Component):
         largest = tree(m, candidates, lambda a, b: arithmetic.larger(m, a, b))
         term = delay(m, Cat(self.term.valid, self.term.first), latency)
         running = Signal(arithmetic.lowest.shape(), reset_less=True)
+        so_far = Mux(term[1], largest, arithmetic.larger(m, running, largest))
         with m.If(term[0]):
-            m.d.sync += running.eq(Mux(term[1], largest, arithmetic.larger(m, running, largest)))
+            m.d.sync += running.eq(so_far)
         return delay(m, running, datapath_latency(self._design, lanewise=True) - latency - 1)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, fields
 from amaranth.lib import wiring
 
 from cotune_hw.bus import BEAT_BYTES
-from cotune_hw.slot.epilogue import LANE_CHOICES
+from cotune_hw.slot.epilogue import ITEM_BYTES, check_dtype, lane_choices
 
-ITEM_BYTES = {"int8": 1, "float32": 4}
 LARGEST_WINDOW = 11
 MOST_FILTERS = 16
 LONGEST_ROW = 1 << 15
@@ -34,15 +33,13 @@ class StencilDesign:
     dtype: str = "int8"
 
     def __post_init__(self) -> None:
-        if self.dtype not in ITEM_BYTES:
-            raise ValueError(f"dtype is {self.dtype}; it must be one of {', '.join(ITEM_BYTES)}")
-        beat_items = BEAT_BYTES // self.item_bytes
+        check_dtype(self.dtype)
         self._require("window", range(1, LARGEST_WINDOW + 1))
-        self._require("lanes", range(1, beat_items + 1))
+        self._require("lanes", range(1, BEAT_BYTES // self.item_bytes + 1))
         self._require("filters", range(1, MOST_FILTERS + 1))
         self._require("fold", range(1, self.taps + 1))
         self._require("row", range(2 * self.window * self.lanes, LONGEST_ROW + 1))
-        self._require("epilogue", tuple(lanes for lanes in LANE_CHOICES if lanes <= beat_items))
+        self._require("epilogue", lane_choices(self.dtype))
         self._require("weights", tuple(words for words in WEIGHTS_CHOICES if words >= self.fold))
         self._require("depth", DEPTH_CHOICES)
         self._require("partials", PARTIALS_CHOICES)

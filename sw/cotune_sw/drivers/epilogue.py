@@ -1,16 +1,21 @@
-"""The epilogue's constants, in the form of `cotune_hw.slot.constants`."""
+"""The epilogue's constants, in the form of `cotune_hw.slot.constants` or its float32 twin."""
 
 import numpy as np
 
 from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.floating import epilogue as floating
 from cotune_hw.slot.constants import BLOCK_CHANNELS, CHANNEL, ENTRIES, HEADER, SHIFTS, TABLE_ROWS
 from cotune_sw.drivers.fields import pack
 from cotune_sw.drivers.lowering import Geometry, Lowered
 from cotune_sw.kernel import Unsupported
+from cotune_sw.operators import DType
 
 
 def constants_bytes(lowered: Lowered | Geometry, places: int) -> int:
     """The size of `epilogue_constants` for that many places."""
+    geometry = lowered.geometry if isinstance(lowered, Lowered) else lowered
+    if geometry.dtype is DType.FLOAT32:
+        return BEAT_BYTES * (floating.HEADER_WORDS + places)
     blocks = -(-places // BLOCK_CHANNELS)
     return BEAT_BYTES * (1 + blocks * (BLOCK_CHANNELS + 1) + TABLE_ROWS * bool(lowered.tables))
 
@@ -24,7 +29,8 @@ def epilogue_constants(
             f"a tile has {len(filters)} channels; the epilogue holds {ENTRIES * lanes}"
         )
     convolution, tables = lowered.convolution, lowered.tables
-    assert convolution.rescale is not None
+    if convolution.rescale is None:
+        return _float_constants(lowered, filters)
     filters = np.pad(filters, (0, -len(filters) % BLOCK_CHANNELS)).reshape(-1, BLOCK_CHANNELS)
     header = {
         "zero_point": convolution.output_zero_point,
@@ -49,3 +55,11 @@ def epilogue_constants(
             tables.rows if tables else b"",
         ]
     )
+
+
+def _float_constants(lowered: Lowered, filters: np.ndarray) -> bytes:
+    bounds = np.array([*lowered.convolution.clamp, *lowered.sum_clamp], np.float32).view(np.uint32)
+    header = dict(zip(("low", "high", "sum_low", "sum_high"), bounds.tolist(), strict=True))
+    bits = pack(floating.HEADER, header | {"channels": len(filters), "residual": lowered.residual})
+    biases = lowered.bias[filters].view(np.uint32).astype("<u8")
+    return bits.to_bytes(BEAT_BYTES * floating.HEADER_WORDS, "little") + biases.tobytes()

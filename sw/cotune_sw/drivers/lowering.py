@@ -2,10 +2,11 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cotune_hw.floating.dot import ABSENT
 from cotune_hw.slot.constants import SHIFTS
 from cotune_sw.drivers.add_tables import Tables, epilogue_tables
 from cotune_sw.fixed_point import apply_rescale, make_rescale, wrap_int32
@@ -47,13 +48,14 @@ class Geometry:
 
 @dataclass(frozen=True, eq=False)
 class Lowered:
-    """Padding reads as the convolution's `input_zero_point`."""
+    """Padding reads as the convolution's `input_zero_point`, or -inf in a float32 maximum."""
 
     convolution: Convolution
     maximum: bool = False  # taps combine by maximum, not by sum; all weights are 1
     uniform: bool = False  # depthwise, with one weight for every tap and channel
     residual: bool = False  # the step's second input is added
-    tables: Tables | None = None
+    tables: Tables | None = None  # int8 only
+    sum_clamp: Clamp = FULL_RANGE[DType.FLOAT32]  # float32 only: applies after the residual
 
     @functools.cached_property
     def geometry(self) -> Geometry:
@@ -69,11 +71,18 @@ class Lowered:
             self.tables is not None,
         )
 
+    @property
+    def absent_weight(self) -> np.generic:
+        """The weight for a multiplier that must add nothing, whatever its input holds."""
+        if self.convolution.dtype is DType.FLOAT32:
+            return np.uint32(ABSENT).view(np.float32)
+        return np.int8(0)
+
     @functools.cached_property
     def bias(self) -> np.ndarray:
         """The bias for hardware that multiplies inputs as they are, zero point included."""
         convolution = self.convolution
-        if self.maximum:
+        if self.maximum or convolution.dtype is DType.FLOAT32:
             return convolution.bias
         weight_sums = convolution.weights.sum(axis=(1, 2, 3), dtype=np.int64)
         return wrap_int32(convolution.bias - convolution.input_zero_point * weight_sums)
@@ -83,8 +92,6 @@ class Lowered:
 def lower(step: Step) -> Lowered:
     """Raises `Unsupported` if the epilogue cannot reproduce the step exactly."""
     head = step.head.operator
-    if head.dtype is not DType.INT8:
-        raise Unsupported(f"the accelerators do not compute in {head.dtype}")
     # A lone add or lookup is the epilogue of a copy.
     fused = list(step.layers if isinstance(head, Add | Lookup) else step.layers[1:])
     add, own_operand, lookup = None, 0, None
@@ -98,16 +105,22 @@ def lower(step: Step) -> Lowered:
         fused.pop(0)
     if fused or len(step.inputs) != 1 + bool(add):
         raise Unsupported("the epilogue applies one add of another tensor, then one lookup")
-    return Lowered(
+    lowered = Lowered(
         _as_convolution(head),
         maximum=head.type == "maxpool",
         uniform=not isinstance(head, Convolution),
         residual=add is not None,
-        tables=epilogue_tables(add, own_operand, lookup) if add or lookup else None,
     )
+    if head.dtype is DType.FLOAT32:
+        return replace(lowered, sum_clamp=add.clamp) if add else lowered
+    if add or lookup:
+        return replace(lowered, tables=epilogue_tables(add, own_operand, lookup))
+    return lowered
 
 
 def _as_convolution(operator: Operator) -> Convolution:
+    if operator.dtype is DType.FLOAT32:
+        return _as_float_convolution(operator)
     match operator:
         case Convolution(rescale=Rescale(shift=shift)):
             if shift.max() >= 1 << SHIFTS["left"].width:
@@ -122,10 +135,31 @@ def _as_convolution(operator: Operator) -> Convolution:
     raise Unsupported(f"{operator.type} runs in software only")
 
 
-def _mean(pool: Pool) -> Convolution:
-    taps = math.prod(pool.window.kernel)
+def _as_float_convolution(operator: Operator) -> Convolution:
+    match operator:
+        case Convolution():
+            # Adding zero turns -0, which the hardware reads as no weight at all, into +0.
+            return replace(operator, weights=operator.weights + np.float32(0))
+        case Pool():
+            layer = _uniform(operator.input_shape, operator.window, operator.clamp)
+            divisor = 1 if operator.type == "maxpool" else _mean_taps(operator)
+        case Add():
+            layer = _uniform(operator.input_shape, Window(), FULL_RANGE[operator.dtype])
+            divisor = 1
+        case _:
+            raise Unsupported(f"{operator.type} runs in software only")
+    weights, bias = (layer.weights / divisor).astype(np.float32), layer.bias.astype(np.float32)
+    return replace(layer, dtype=DType.FLOAT32, weights=weights, bias=bias, rescale=None)
+
+
+def _mean_taps(pool: Pool) -> int:
     if pool.window.padding != NO_PADDING:
         raise Unsupported("a padded average divides by another count at each border")
+    return math.prod(pool.window.kernel)
+
+
+def _mean(pool: Pool) -> Convolution:
+    taps = _mean_taps(pool)
     if taps > _LARGEST_MEAN_TAPS:
         raise Unsupported(f"it averages {taps} values; the limit is {_LARGEST_MEAN_TAPS}")
     factor = 1 / (_MEAN_WEIGHT * taps)

@@ -89,8 +89,7 @@ class _Constants:
 
     def __init__(self, design: StencilDesign, view: View) -> None:
         self._design, self._view = design, view
-        self._absent = np.int8(0)
-        self._weights = view.weights(self._absent)
+        self._weights = view.weights()
         self._offsets: dict[bytes, int] = {}
         self._placed_weights: dict[tuple[range, Taps], tuple[int, int]] = {}
         self.data = bytearray()
@@ -107,7 +106,7 @@ class _Constants:
         key = (tile.filters, taps)
         if key not in self._placed_weights:
             own = self._weights[tile.filters.start : tile.filters.stop]
-            words = weight_words(self._design, self._view, own, self._absent, taps, plan)
+            words = weight_words(self._design, self._view, own, taps, plan)
             self._placed_weights[key] = (self._place(words), plan.loops.words)
         return self._placed_weights[key]
 

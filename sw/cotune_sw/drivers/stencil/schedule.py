@@ -43,9 +43,9 @@ def checked_view(design: StencilDesign, lowered: Lowered, schedule: StencilSched
     view = view_of(lowered, design.lanes, schedule.merged_pixels)
     if min(schedule.rows, schedule.columns, schedule.filters, schedule.channels) < 1:
         raise Unsupported(f"{schedule} has an empty tile")
-    if schedule.filters > view.group_filters and view.groups > 1:
-        if schedule.filters % view.group_filters or schedule.channels < view.group_channels:
-            raise Unsupported("a tile of several groups must have all their filters and channels")
+    ragged = schedule.filters % view.group_filters or schedule.channels < view.group_channels
+    if view.groups > 1 and schedule.filters > view.group_filters and ragged:
+        raise Unsupported("a tile of several groups must have all their filters and channels")
     if pass_count(design, view, schedule.channels) > 1:
         pixels = min(schedule.rows, view.output.height) * min(schedule.columns, view.output.width)
         chunks = pixels * pixel_chunks(design, view, min(schedule.filters, view.output.channels))

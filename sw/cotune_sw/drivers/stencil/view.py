@@ -39,7 +39,7 @@ class View:
         """Whether the window's taps can hold one pixel's channels in place of its neighbours."""
         return not self.lanewise and self.window.kernel == (1, 1) and not any(self.window.padding)
 
-    def weights(self, absent: np.generic) -> np.ndarray:
+    def weights(self) -> np.ndarray:
         """Filters × kernel height × kernel width × channels of one group."""
         convolution = self.lowered.convolution
         original = convolution.weights
@@ -49,7 +49,7 @@ class View:
         window, pixels = convolution.window, self.merged_pixels
         outputs, columns = pixels // window.stride.x, self.window.kernel.x * pixels
         size = (outputs, filters, height, columns, convolution.groups, channels)
-        merged = np.full(size, absent)
+        merged = np.full(size, self.lowered.absent_weight)
         each = np.arange(filters)
         group = each // (filters // convolution.groups)
         start = self.window.padding.left * pixels - window.padding.left

@@ -9,15 +9,10 @@ from cotune_sw.drivers.stencil.view import View
 
 
 def weight_words(
-    design: StencilDesign,
-    view: View,
-    weights: np.ndarray,
-    absent: np.generic,
-    taps: Taps,
-    plan: Pass,
+    design: StencilDesign, view: View, weights: np.ndarray, taps: Taps, plan: Pass
 ) -> bytes:
-    """`weights` are those of the tile's filters. Multipliers with no work get `absent`."""
-    loops, lanes = plan.loops, design.lanes
+    """`weights` are those of the tile's filters. Multipliers with no work get the absent weight."""
+    loops, lanes, absent = plan.loops, design.lanes, view.lowered.absent_weight
     block = weights[(slice(None), *(slice(axis.start, axis.stop) for axis in taps))]
     filters, height, width, channels = block.shape
     beats = plan.scan.pixel_beats if plan.gathers else loops.terms

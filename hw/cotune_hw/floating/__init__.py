@@ -1,0 +1,1 @@
+"""float32 arithmetic for accelerators: pipelines that take operands every cycle and never stall."""

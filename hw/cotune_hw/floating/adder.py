@@ -1,0 +1,33 @@
+"""The sum of two float32 values."""
+
+from amaranth import Cat, Const, Module, Mux, Value
+
+from cotune_hw.floating.number import PACK_LATENCY, pack, unpack
+from cotune_hw.slot.pipeline import delay, minimum, named
+
+ADD_LATENCY = 3 + PACK_LATENCY
+_GUARD = Const(0, 3)
+
+
+def add(m: Module, a: Value, b: Value) -> Value:
+    """`a + b` as IEEE 754 rounds it to nearest, `ADD_LATENCY` cycles later. Zero is always +0."""
+    swaps = named(m, a[:31] < b[:31])
+    big, small = unpack(m, delay(m, Mux(swaps, b, a))), unpack(m, delay(m, Mux(swaps, a, b)))
+
+    distance = named(m, minimum((big.exponent - small.exponent)[:8], 31)[:5])
+    unaligned = Cat(_GUARD, small.significand)
+    lost = Cat(bit & (distance > place) for place, bit in enumerate(unaligned)).any()
+    s2_small = delay(m, unaligned >> distance | lost)
+    s2_big = Cat(_GUARD, delay(m, big.significand))
+    s2_subtracts = delay(m, big.negative ^ small.negative)
+
+    # The lowest place carries in the 1 that completes a negation.
+    addend = Cat(s2_subtracts, s2_small ^ s2_subtracts.replicate(len(s2_small)), s2_subtracts)
+    s3_magnitude = delay(m, (Cat(1, s2_big) + addend)[1 : len(addend)])
+    return pack(
+        m,
+        delay(m, big.negative, 2),
+        s3_magnitude,
+        delay(m, big.exponent + 1, 2),
+        delay(m, big.infinities() | small.infinities(), 2),
+    )
