@@ -87,6 +87,9 @@ def explore(
         float | None,
         typer.Option(help="Also plan a sequence of designs, if a swap takes T ms.", metavar="T"),
     ] = None,
+    synthesize: Annotated[
+        bool, typer.Option("--synthesize", help="Check with Yosys that the winner fits.")
+    ] = False,
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
@@ -105,6 +108,7 @@ def explore(
             costs=costs,
             overlap=overlap,
             reconfigure_ms=reconfigure_ms,
+            synthesize=synthesize,
             jobs=jobs,
             progress=progress,
         )

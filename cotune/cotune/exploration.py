@@ -6,6 +6,10 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from cotune.cotuner.bench import Bench
+from cotune.cotuner.candidate import Candidate
+from cotune.cotuner.fit import FitCheck
+from cotune_bitstreams.synthesis import yosys_version
 from cotune.cotuner.clock import Clock
 from cotune.cotuner.explain import budget_notes
 from cotune.cotuner.reconfiguration import plan_phases
@@ -34,6 +38,7 @@ def explore(
     costs: str | PathLike[str] | None = None,
     overlap: bool = False,
     reconfigure_ms: float | None = None,
+    synthesize: bool = False,
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Exploration:
@@ -46,16 +51,18 @@ def explore(
     if reconfigure_ms is not None and not 0 <= reconfigure_ms < math.inf:
         raise InputError(f"--reconfigure-ms is {reconfigure_ms}; it must be a finite number from 0")
     if costs is not None:
-        _refuse_with_costs(budget=budget is not None, overlap=overlap)
+        _refuse_with_costs(budget=budget is not None, overlap=overlap, synthesize=synthesize)
     with public_errors(), Executor(jobs) as executor:
         workload = Workload(read_network(path, dtype))
         target = read_target(workload.network, board, budget, core)
         if costs is not None:
             names = [] if BEST in names else names
             return _from_costs(workload, target, Path(costs), share, names, reconfigure_ms)
+        if synthesize:
+            yosys_version()  # if Yosys is missing, say so before the long work
         requests = read_designs(names or [BEST])
         job = Job(workload, target, requests, share, overlap, executor, progress)
-        return explore_on_rtl(job, reconfigure_ms)
+        return explore_on_rtl(job, reconfigure_ms, synthesize)
 
 
 def _refuse_with_costs(**given: bool) -> None:
@@ -81,28 +88,35 @@ def _from_costs(
     return Summary(ranking, target, clock, swap_ms=swap_ms, phases=phases).result()
 
 
-def explore_on_rtl(job: Job, swap_ms: float | None = None) -> Exploration:
+def explore_on_rtl(job: Job, swap_ms: float | None = None, synthesize: bool = False) -> Exploration:
     """`explore`, once its options are read."""
     clock = Clock(job.target.board.clock_mhz * 1000)
-    search = Search(job)
-    phases = [] if swap_ms is None else search.reconfigure(swap_ms * clock.ticks_per_ms)
-    winner = search.ranking.rows()[0]
-    verified = None
-    if winner.run:
-        one_burst = replace(job.target.board.memory, bursts_in_flight=1)
-        (slowed,) = search.bench.run_whole([winner], one_burst)
-        verified = Verification(winner.accelerator.name, winner.cycles, True, slowed.cycles)
+    search, fit = Search(job), FitCheck(job.target)
+    while True:
+        phases = [] if swap_ms is None else search.reconfigure(swap_ms * clock.ticks_per_ms)
+        winner = search.ranking.rows()[0]
+        if not synthesize or fit.passes(winner):
+            break
+        search.reject(winner.accelerator)
+
     screened = {it.accelerator for screening in search.screenings for it in screening.options}
+    naive_cycles = sum(it.naive_cycles * layer.output.count for layer, it in search.tuned.items())
     return Summary(
         search.ranking,
         job.target,
         clock,
-        naive_cycles=sum(
-            it.naive_cycles * layer.output.count for layer, it in search.tuned.items()
-        ),
+        naive_cycles=naive_cycles,
         designs_screened=len(screened),
-        verified=verified,
+        verified=_verification(search.bench, winner, job.target),
+        synthesized=fit.resources,
         swap_ms=swap_ms,
         phases=phases,
-        notes=list(budget_notes(job.target, search.screenings, winner)),
+        notes=[*budget_notes(job.target, search.screenings, winner), *fit.notes],
     ).result()
+
+
+def _verification(bench: Bench, winner: Candidate, target: Target) -> Verification | None:
+    if not winner.run:
+        return None
+    (slowed,) = bench.run_whole([winner], replace(target.board.memory, bursts_in_flight=1))
+    return Verification(winner.accelerator.name, winner.cycles, True, slowed.cycles)

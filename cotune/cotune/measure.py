@@ -17,7 +17,7 @@ from cotune_sw.layers import Layer, Step, Tensor
 
 MEASURING_MODULES = (*SIMULATING_MODULES, __name__)
 # Above this, what a predecessor hides is too small a share to be worth a second run.
-_SHORT_STEP_CYCLES = 100_000
+SHORT_STEP_CYCLES = 100_000
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class StepMeasurement:
     """One instance of a step."""
 
     cold: Counts  # from reset, which is also what it costs after software
-    chained: Counts  # behind a queued step, whose work hides its commands and its first weights
+    # Behind another instance. Queued work hides the commands and the first weights of what
+    # follows it, and software finds its caches warm.
+    chained: Counts
 
     @property
     def cycles(self) -> int:
@@ -38,13 +40,18 @@ class StepMeasurement:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """What to measure. `expected_cycles` only tightens the limit at which a run counts as hung."""
+    """What to measure. `expected_cycles` tightens the limit at which a run counts as hung."""
 
     step: Step
     kernel: Kernel
     config: SocConfig
     timing: MemoryTiming
     expected_cycles: int | None = None
+
+    @property
+    def runs_twice(self) -> bool:
+        may_follow = self.kernel.queued or self.step.output.count > 1
+        return may_follow and (self.expected_cycles or 0) < SHORT_STEP_CYCLES
 
 
 _MEASUREMENTS = Table("step", StepMeasurement, MEASURING_MODULES)
@@ -92,13 +99,12 @@ def isolate(step: Step, count: int) -> Step:
 
 def _key(trial: Trial) -> str:
     layers = [(it.operator, it.inputs, it.output) for it in isolate(trial.step, 1).layers]
-    return _MEASUREMENTS.key(layers, trial.kernel, trial.config, trial.timing)
+    return _MEASUREMENTS.key(layers, trial.kernel, trial.config, trial.timing, trial.runs_twice)
 
 
 def _measure(trial: Trial) -> StepMeasurement:
-    twice = trial.kernel.queued and (trial.expected_cycles or 0) < _SHORT_STEP_CYCLES
-    count = 2 if twice else 1
+    count = 2 if trial.runs_twice else 1
     task = Task(isolate(trial.step, count), trial.kernel)
     expected_cycles = trial.expected_cycles and trial.expected_cycles * count
     records = Program.alone(task, trial.config, trial.timing, expected_cycles).run().records
-    return StepMeasurement(records[0], records[1] - records[0] if twice else records[0])
+    return StepMeasurement(records[0], records[-1] - records[0] * (count - 1))

@@ -14,6 +14,7 @@ from cotune.families import FAMILIES
 from cotune.network import Network
 from cotune.readers import parse_budget, read_board
 from cotune.readers.problems import not_one_of
+from cotune_bitstreams.synthesis import SynthesisError
 from cotune_hw.config import ISAS, CoreConfig
 from cotune_sims.errors import SimulationError
 from cotune_sw.compiler import CompileError
@@ -73,5 +74,5 @@ def public_errors() -> Iterator[None]:
         yield
     except TooLarge as error:
         raise InputError(str(error)) from error
-    except (SimulationError, CompileError, OSError) as error:
+    except (SimulationError, CompileError, SynthesisError, OSError) as error:
         raise CotuneError(str(error)) from error

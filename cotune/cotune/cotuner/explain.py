@@ -49,7 +49,7 @@ def budget_notes(
         else:
             yield f"No {family} design within the budget can run a layer of this network."
     if winner.is_software and any(it.prices for each in screenings for it in each.options):
-        yield "Software ranks first: none of the designs considered makes this network faster."
+        yield "Software ranks first: no design that fits makes this network faster."
 
 
 def _name(candidate: Candidate, winner: Candidate) -> str:

@@ -16,14 +16,15 @@ from cotune.progress import Progress
 from cotune.simulation import Program, run_programs
 from cotune_hw.bus import BEAT_BYTES
 from cotune_sw.firmware import InstanceShare, RowShare, Task
-from cotune_sw.kernel import Kernel, Unsupported
+from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels import generate
 from cotune_sw.layers import Layer, Step, Tensor
 from cotune_sw.operators import Convolution, Pool
 
 _LONGEST_GROUP_CYCLES = 5_000_000  # instances longer than this have rows enough to split
-# Contention and borders slow the core's rows, so a smaller share than the balanced one is tried.
-_ROW_SHARES = (1.0, 0.85)
+# Contention, borders and cold caches slow the core, so it is also tried with less than the share
+# that would balance the two.
+_PARTS_OF_BALANCE = (1.0, 0.85, 0.5)
 
 
 class _Proposal(NamedTuple):
@@ -40,6 +41,7 @@ def overlap_prices(
         for step in candidate.plan.hardware_steps
         if len(step.layers) == 1
         for proposal in _proposals(step, candidate, planner.software[step.head], target)
+        if proposal.task.kernels[0].queued
     ]
     config = target.soc(candidate.accelerator)
     programs = [
@@ -63,34 +65,28 @@ def _proposals(
     step: Step, candidate: Candidate, software: Price, target: Target
 ) -> Iterator[_Proposal]:
     family, design = target.families[candidate.accelerator.kind], candidate.accelerator.design
-    hardware, count = candidate.prices[step], step.output.count
-    core_share = hardware.chained_cycles / (hardware.chained_cycles + software.cycles)
+    hardware, operator, count = candidate.prices[step], step.head.operator, step.output.count
+    balance = hardware.chained_cycles / (hardware.chained_cycles + software.cycles)
+    shares = [balance * part for part in _PARTS_OF_BALANCE]
 
-    every = max(2, math.ceil(1 / core_share))
-    if every <= count and every * hardware.chained_cycles < _LONGEST_GROUP_CYCLES * count:
-        kernel = family.kernel(design, step, hardware.schedule)
-        share = InstanceShare(generate(step.head.operator, software.schedule), every)
-        if kernel.queued:
-            yield _Proposal(Task(step, kernel, share), every)
+    for every in sorted({max(2, math.ceil(1 / share)) for share in shares}):
+        if every <= count and every * hardware.chained_cycles < _LONGEST_GROUP_CYCLES * count:
+            kernel = family.kernel(design, step, hardware.schedule)
+            instances = InstanceShare(generate(operator, software.schedule), every)
+            yield _Proposal(Task(step, kernel, instances), every)
 
-    def slot_kernel(part: Step) -> Kernel:
-        schedule = family.estimates(design, part, target.board.memory)[0].schedule
-        return family.kernel(design, part, schedule)
-
-    operator = step.head.operator
     # A kernel may rely on the alignment that its own instances would have.
     aligned = all(it.instance_bytes % BEAT_BYTES == 0 for it in (step.output, *step.inputs))
     if not isinstance(operator, Convolution | Pool) or not (aligned or count == 1):
         return
     height = operator.output_shape.height
-    for rows in sorted({int(height * core_share * part) for part in _ROW_SHARES} - {0}):
+    for rows in sorted({int(height * share) for share in shares} - {0}):
         with contextlib.suppress(Unsupported):
             top, bottom = _band(operator, 0, rows), _band(operator, rows, height)
             core_kernel = generate(top.step.head.operator, software.schedule)
-            kernel = slot_kernel(bottom.step)
-            if kernel.queued:
-                split = RowShare(core_kernel, bottom.output_offset, bottom.input_offset)
-                yield _Proposal(Task(step, kernel, split), 1)
+            schedule = family.estimates(design, bottom.step, target.board.memory)[0].schedule
+            split = RowShare(core_kernel, bottom.output_offset, bottom.input_offset)
+            yield _Proposal(Task(step, family.kernel(design, bottom.step, schedule), split), 1)
 
 
 class _Band(NamedTuple):

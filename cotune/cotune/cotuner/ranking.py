@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from cotune.basis import Basis
-from cotune.cotuner.candidate import Candidate
+from cotune.cotuner.candidate import Accelerator, Candidate
 from cotune.cotuner.plan import Planner
 from cotune.cotuner.sizing import TIME_TOLERANCE
 from cotune.cotuner.workload import LayerType
@@ -62,6 +62,9 @@ class Ranking:
             self.pool.append(candidate)
         self._kept.add(candidate.accelerator)
         return candidate
+
+    def remove(self, accelerator: Accelerator) -> None:
+        self.pool = [candidate for candidate in self.pool if candidate.accelerator != accelerator]
 
     def settle(self, evidence: Evidence, also: Iterable[Candidate] = ()) -> None:
         """Measures until the top rows, each family's best and `also` rest on measurements."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cotune.cotuner.bench import Bench
-from cotune.cotuner.candidate import Candidate, software_candidate
+from cotune.cotuner.candidate import Accelerator, Candidate, software_candidate
 from cotune.cotuner.plan import Planner
 from cotune.cotuner.ranking import Ranking
 from cotune.cotuner.reconfiguration import Phase, plan_phases
@@ -60,9 +60,14 @@ class Search:
         self._may_add = job.share and not all_named
         software = software_candidate(planner, job.target.base_resources)
         self.ranking = Ranking(planner, [software, *self._sizing.shortlist()], named=all_named)
-        self.ranking.settle(self.bench)
-        if self._may_add:
-            self._challenge_slot_winner()
+        self._rejected: set[Accelerator] = set()
+        self._settle()
+
+    def reject(self, accelerator: Accelerator) -> None:
+        """Takes a design out of the ranking, and measures those that move up."""
+        self._rejected.add(accelerator)
+        self.ranking.remove(accelerator)
+        self._settle()
 
     def reconfigure(self, swap_cycles: float) -> list[Phase]:
         """The best sequence of designs. Those that it uses join the ranking, measured."""
@@ -78,7 +83,13 @@ class Search:
 
     def _specialists(self) -> dict[LayerType, Candidate]:
         layer_types = self.ranking.planner.workload.layer_types
-        return {kind: best for kind in layer_types if (best := self._sizing.best_alone(kind))}
+        best = {kind: self._sizing.best_alone(kind) for kind in layer_types}
+        return {kind: it for kind, it in best.items() if it and it.accelerator not in self._rejected}
+
+    def _settle(self) -> None:
+        self.ranking.settle(self.bench)
+        if self._may_add:
+            self._challenge_slot_winner()
 
     def _challenge_slot_winner(self) -> None:
         """Designs are sized for the whole network; one sized for a type may change who wins."""

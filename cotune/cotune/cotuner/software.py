@@ -2,25 +2,44 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from cotune.basis import Basis
 from cotune.cotuner.plan import FREE, Price
 from cotune.cotuner.target import Target
 from cotune.execution import Counts
 from cotune.executor import Executor
+from cotune.measure import SHORT_STEP_CYCLES, Trial, measure_steps
 from cotune.progress import Progress
 from cotune.tuning import TunedLayer, tune_layers
-from cotune_sw.layers import Layer
+from cotune_hw.config import SocConfig
+from cotune_sw.kernels import generate
+from cotune_sw.layers import Layer, Step
 from cotune_sw.operators import Convolution, Reshape
 
 
 def tune_software(
     layers: Iterable[Layer], target: Target, executor: Executor, progress: Progress
 ) -> dict[Layer, TunedLayer]:
-    """Reshapes are left out: they run no code."""
+    """`cycles` is the mean over a layer's instances. Reshapes are left out: they run no code."""
     running = [layer for layer in layers if not isinstance(layer.operator, Reshape)]
     tuned = tune_layers(running, target.core, target.board.memory, executor, progress)
-    return {layer: tuned[layer.name] for layer in running}
+    result = {layer: tuned[layer.name] for layer in running}
+
+    # Tuning times an instance from cold caches, which only the first of many meets.
+    config, timing = SocConfig(target.core), target.board.memory
+    trials = {
+        layer: Trial(
+            Step((layer,)), generate(layer.operator, it.schedule), config, timing, it.cycles
+        )
+        for layer, it in result.items()
+        if layer.output.count > 1 and it.cycles < SHORT_STEP_CYCLES
+    }
+    measurements = measure_steps(list(trials.values()), executor, progress)
+    for layer, measured in zip(trials, measurements, strict=True):
+        saving = (measured.cold.cycles - measured.chained.cycles) * (1 - 1 / layer.output.count)
+        result[layer] = replace(result[layer], cycles=round(measured.cold.cycles - saving))
+    return result
 
 
 def software_prices(

@@ -71,7 +71,9 @@ def _layer_types(result: Exploration) -> Iterator[RenderableType]:
 
 
 def _ranking(result: Exploration) -> Iterator[RenderableType]:
-    effort = f": {result.designs_screened} designs screened, {result.designs_simulated} simulated"
+    effort = (
+        f" (designs screened: {result.designs_screened}, simulated: {result.designs_simulated})"
+    )
     yield _heading("Ranking" + (effort if result.designs_screened else ""))
     yield table(
         [">#", " ", "design", ">layers", ">ms", ">speedup", "basis", ">lut", ">dsp", ">bram"],

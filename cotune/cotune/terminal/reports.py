@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
+from rich.table import Table
 from rich.text import Text
 
 from cotune.inspection import Inspection
@@ -23,7 +24,13 @@ def print_report(result: Exploration | Inspection | RunResult) -> None:
         case RunResult():
             parts = _run_report(result)
     for part in parts:
+        if isinstance(part, Table) and _has_room_for_padding(console, part):
+            part.padding = (0, 1, 0, 0)
         console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
+
+
+def _has_room_for_padding(console: Console, part: Table) -> bool:
+    return console.measure(part).maximum + len(part.columns) <= console.width
 
 
 def _inspection_report(result: Inspection) -> Iterator[RenderableType]:

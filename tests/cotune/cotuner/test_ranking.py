@@ -7,6 +7,8 @@ from cotune.cotuner.search import plan_one_design
 from cotune.errors import InputError
 from cotune.exploration import explore_on_rtl
 from cotune.terminal.reports import print_report
+from cotune_bitstreams.board import Resources
+from cotune_bitstreams.synthesis import Synthesis
 from tests import operators
 from tests.cotune.cotuner.fakes import ARRAY, WINDOW, Family, independent, job
 
@@ -148,6 +150,21 @@ def test_free_swaps_use_each_family_and_dear_ones_leave_the_winner():
     assert [phase.design for phase in free.reconfiguration.phases] == ["array:128", "window:128"]
     assert free.reconfiguration.basis == "composed"
     assert (dear.reconfiguration.swaps, dear.reconfiguration.time_ms) == (0, dear.winner.time_ms)
+
+
+def test_synthesis_steps_down_the_ranking_until_a_design_fits(monkeypatch):
+    def synthesize(config, fpga_family):
+        return Synthesis(Resources(lut=1000 * config.slot.units), {}, 6000, "")
+
+    monkeypatch.setattr("cotune.cotuner.fit.synthesize", synthesize)
+    result = explore_on_rtl(job(NETWORK, [ARRAY]), synthesize=True)
+    assert designs(result) == ["array:32", "array:16", "array:8", "none"]
+    assert (result.winner.resources.lut, result.verified.design) == (32_000, "array:32")
+    assert [row.resources_basis for row in result.ranking[:2]] == ["synthesized", "predicted"]
+    assert {row.basis for row in result.ranking[:3]} == {"simulated"}
+    assert "array:128" in result.notes[0]
+    assert "64,000 lut against a budget of 37,240" in result.notes[1]
+    assert "6,000 ps" in result.notes[2]
 
 
 def test_the_report_fits_80_columns_and_prints_names_as_text(capsys, monkeypatch):

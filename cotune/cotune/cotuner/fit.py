@@ -1,0 +1,32 @@
+"""Checks the resource model's word for a winner by synthesising it."""
+
+from cotune.cotuner.candidate import Accelerator, Candidate
+from cotune.cotuner.target import Target
+from cotune_bitstreams.board import Resources
+from cotune_bitstreams.synthesis import LOGIC_DELAY_LIMIT_PS, synthesize
+
+
+class FitCheck:
+    """Keeps what Yosys found for each design, and what the user should hear of it."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self.resources: dict[Accelerator, Resources] = {}
+        self.notes: list[str] = []
+
+    def passes(self, candidate: Candidate) -> bool:
+        """Software always passes, since there is nothing smaller to step down to."""
+        target, accelerator = self._target, candidate.accelerator
+        synthesis = synthesize(target.soc(accelerator), target.board.fpga_family)
+        self.resources[accelerator] = synthesis.resources
+        shortfall = target.shortfall(synthesis.resources)
+        if shortfall and not candidate.is_software:
+            self.notes.append(f"{accelerator.name} is left out: in Yosys it needs {shortfall}.")
+            return False
+        if (delay_ps := synthesis.logic_delay_ps) is not None:
+            verdict = "within" if delay_ps <= LOGIC_DELAY_LIMIT_PS else "over"
+            self.notes.append(
+                f"In Yosys the winner's longest path takes {delay_ps:,} ps without routing, "
+                f"{verdict} the {LOGIC_DELAY_LIMIT_PS:,} ps that leave room for it at 100 MHz."
+            )
+        return True
