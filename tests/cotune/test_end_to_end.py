@@ -1,0 +1,137 @@
+"""`explore` and `run` on the RTL. All but the slow tests use one small design."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import cotune
+from cotune.families import FAMILIES
+from tests.cotune.command_line import invoke, invoke_json
+
+DESIGN = "gemm:4x4,lanes=2,scratchpad=4,accumulator=32,output=2"
+BLOCK = """
+name: block
+dtype: int8
+input: {height: 12, width: 10, channels: 8}
+layers:
+  - {name: stem, type: conv, filters: 8, kernel: 3, activation: relu}
+  - {name: dw, type: depthwise, kernel: 3}
+  - {name: sum, type: add, from: [stem, dw]}
+  - {name: pool, type: maxpool, kernel: 2}
+  - {name: dense, type: dense, units: 10}
+  - {name: softmax, type: softmax}
+"""
+INSTANCES = """
+name: instances
+dtype: int8
+layers:
+  - {name: tall, type: depthwise, kernel: 3, input: {height: 96, width: 16, channels: 4}, count: 2}
+  - {name: many, type: dense, units: 16, input: {height: 1, width: 1, channels: 64}, count: 61}
+"""
+IMAGES = np.random.default_rng(0).integers(-128, 128, (3, 12, 10, 8), np.int8)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text):
+        (tmp_path / "network.yaml").write_text(text)
+        return tmp_path / "network.yaml"
+
+    return write
+
+
+def test_explore_ranks_a_named_design_by_its_whole_run(write):
+    result = invoke_json("explore", write(BLOCK), "--design", DESIGN)
+    winner, software = result["ranking"]
+    assert (winner["design"], winner["kind"], software["design"]) == (DESIGN, "gemm", "none")
+    assert winner["layers"] == ["stem", "dw", "sum", "pool", "dense"]
+    assert winner["sized_for"] == result["layer_types"][0]["name"] == "conv 3x3 on 12x10"
+    assert winner["cycles"] < winner["cycles_alone"] < software["cycles"]
+    assert software["cycles"] == result["software"]["cycles"] < result["software"]["naive_cycles"]
+    for row in (winner, software):
+        assert (row["basis"], row["deployable"]) == ("simulated", True)
+        assert row["composed_cycles"] == pytest.approx(row["cycles"], rel=0.05)
+    verified = result["verified"]
+    assert verified["cycles_one_burst"] > verified["cycles"] == winner["cycles"]
+    for layer in result["layers"]:
+        assert layer["cycles"] >= max(layer["compute_bound"] or 0, layer["bandwidth_bound"] or 0)
+
+    report = invoke("explore", write(BLOCK), "--design", DESIGN).output
+    assert f"--design {DESIGN}\n" in report
+    assert max(len(line) for line in report.splitlines() if DESIGN not in line) <= 80
+
+
+@pytest.mark.parametrize("design", [DESIGN, "none"])
+def test_run_gives_the_reference_outputs_in_the_cycles_that_explore_reports(write, design):
+    network = write(BLOCK)
+    result = cotune.run(network, IMAGES, design=design)
+    assert np.array_equal(result.output, cotune.run(network, IMAGES, device="reference").output)
+    assert len(np.unique(result.output)) > 3
+    assert result.cycles == sum(layer.cycles for layer in result.layers)
+    fused = {layer.name: (layer.fused_into, layer.cycles) for layer in result.layers if layer.fused_into}
+    assert fused == ({} if design == "none" else {"sum": ("dw", 0)})
+    # Software's branches depend a little on the data.
+    explored = cotune.explore(network, designs=design).winner
+    assert result.cycles == pytest.approx(explored.cycles, rel=0.02)
+
+
+def test_trace_writes_a_waveform(write, tmp_path):
+    np.save(tmp_path / "x.npy", IMAGES[0, :2, :2, :1])
+    network = write(
+        "{name: pool, dtype: int8, input: {height: 2, width: 2, channels: 1},"
+        " layers: [{type: maxpool, kernel: 2}]}"
+    )
+    files = ["--input", tmp_path / "x.npy", "--output", tmp_path / "y.npy"]
+    outcome = invoke("run", network, *files, "--design", "none", "--trace", tmp_path / "t.vcd")
+    assert outcome.status == 0
+    assert np.load(tmp_path / "y.npy").item() == IMAGES[0, :2, :2, 0].max()
+    assert "program_counter" in (tmp_path / "t.vcd").read_text()
+
+
+def test_a_design_that_computes_a_wrong_tensor_exits_with_1(write, monkeypatch):
+    family = FAMILIES["gemm"]
+    kernel = family.kernel
+
+    def without_weights(*arguments):
+        right = kernel(*arguments)
+        return dataclasses.replace(right, constants=bytes(len(right.constants)))
+
+    monkeypatch.setattr(family, "kernel", without_weights)
+    outcome = invoke("explore", write(BLOCK), "--design", DESIGN, "--jobs", 1)
+    assert (outcome.status, outcome.output) == (1, "")
+    assert "layer 'stem' differs from the reference" in outcome.errors
+
+
+def test_overlap_splits_rows_and_instances_and_shortens_the_whole_run(write):
+    network = write(INSTANCES)
+    plain, shared = (cotune.explore(network, designs=DESIGN, overlap=it) for it in (False, True))
+    for before, after in zip(plain.layers, shared.layers, strict=True):
+        assert (before.overlapped, after.overlapped) == (False, True)
+        assert after.cycles < before.cycles
+    for row in (*plain.ranking, *shared.ranking):
+        assert row.composed_cycles == pytest.approx(row.cycles, rel=0.05)
+
+
+def test_overlap_is_left_out_where_it_does_not_win(write):
+    network = write(BLOCK)
+    plain, shared = (cotune.explore(network, designs=DESIGN, overlap=it) for it in (False, True))
+    assert shared.winner.cycles <= plain.winner.cycles
+    assert not shared.layers[0].overlapped
+
+
+def test_a_billion_instances_are_extrapolated_from_one(write):
+    result = cotune.explore(write(INSTANCES.replace("61", "1000000000")), designs=DESIGN)
+    assert (result.verified, result.winner.basis) == (None, "extrapolated")
+    assert not result.winner.deployable
+
+
+@pytest.mark.slow
+def test_a_search_stays_in_its_budget_and_run_takes_its_winner(write):
+    network, budget = write(BLOCK), "dsp=24"
+    result = cotune.explore(network, budget=budget)
+    assert result.designs_screened > result.designs_simulated >= 3
+    assert {row.kind for row in result.ranking} == {"none", *FAMILIES}
+    assert all(row.resources.dsp <= 24 for row in result.ranking)
+    assert [row.basis for row in result.ranking[:3]] == ["simulated"] * 3
+    assert cotune.run(network, IMAGES[0], budget=budget).design == result.winner.design
