@@ -7,6 +7,7 @@ from cotune.basis import Basis
 from cotune.errors import CotuneError, InputError
 
 if TYPE_CHECKING:
+    from cotune.diagnosis import Diagnosis, doctor
     from cotune.exploration import explore
     from cotune.inference import run
     from cotune.inspection import Inspection, inspect
@@ -15,10 +16,12 @@ if TYPE_CHECKING:
 __all__ = [
     "Basis",
     "CotuneError",
+    "Diagnosis",
     "Exploration",
     "InputError",
     "Inspection",
     "RunResult",
+    "doctor",
     "explore",
     "inspect",
     "run",
@@ -26,9 +29,11 @@ __all__ = [
 
 # Imported on first use, so that `cotune --help` and worker processes start quickly.
 _MODULES = {
+    "Diagnosis": "diagnosis",
     "Exploration": "results",
     "Inspection": "inspection",
     "RunResult": "results",
+    "doctor": "diagnosis",
     "explore": "exploration",
     "inspect": "inspection",
     "run": "inference",

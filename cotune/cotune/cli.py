@@ -170,6 +170,14 @@ def run(
     _print(result, as_json)
 
 
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Say which tools were found, and how to get those that are missing."""
+    diagnosis = cotune.doctor()
+    _print(diagnosis, as_json)
+    raise typer.Exit(0 if diagnosis.ready else 1)
+
+
 def _print(result: Any, as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.to_json(), indent=2))

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import Candidate
-from cotune.cotuner.fit import FitCheck
-from cotune_bitstreams.synthesis import yosys_version
 from cotune.cotuner.clock import Clock
 from cotune.cotuner.explain import budget_notes
+from cotune.cotuner.fit import FitCheck
 from cotune.cotuner.reconfiguration import plan_phases
 from cotune.cotuner.search import Job, Search
 from cotune.cotuner.summary import Summary
@@ -24,6 +23,7 @@ from cotune.options import BEST, public_errors, read_designs, read_target
 from cotune.progress import Progress, silent
 from cotune.readers import read_network
 from cotune.results import Exploration, Verification
+from cotune_bitstreams.synthesis import yosys_version
 
 
 def explore(

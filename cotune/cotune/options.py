@@ -4,8 +4,6 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from os import PathLike
 
-from cotune_bitstreams.resources import base_resources
-
 from cotune.cotuner.candidate import NO_ACCELERATOR
 from cotune.cotuner.screening import Request
 from cotune.cotuner.target import Target
@@ -14,6 +12,7 @@ from cotune.families import FAMILIES
 from cotune.network import Network
 from cotune.readers import parse_budget, read_board
 from cotune.readers.problems import not_one_of
+from cotune_bitstreams.resources import base_resources
 from cotune_bitstreams.synthesis import SynthesisError
 from cotune_hw.config import ISAS, CoreConfig
 from cotune_sims.errors import SimulationError

@@ -75,7 +75,9 @@ def test_doctor_prints_a_report_or_one_object():
 
 
 @pytest.mark.parametrize(
-    "images", [IMAGES[0], IMAGES[:1], IMAGES, np.asfortranarray(IMAGES)], ids=["bare", "1", "3", "F"]
+    "images",
+    [IMAGES[0], IMAGES[:1], IMAGES, np.asfortranarray(IMAGES)],
+    ids=["bare", "1", "3", "F"],
 )
 def test_outputs_have_a_leading_axis_if_inputs_do(images):
     np.save("x.npy", images)
@@ -85,7 +87,9 @@ def test_outputs_have_a_leading_axis_if_inputs_do(images):
 
 
 def test_several_inputs_and_outputs_go_by_name():
-    outcome = invoke(*"run pools.yaml --input both.npz --output y.npz --device reference".split())
+    outcome = invoke(
+        *["run", "pools.yaml", "--input", "both.npz", "--output", "y.npz", "--device", "reference"]
+    )
     assert outcome.status == 0
     with np.load("y.npz") as outputs:
         assert np.array_equal(outputs["file"], pooled(IMAGES[0]))

@@ -1,6 +1,7 @@
 """`explore` and `run` on the RTL. All but the slow tests use one small design."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pytest
@@ -8,8 +9,10 @@ import pytest
 import cotune
 from cotune.families import FAMILIES
 from tests.cotune.command_line import invoke, invoke_json
+from tests.cotune.readers.test_public_models import DIGESTS
 
 DESIGN = "gemm:4x4,lanes=2,scratchpad=4,accumulator=32,output=2"
+LARGE_DESIGN = "gemm:16x16,lanes=8,scratchpad=64,accumulator=256,output=32"
 BLOCK = """
 name: block
 dtype: int8
@@ -69,7 +72,9 @@ def test_run_gives_the_reference_outputs_in_the_cycles_that_explore_reports(writ
     assert np.array_equal(result.output, cotune.run(network, IMAGES, device="reference").output)
     assert len(np.unique(result.output)) > 3
     assert result.cycles == sum(layer.cycles for layer in result.layers)
-    fused = {layer.name: (layer.fused_into, layer.cycles) for layer in result.layers if layer.fused_into}
+    fused = {
+        layer.name: (layer.fused_into, layer.cycles) for layer in result.layers if layer.fused_into
+    }
     assert fused == ({} if design == "none" else {"sum": ("dw", 0)})
     # Software's branches depend a little on the data.
     explored = cotune.explore(network, designs=design).winner
@@ -120,8 +125,8 @@ def test_overlap_is_left_out_where_it_does_not_win(write):
     assert not shared.layers[0].overlapped
 
 
-def test_a_billion_instances_are_extrapolated_from_one(write):
-    result = cotune.explore(write(INSTANCES.replace("61", "1000000000")), designs=DESIGN)
+def test_a_million_instances_are_extrapolated_from_one(write):
+    result = cotune.explore(write(INSTANCES.replace("count: 2", "count: 1000000")), designs=DESIGN)
     assert (result.verified, result.winner.basis) == (None, "extrapolated")
     assert not result.winner.deployable
 
@@ -135,3 +140,20 @@ def test_a_search_stays_in_its_budget_and_run_takes_its_winner(write):
     assert all(row.resources.dsp <= 24 for row in result.ranking)
     assert [row.basis for row in result.ranking[:3]] == ["simulated"] * 3
     assert cotune.run(network, IMAGES[0], budget=budget).design == result.winner.design
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["resnet8", "kws_dscnn", "vww_mobilenet", "anomaly_ae"])
+def test_the_published_outputs_match_on_a_large_array(models, name):
+    name += "_int8"
+    published = json.loads((models / "samples/expected.json").read_text())[name]
+    (source,) = cotune.inspect(models / f"{name}.tflite").inputs
+    samples = [
+        np.fromfile(models / "samples" / name / it, np.int8, source.size_bytes).reshape(
+            source.shape
+        )
+        for it in published["expected"]
+    ]
+    result = cotune.run(models / f"{name}.tflite", np.stack(samples), design=LARGE_DESIGN)
+    digests = [DIGESTS[published["kind"]](output) for output in result.output.astype(np.int64)]
+    assert digests == list(published["expected"].values())

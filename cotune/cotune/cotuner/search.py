@@ -84,7 +84,9 @@ class Search:
     def _specialists(self) -> dict[LayerType, Candidate]:
         layer_types = self.ranking.planner.workload.layer_types
         best = {kind: self._sizing.best_alone(kind) for kind in layer_types}
-        return {kind: it for kind, it in best.items() if it and it.accelerator not in self._rejected}
+        return {
+            kind: it for kind, it in best.items() if it and it.accelerator not in self._rejected
+        }
 
     def _settle(self) -> None:
         self.ranking.settle(self.bench)

@@ -6,6 +6,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from cotune.diagnosis import Diagnosis
 from cotune.inspection import Inspection
 from cotune.results import Exploration, RunResult
 from cotune.terminal.exploration import exploration_report
@@ -14,9 +15,11 @@ from cotune_sw.layers import Tensor
 from cotune_sw.operators import DType
 
 
-def print_report(result: Exploration | Inspection | RunResult) -> None:
+def print_report(result: Diagnosis | Exploration | Inspection | RunResult) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     match result:
+        case Diagnosis():
+            parts = _diagnosis_report(result)
         case Exploration():
             parts = exploration_report(result)
         case Inspection():
@@ -31,6 +34,18 @@ def print_report(result: Exploration | Inspection | RunResult) -> None:
 
 def _has_room_for_padding(console: Console, part: Table) -> bool:
     return console.measure(part).maximum + len(part.columns) <= console.width
+
+
+def _diagnosis_report(result: Diagnosis) -> Iterator[RenderableType]:
+    yield table(
+        ["tool", "purpose", "version"],
+        ([tool.name, tool.purpose, tool.version or "missing"] for tool in result.tools),
+    )
+    yield ""
+    yield from (f"{tool.name}: {tool.remedy}" for tool in result.missing)
+    yield f"Cache: {result.cache_dir}"
+    yield f"Installed tools: {result.tools_dir}"
+    yield Text("Ready." if result.ready else "A required tool is missing.", "bold")
 
 
 def _inspection_report(result: Inspection) -> Iterator[RenderableType]:

@@ -1,9 +1,11 @@
 """What cotune finds on this machine. Looking installs nothing."""
 
+import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from cotune_hw.cache import cache_dir, tools_dir
 from cotune_sims import tools
@@ -43,6 +45,12 @@ class Diagnosis:
     def ready(self) -> bool:
         """Whether `explore` has all that it cannot fetch by itself."""
         return not any(tool.required for tool in self.missing)
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `cotune doctor --json` prints."""
+        return {"format": 1, "ready": self.ready} | json.loads(
+            json.dumps(asdict(self), default=str)
+        )
 
 
 def doctor() -> Diagnosis:

@@ -1,6 +1,6 @@
 from importlib import metadata
 
-from cotune.doctor import doctor
+from cotune.diagnosis import doctor
 from cotune_sims.tools import verilator
 
 
