@@ -1,0 +1,206 @@
+"""A build folder: `manifest.json`, and the files that it vouches for.
+
+Field names are the keys of the JSON. File names are relative to the folder, with forward slashes.
+"""
+
+import hashlib
+import json
+import math
+import os
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Dict, Iterable, List, Optional, Tuple, Union
+
+from cotune_host import schema
+from cotune_host.errors import BuildError
+
+FORMAT = 1
+MANIFEST_NAME = "manifest.json"
+# What the vendor's script writes, if timing is met, when a build is finished on another machine.
+BITSTREAM_NAME = "cotune.bit"
+AGENT, BRIDGE = "agent", "bridge"
+ITEM_BYTES = {"int8": 1, "uint8": 1, "float32": 4}
+
+
+@dataclass(frozen=True)
+class Registers:
+    """The control port, by the lower-case names of the hardware's registers and flags."""
+
+    base: int  # the port's physical address on the board's processor
+    offsets: Dict[str, int]  # in bytes from `base`
+    bits: Dict[str, int]  # masks
+    values: Dict[str, int]  # what the constant registers read as in this design
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of the network, stored densely and little-endian at `address`."""
+
+    name: str
+    shape: Tuple[int, ...]
+    type: str
+    scale: float
+    zero_point: int
+    address: int
+    check: str  # a file of raw bytes: the check input, or what the simulated RTL made of it
+
+    def __post_init__(self) -> None:
+        if self.type not in ITEM_BYTES:
+            raise ValueError(f"the type of {self.name!r} is {self.type!r}, which is unknown")
+
+    @property
+    def size_bytes(self) -> int:
+        return math.prod(self.shape) * ITEM_BYTES[self.type]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """`size` bytes from `offset` in the image, which belong at `address`."""
+
+    address: int
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class LayerName:
+    name: str
+    type: str
+
+
+@dataclass(frozen=True)
+class StepEntry:
+    """One task of the firmware, and what it took in simulation on the check input."""
+
+    layers: Tuple[LayerName, ...]  # the first hosts the others
+    on: str  # "software", or the accelerator's family
+    records: int  # that it adds to the step log
+    cycles: int
+    instructions: int
+
+
+@dataclass(frozen=True)
+class FirmwareEntry:
+    image: str
+    segments: Tuple[Segment, ...]
+    memory_bytes: int  # all that the firmware needs, from address 0
+    entry: int
+    log_address: int
+    cycle_limit: int
+    trap_address: int  # of three words: cause, program counter, address
+    trap_exit_code: int
+    steps: Tuple[StepEntry, ...]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    network: str
+    board: str
+    part: str
+    link: str  # AGENT or BRIDGE: what answers at the other end of a URL
+    core: str
+    design: str
+    clock_mhz: float
+    cycles: int
+    resources: Dict[str, float]
+    registers: Registers
+    inputs: Tuple[Port, ...]
+    outputs: Tuple[Port, ...]
+    firmware: FirmwareEntry
+    real_weights: bool
+    bitstream: Optional[str]
+    fmax_mhz: Optional[float]
+    files: Dict[str, str]  # the SHA-256 of each; `write_manifest` fills it
+    board_file: Optional[str] = None  # the board's description, as YAML
+    baud: Optional[int] = None  # of the bridge
+
+    def __post_init__(self) -> None:
+        if self.link not in (AGENT, BRIDGE):
+            raise ValueError(f"link is {self.link!r}; it must be {AGENT!r} or {BRIDGE!r}")
+        for name in self.files:
+            if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+                raise ValueError(f"the file {name!r} lies outside the folder")
+
+    def to_json(self) -> dict:
+        return {"format": FORMAT, **json.loads(json.dumps(asdict(self)))}
+
+
+def pack_image(segments: Iterable[Tuple[int, bytes]]) -> Tuple[bytes, Tuple[Segment, ...]]:
+    """The image file for (address, data) pairs, and where each lies in it."""
+    image, placed = bytearray(), []
+    for address, data in segments:
+        placed.append(Segment(address, len(image), len(data)))
+        image += data
+    return bytes(image), tuple(placed)
+
+
+def write_manifest(folder: Path, manifest: Manifest, names: Iterable[str]) -> Manifest:
+    """Writes the manifest with the hashes of the files `names`, and returns it so."""
+    files = {name: _hash((folder / name).read_bytes()) for name in sorted(names)}
+    manifest = replace(manifest, files=files)
+    text = json.dumps(manifest.to_json(), indent=2) + "\n"
+    (folder / MANIFEST_NAME).write_text(text, encoding="utf-8")
+    return manifest
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Raises `BuildError` for a missing or malformed manifest. It checks no other file."""
+    path = folder / MANIFEST_NAME
+    try:
+        values = json.loads(path.read_bytes())
+        version = values.get("format") if isinstance(values, dict) else None
+        if version != FORMAT:
+            raise ValueError(f"format is {version!r}; this version of cotune reads {FORMAT}")
+        return schema.parse(Manifest, values, "manifest")
+    except OSError as error:
+        raise BuildError(
+            f"{path}: cannot be read: {error.strerror}; is this a folder from `cotune build`?"
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise BuildError(f"{path}: {error}") from error
+
+
+class BuildFolder:
+    """A folder from `cotune build`. Raises `BuildError` unless every file matches its hash."""
+
+    def __init__(self, path: Union[str, "os.PathLike[str]"]) -> None:
+        self.path = Path(path)
+        self.manifest = read_manifest(self.path)
+        for name in self.manifest.files:
+            self.read(name)
+
+    def read(self, name: str) -> bytes:
+        """A file that the manifest lists, checked against its hash."""
+        if name not in self.manifest.files:
+            raise BuildError(f"{self.path / MANIFEST_NAME}: {name!r} has no hash; build again")
+        data = self._read_unchecked(name)
+        if _hash(data) != self.manifest.files[name]:
+            raise BuildError(
+                f"{self.path / name}: damaged or changed since the build; "
+                "copy the folder again, or build again"
+            )
+        return data
+
+    def segments(self) -> List[Tuple[int, bytes]]:
+        """The firmware, as (address, data) pairs."""
+        firmware = self.manifest.firmware
+        image = self.read(firmware.image)
+        return [(it.address, image[it.offset : it.offset + it.size]) for it in firmware.segments]
+
+    def bitstream(self) -> Optional[bytes]:
+        """The build's own, or one made later from its script, or None."""
+        if self.manifest.bitstream is not None:
+            return self.read(self.manifest.bitstream)
+        if (self.path / BITSTREAM_NAME).exists():
+            return self._read_unchecked(BITSTREAM_NAME)
+        return None
+
+    def _read_unchecked(self, name: str) -> bytes:
+        try:
+            return (self.path / name).read_bytes()
+        except OSError as error:
+            raise BuildError(f"{self.path / name}: cannot be read: {error.strerror}") from error
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
