@@ -4,5 +4,6 @@ from typing import Any
 
 from cotune.families.base import Family
 from cotune.families.gemm import GemmFamily
+from cotune.families.stencil import StencilFamily
 
-FAMILIES: dict[str, Family[Any]] = {family.name: family for family in (GemmFamily(),)}
+FAMILIES: dict[str, Family[Any]] = {family.name: family for family in (StencilFamily(), GemmFamily())}

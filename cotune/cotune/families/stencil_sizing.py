@@ -1,0 +1,172 @@
+"""The stencils worth screening: a range of datapaths, each with buffers fitted to the steps."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.slot.epilogue import lane_choices
+from cotune_hw.stencil.design import (
+    DEPTH_CHOICES,
+    LARGEST_WINDOW,
+    LONGEST_ROW,
+    PARTIALS_CHOICES,
+    WEIGHTS_CHOICES,
+    StencilDesign,
+)
+from cotune_sw.drivers.lowering import Lowered, lower
+from cotune_sw.drivers.stencil.passes import ceil_div, pixel_chunks, result_width
+from cotune_sw.drivers.stencil.view import View, view_of
+from cotune_sw.kernel import Unsupported
+from cotune_sw.layers import Step
+
+_USUAL_WINDOW = 3  # always tried: it also serves 1×1 layers, with nine beats of channels a window
+_MOST_WINDOWS = 5
+_FILTER_CHOICES = (1, 2, 4, 6, 8)
+_MOST_MULTIPLIERS = {"int8": 450, "float32": 110}  # what the largest board's DSPs can make
+# For a roomy design and a lean one: bytes of line buffer, weights and partial sums, and windows.
+_BUFFER_LIMITS = ((1 << 16, 160 << 10, 32 << 10, 64), (1 << 13, 4 << 10, 4 << 10, 32))
+_SHALLOWEST = 32  # LUT memories save nothing below this depth
+
+
+def sized_designs(
+    steps: Sequence[Step], fixed: Mapping[str, Any], *, can_pack: bool
+) -> list[StencilDesign]:
+    """Designs with the `fixed` parameters. Raises `ValueError` if there can be none."""
+    layers = _distinct_layers([it for it in steps if it.output.dtype == fixed["dtype"]])
+    datapaths, refusal = [], None
+    for choice in _datapath_choices(layers, fixed, can_pack):
+        try:
+            datapaths.append(StencilDesign(**{"row": LONGEST_ROW, "weights": 128, **choice}))
+        except ValueError as error:
+            refusal = refusal or error
+    if refusal and not datapaths:
+        raise refusal
+    fewest = min(design.multipliers for design in datapaths)
+    most = max(_MOST_MULTIPLIERS[fixed["dtype"]], fewest)
+    designs = (
+        replace(design, **(_buffers(design, layers, *limits) | dict(fixed)))
+        for design in datapaths
+        if design.multipliers <= most
+        for limits in _BUFFER_LIMITS
+    )
+    return list(dict.fromkeys(designs))
+
+
+def _distinct_layers(steps: Sequence[Step]) -> list[Lowered]:
+    layers = {}
+    for step in steps:
+        with contextlib.suppress(Unsupported):
+            lowered = lower(step)
+            layers[lowered.geometry, lowered.maximum] = lowered
+    return list(layers.values())
+
+
+def _windows(layers: Sequence[Lowered]) -> list[int]:
+    """The kernels' sizes, those with the most work first."""
+    by_work = sorted(layers, key=lambda layer: -layer.convolution.macs)
+    sides = (max(layer.convolution.window.kernel) for layer in by_work)
+    windows = dict.fromkeys([_USUAL_WINDOW, *(it for it in sides if 1 < it <= LARGEST_WINDOW)])
+    return list(windows)[:_MOST_WINDOWS]
+
+
+def _datapath_choices(
+    layers: Sequence[Lowered], fixed: Mapping[str, Any], can_pack: bool
+) -> Iterator[dict[str, Any]]:
+    def options(name: str, usual: Sequence[int]) -> Sequence[int]:
+        return [fixed[name]] if name in fixed else usual
+
+    widths = lane_choices(fixed["dtype"])
+    for window, lanes, filters in itertools.product(
+        options("window", _windows(layers)),
+        options("lanes", widths),
+        options("filters", _FILTER_CHOICES),
+    ):
+        # Folding costs multiplexers, so it only extends the range below the fewest filters.
+        folds = [1, window] if filters <= 2 else [1]
+        if filters == lanes == 1:
+            folds += [2, window * window]
+        fitting = [width for width in widths if width < 2 * max(lanes, filters, 1)]
+        for fold in options("fold", list(dict.fromkeys(folds))):
+            slower = fitting[-2:] if fold == 1 else fitting[: max(len(fitting) - 1, 1)][-1:]
+            for epilogue in options("epilogue", slower):
+                yield {
+                    "pool": any(layer.maximum for layer in layers),
+                    "packed": can_pack and fixed["dtype"] == "int8" and filters > 1,
+                    **{"window": window, "lanes": lanes, "filters": filters, "fold": fold},
+                    **{"epilogue": epilogue, **fixed},
+                }
+
+
+def _choose(choices: Sequence[int], wanted: float, least: int, most: float) -> int:
+    """The first choice that is enough, within the bounds."""
+    allowed = [choice for choice in choices if choice >= least]
+    allowed = [choice for choice in allowed if choice <= most] or allowed[:1]
+    return next((choice for choice in allowed if choice >= wanted), allowed[-1])
+
+
+def _buffers(
+    design: StencilDesign,
+    layers: Sequence[Lowered],
+    line_bytes: int,
+    weight_bytes: int,
+    partial_bytes: int,
+    most_windows: int,
+) -> dict[str, int]:
+    """Buffers that hold each layer whole, or else as much as the limits allow."""
+    views = [view_of(layer, design.lanes, 1) for layer in layers]
+    column_bytes = max(design.window - 1, 1) * design.lanes * design.item_bytes
+    row_beats = _choose(
+        [1 << bits for bits in range((LONGEST_ROW // design.lanes).bit_length())],
+        max((_row_beats(design, view) for view in views), default=0),
+        _SHALLOWEST,
+        line_bytes / column_bytes,
+    )
+    wanted = max((_windows_held(design, view) for view in views), default=0)
+    depth = _choose(DEPTH_CHOICES, wanted, _SHALLOWEST, most_windows)
+    # Twice a layer's weights leave room for the next layer's.
+    weights = _choose(
+        WEIGHTS_CHOICES,
+        max((2 * _words(design, view) for view in views), default=0),
+        max(_SHALLOWEST, design.fold),
+        weight_bytes / (design.word_beats(design.filters) * BEAT_BYTES),
+    )
+    chunks = [
+        view.output.height * view.output.width * pixel_chunks(design, view, view.output.channels)
+        for view in views
+        if max(view.window.kernel) > design.window
+        or _terms(design, view) > min(depth, weights // design.fold)
+        or (_row_beats(design, view) > row_beats and _terms(design, view) > row_beats // 16)
+    ]
+    most_partials = partial_bytes / (4 * design.epilogue)
+    partials = _choose(PARTIALS_CHOICES, max(chunks, default=0), 0, most_partials)
+    row = row_beats * design.lanes
+    return {"row": row, "depth": depth, "weights": weights, "partials": partials}
+
+
+def _beats(design: StencilDesign, view: View) -> int:
+    return ceil_div(view.input.channels, design.lanes)
+
+
+def _terms(design: StencilDesign, view: View) -> int:
+    return ceil_div(view.group_channels, design.lanes * (design.taps if view.gathers else 1))
+
+
+def _row_beats(design: StencilDesign, view: View) -> int:
+    if view.window.kernel.y == 1:
+        return 0
+    return view.input.width * _beats(design, view) * view.window.dilation.y
+
+
+def _windows_held(design: StencilDesign, view: View) -> int:
+    columns = _beats(design, view) * view.window.dilation.x if view.window.kernel.x > 1 else 0
+    return max(columns, 2 * _terms(design, view))
+
+
+def _words(design: StencilDesign, view: View) -> int:
+    blocks = math.prod(ceil_div(size, design.window) for size in view.window.kernel)
+    results = ceil_div(view.output.channels, result_width(design, view))
+    return min(blocks, 2) * results * _terms(design, view) * design.fold
