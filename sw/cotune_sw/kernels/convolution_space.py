@@ -17,6 +17,7 @@ from cotune_sw.operators import NO_PADDING, Convolution, DType
 _BLOCKS_KEPT = 8
 # For one block of filters. A larger tile gains next to nothing, and takes longer to measure.
 _TILE_PRODUCTS = 40_000
+_MOST_PAIRED_WEIGHTS = 2**22  # pairing doubles the memory that they take
 _BLOCK_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32)
 _TURN_PRODUCTS = {DType.INT8: 300, DType.FLOAT32: 450}  # about 3 KB of code
 _WINDOW_PRODUCTS = {DType.INT8: 450, DType.FLOAT32: 1100}
@@ -87,6 +88,7 @@ def _blocks(operator: Convolution) -> Iterator[Block]:
     filters //= operator.groups
     _, kernel_rows, kernel_columns, depth = operator.weights.shape
     dtype, registers = operator.dtype, REGISTERS[operator.dtype]
+    may_pair = dtype is DType.INT8 and operator.weights.size <= _MOST_PAIRED_WEIGHTS
     sides = _sides(height, 6), _sides(width, 32), _sides(filters, 16)
     fewest_outputs = min(math.prod(map(max, sides)), 24) // 3
     for rows, columns, lanes in itertools.product(*sides):
@@ -103,11 +105,13 @@ def _blocks(operator: Convolution) -> Iterator[Block]:
         if operator.groups == 1 and operator.window.dilation.x == 1:
             run *= kernel_columns
         yield replace(block, unroll=_divisor(run, room), hold=streams)
-        if dtype is DType.INT8 and lanes % 2 == 0 and run % 2 == 0:
-            for hold in ("inputs", "weights"):
-                yield replace(
-                    block, unroll=2 * _divisor(run // 2, room // 2), hold=hold, paired=True
-                )
+        if may_pair and lanes % 2 == 0 and run % 2 == 0:
+            yield replace(
+                block,
+                unroll=2 * _divisor(run // 2, room // 2),
+                hold="inputs" if 2 * rows * columns <= lanes else "weights",
+                paired=True,
+            )
         for hold in ("inputs", "weights"):
             if kernel_columns > 1:
                 yield replace(

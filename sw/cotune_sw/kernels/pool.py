@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels.c_text import (
@@ -34,7 +35,7 @@ def naive_pool(operator: Pool) -> Kernel:
         update = "if (value > s0) s0 = value;"
     channel = lines(
         f"{VALUE[operator.dtype]} s0 = {_identity(operator)};",
-        _each_tap(operator, lines(f"{VALUE[operator.dtype]} value = *pixel;", update)),
+        _each_tap(operator, lines(f"{VALUE[operator.dtype]} value = *pixel;", update), loop),
         _store(operator, 0),
     )
     return _kernel(operator, loop("c", channels, channel))
@@ -103,12 +104,12 @@ def _combine(code: StraightLine, operator: Pool, lane: int, offset: int) -> None
         code.assign(total, f"{larger}({total}, {value})", total, value)
 
 
-def _each_tap(operator: Pool, body: str) -> str:
+def _each_tap(operator: Pool, body: str, make_loop: Callable[..., str] = rolled_loop) -> str:
     (_, width, channels), dilation = operator.input_shape, operator.window.dilation
     place = f"(top + tap_y * {dilation.y}) * {width} + left + tap_x * {dilation.x}"
     pixel = f"const {ELEMENT[operator.dtype]} *pixel = in + ({place}) * {channels} + c;"
-    row = rolled_loop("tap_x", "end_x", pixel, body, start="first_x")
-    return rolled_loop("tap_y", "end_y", row, start="first_y")
+    row = make_loop("tap_x", "end_x", pixel, body, start="first_x")
+    return make_loop("tap_y", "end_y", row, start="first_y")
 
 
 def _store(operator: Pool, lane: int) -> str:

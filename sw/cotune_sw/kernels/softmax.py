@@ -87,15 +87,19 @@ def softmax_kernel(operator: Softmax, schedule: Naive | Unrolled) -> Kernel:
 
 
 def _without_tail(table: np.ndarray) -> np.ndarray:
-    """Exponentials that round to nothing, in the sum and in the output, share the last entry."""
-    return table[: np.flatnonzero(table >> (SOFTMAX_SUM_BITS - 1))[-1] + 2]
+    """Less the exponentials that round to nothing, both in the sum and in the output."""
+    return table[: np.flatnonzero(table >> (SOFTMAX_SUM_BITS - 1))[-1] + 1]
 
 
 def _int8_passes(channels: int, table_size: int) -> tuple[str, str, str]:
-    index = "largest - in[c]" if table_size == 256 else f"MIN(largest - in[c], {table_size - 1})"
+    def if_in_table(*body: str) -> str:
+        body = ("uint32_t exponential = exponentials[largest - in[c]];", *body)
+        is_whole = table_size == 256
+        return lines(*body) if is_whole else braces(f"if (largest - in[c] < {table_size})", *body)
+
     largest_term = 1 << (31 - SOFTMAX_SUM_BITS)
-    summing = lines(
-        f"sum += (exponentials[{index}] + {1 << (SOFTMAX_SUM_BITS - 1)}) >> {SOFTMAX_SUM_BITS};",
+    summing = if_in_table(
+        f"sum += (exponential + {1 << (SOFTMAX_SUM_BITS - 1)}) >> {SOFTMAX_SUM_BITS};",
         "sum = MIN(sum, INT32_MAX);" if channels * largest_term >= 2**31 else "",
     )
     known_zeros = 32 - min(channels * largest_term, 2**31 - 1).bit_length()
@@ -107,11 +111,12 @@ def _int8_passes(channels: int, table_size: int) -> tuple[str, str, str]:
         "shift = MIN(shift, 31);" if may_overshift else "",
         "uint32_t reciprocal = LOCAL(reciprocal)(sum);",
     )
-    outputs = lines(
-        f"uint32_t share = ((uint64_t)reciprocal * exponentials[{index}] + (1 << 30)) >> 32;",
+    share = if_in_table(
+        "share = ((uint64_t)reciprocal * exponential + (1 << 30)) >> 32;",
         "share = (share + (1u << (shift - 1))) >> shift;",
-        "out[c] = share - (share >> 8) - 128;",
+        "share -= share >> 8; /* 256 saturates */",
     )
+    outputs = lines("uint32_t share = 0;", share, "out[c] = share - 128;")
     return summing, scaling, outputs
 
 

@@ -25,7 +25,7 @@ def schedules(operator: Operator) -> list[Schedule]:
         case Pool():
             return _pool_schedules(operator)
         case Softmax():
-            return [Unrolled(1), Unrolled(4)] if count < 256 else [Unrolled(4), Unrolled(1)]
+            return [Unrolled(4), Unrolled(1)]
         case _:
             rescaling = rescaling_of(operator)
             unrolls = (16, 8, 32) if count >= 1024 else (4, 8, 1)
@@ -36,7 +36,7 @@ def _pool_schedules(operator: Pool) -> list[Schedule]:
     channels = operator.input_shape.channels
     found: dict[Schedule, None] = {}
     for taps in ("window", "one"):
-        for most in (8, 16, 4):
+        for most in (16, 8, 4):
             schedule = Pooled(math.ceil(channels / math.ceil(channels / most)), taps)
             with contextlib.suppress(Unsupported):
                 check_pool(operator, schedule)

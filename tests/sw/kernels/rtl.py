@@ -1,0 +1,35 @@
+"""Runs software kernels on the RTL. A wrong output raises, because every step is checked."""
+
+from cotune.execution import load_firmware, run_firmware
+from cotune.reference import sample_inputs
+from cotune_hw.bus import MemoryTiming
+from cotune_hw.config import CoreConfig, SocConfig
+from cotune_sims.device import SimulatedDevice
+from cotune_sw.firmware import build_firmware
+from cotune_sw.kernels import generate
+from cotune_sw.layers import Step
+from tests.operators import layer
+
+ISAS = {"int8": "rv32im", "float32": "rv32imf"}
+
+
+def run(operator, schedules, *inputs, count=1, isa=None, generate_for=None):
+    """One program that applies the operator under each schedule, to the same inputs."""
+    isa = isa or ISAS[operator.dtype]
+    sources = layer(operator, count=count).inputs
+    layers = [
+        layer(operator, f"{index}: {schedule}", sources=sources, count=count)
+        for index, schedule in enumerate(schedules)
+    ]
+    tasks = [
+        (Step((it,)), generate(generate_for or operator, schedule))
+        for it, schedule in zip(layers, schedules, strict=True)
+    ]
+    arrays = sample_inputs(sources) | {
+        tensor.name: values for tensor, values in zip(sources, inputs, strict=False)
+    }
+    firmware = build_firmware(tasks, sources, [it.output for it in layers], isa)
+    config = SocConfig(CoreConfig(isa))
+    with SimulatedDevice(config, MemoryTiming(), firmware.size_bytes) as device:
+        load_firmware(device, firmware)
+        return run_firmware(device, firmware, arrays)
