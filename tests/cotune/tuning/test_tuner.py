@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cotune import measure
+from cotune import measure, simulation
 from cotune.basis import Basis
 from cotune.checking import WrongResult
 from cotune.executor import Executor
@@ -22,8 +22,8 @@ from tests.sw.kernels.rtl import ISAS, run
 def compiles(monkeypatch, tmp_path):
     """Empties the results store, and lists the programs that are then compiled."""
     monkeypatch.setattr("cotune.store.cache_dir", lambda: tmp_path)
-    built, build = [], measure.build_firmware
-    monkeypatch.setattr(measure, "build_firmware", lambda *it: built.append(it) or build(*it))
+    built, build = [], simulation.build_firmware
+    monkeypatch.setattr(simulation, "build_firmware", lambda *it: built.append(it) or build(*it))
     return built
 
 

@@ -1,11 +1,10 @@
 """Runs software kernels on the RTL. A wrong output raises, because every step is checked."""
 
-from cotune.execution import load_firmware, run_firmware
 from cotune.reference import sample_inputs
+from cotune.simulation import Program
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
-from cotune_sims.device import SimulatedDevice
-from cotune_sw.firmware import build_firmware
+from cotune_sw.firmware import Task
 from cotune_sw.kernels import generate
 from cotune_sw.layers import Step
 from tests.operators import layer
@@ -22,14 +21,12 @@ def run(operator, schedules, *inputs, count=1, isa=None, generate_for=None):
         for index, schedule in enumerate(schedules)
     ]
     tasks = [
-        (Step((it,)), generate(generate_for or operator, schedule))
+        Task(Step((it,)), generate(generate_for or operator, schedule))
         for it, schedule in zip(layers, schedules, strict=True)
     ]
     arrays = sample_inputs(sources) | {
         tensor.name: values for tensor, values in zip(sources, inputs, strict=False)
     }
-    firmware = build_firmware(tasks, sources, [it.output for it in layers], isa)
+    outputs = tuple(it.output for it in layers)
     config = SocConfig(CoreConfig(isa))
-    with SimulatedDevice(config, MemoryTiming(), firmware.size_bytes) as device:
-        load_firmware(device, firmware)
-        return run_firmware(device, firmware, arrays)
+    return Program(tuple(tasks), sources, outputs, config, MemoryTiming()).run(inputs=arrays)
