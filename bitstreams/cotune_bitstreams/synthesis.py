@@ -21,14 +21,14 @@ logger = logging.getLogger(__name__)
 
 LOGIC_DELAY_LIMIT_PS = 5500  # on 7-series; it leaves routing the rest of a 100 MHz cycle
 
-# The stages left out only declare cells that no design here uses, or rename and check cells.
+# The first stage is left out since it declares cells that no design here uses. The last would
+# strip flip-flops and LUT RAM of their delays, and `sta` would then miss every path from them.
 _SCRIPTS = {
     "xc7": (
         "read_verilog -lib -specify +/xilinx/cells_sim.v",
         "hierarchy -check",
         "synth_xilinx -family xc7 -flatten -abc9 -noiopad -run prepare:check",
         "tee -q -o cells.json stat -json",
-        "blackbox =A:whitebox",
         "read_verilog -lib -specify +/xilinx/cells_sim.v",
         "tee -q -o timing.txt sta",
     ),
@@ -138,11 +138,15 @@ def count_resources(cells: Mapping[str, int], fpga_family: str) -> Resources:
 
 
 def _critical_path(timing: str) -> tuple[int | None, str]:
-    match = re.search(r"Latest arrival time in .* is (\d+):\n((?: .*\n)*)", timing)
+    if untimed := re.search(r"Module '(.*)' has no timing arcs", timing):
+        return None, f"Yosys has no delays for {untimed[1]}, so it would miss paths"
+    match = re.search(r"Latest arrival time in .* is (\d+):\n((?:.+\n)*)", timing)
     if not match:
         return None, ""
-    # Generated names start with the place in Yosys's source that made them.
-    return int(match[1]), re.sub(r"\$(?:abc|auto|techmap|flatten)\S*", "·", match[2])
+    # The names that Yosys makes up say nothing about the design.
+    path = re.sub(r"\$(?:abc|auto|techmap)\S* ?(?:\[\d+\])?", "", match[2])
+    lines = [line for line in path.splitlines() if line.strip() and line.startswith(" ")]
+    return int(match[1]), "\n".join(lines)
 
 
 def _prepare_yosys() -> None:
