@@ -1,0 +1,1 @@
+"""The logic between the system and a board, shared by the top levels."""

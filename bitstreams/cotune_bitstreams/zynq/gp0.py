@@ -1,0 +1,112 @@
+"""The ARM cores' port into the fabric. An access that it left unanswered would hang them."""
+
+from amaranth import Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from cotune_bitstreams.shell.registers import REGISTER_BUS
+from cotune_hw.control import ADDRESS_BITS
+
+BASE_ADDRESS = 0x4000_0000
+_ID_BITS = 12
+_FIXED_BURST = 0b00
+
+_ADDRESS_CHANNEL = {
+    "id": In(_ID_BITS),
+    "addr": In(32),
+    "len": In(4),
+    "size": In(2),
+    "burst": In(2),
+}
+_MASTER_SENDS = {"valid": In(1), "ready": Out(1)}
+_SLAVE_SENDS = {"id": Out(_ID_BITS), "resp": Out(2), "valid": Out(1), "ready": In(1)}
+_CHANNELS = {
+    "ar": _ADDRESS_CHANNEL | _MASTER_SENDS,
+    "r": {"data": Out(32), "last": Out(1)} | _SLAVE_SENDS,
+    "aw": _ADDRESS_CHANNEL | _MASTER_SENDS,
+    "w": {"data": In(32), "strb": In(4), "last": In(1)} | _MASTER_SENDS,
+    "b": _SLAVE_SENDS,
+}
+SLAVE_PINS = {
+    channel + name: member
+    for channel, members in _CHANNELS.items()
+    for name, member in members.items()
+}
+
+
+class Gp0(wiring.Component):
+    """An AXI3 slave that turns each beat into one register access, a burst at a time.
+
+    It has no reset, and answers OKAY to every burst, with its ID. Beyond the page at
+    `BASE_ADDRESS` reads give 0 and writes do nothing, as do writes of less than a word.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(SLAVE_PINS | {"registers": Out(REGISTER_BUS)})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        bus = self.registers
+        ours, wanted, last = Signal(), Signal(), Signal()
+        beats_left, step_bytes = Signal(4), Signal(3)
+        m.d.comb += [self.bid.eq(self.rid), self.rlast.eq(beats_left == 0)]
+
+        def take_address(channel: str) -> None:
+            pins = {name: getattr(self, channel + name) for name in (*_ADDRESS_CHANNEL, "ready")}
+            m.d.comb += pins["ready"].eq(1)
+            m.d.sync += [
+                self.rid.eq(pins["id"]),
+                bus.address.eq(pins["addr"]),
+                ours.eq(pins["addr"][ADDRESS_BITS:] == BASE_ADDRESS >> ADDRESS_BITS),
+                beats_left.eq(pins["len"]),
+                step_bytes.eq(1 << pins["size"]),
+            ]
+            with m.If(pins["burst"] == _FIXED_BURST):
+                m.d.sync += step_bytes.eq(0)
+
+        with m.FSM():
+            with m.State("idle"):
+                # Reads and writes take turns, so that polling cannot starve a write.
+                with m.If(self.arvalid & (bus.write | ~self.awvalid)):
+                    m.d.sync += bus.write.eq(0)
+                    m.next = "read address"
+                with m.Elif(self.awvalid):
+                    m.d.sync += bus.write.eq(1)
+                    m.next = "write address"
+            with m.State("read address"):
+                take_address("ar")
+                m.next = "reading"
+            with m.State("reading"):
+                m.d.comb += bus.request.eq(ours)
+                m.d.sync += self.rdata.eq(bus.read_data & ours.replicate(32))
+                with m.If(bus.done | ~ours):
+                    m.next = "read data"
+            with m.State("read data"):
+                m.d.comb += self.rvalid.eq(1)
+                with m.If(self.rready):
+                    m.d.sync += beats_left.eq(beats_left - 1)
+                    m.d.sync += bus.address.eq(bus.address + step_bytes)
+                    m.next = "reading"
+                    with m.If(self.rlast):
+                        m.next = "idle"
+            with m.State("write address"):
+                take_address("aw")
+                m.next = "write data"
+            with m.State("write data"):
+                m.d.comb += self.wready.eq(1)
+                m.d.sync += [bus.write_data.eq(self.wdata), last.eq(self.wlast)]
+                m.d.sync += wanted.eq(ours & self.wstrb.all())
+                with m.If(self.wvalid):
+                    m.next = "writing"
+            with m.State("writing"):
+                m.d.comb += bus.request.eq(wanted)
+                with m.If(bus.done | ~wanted):
+                    m.d.sync += bus.address.eq(bus.address + step_bytes)
+                    m.next = "write data"
+                    with m.If(last):
+                        m.next = "write answer"
+            with m.State("write answer"):
+                m.d.comb += self.bvalid.eq(1)
+                with m.If(self.bready):
+                    m.next = "idle"
+        return m
