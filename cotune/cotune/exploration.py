@@ -19,11 +19,15 @@ from cotune.cotuner.target import Target
 from cotune.cotuner.workload import Workload
 from cotune.errors import InputError
 from cotune.executor import Executor
+from cotune.fingerprint import source_digest
 from cotune.options import BEST, public_errors, read_designs, read_target
 from cotune.progress import Progress, silent
 from cotune.readers import read_network
 from cotune.results import Exploration, Verification
+from cotune.store import Table
 from cotune_bitstreams.synthesis import yosys_version
+
+_EXPLORATIONS = Table("exploration", Exploration, ["cotune", "cotune_bitstreams"])
 
 
 def explore(
@@ -58,11 +62,19 @@ def explore(
         if costs is not None:
             names = [] if BEST in names else names
             return _from_costs(workload, target, Path(costs), share, names, reconfigure_ms)
-        if synthesize:
-            yosys_version()  # if Yosys is missing, say so before the long work
         requests = read_designs(names or [BEST])
         job = Job(workload, target, requests, share, overlap, executor, progress)
-        return explore_on_rtl(job, reconfigure_ms, synthesize)
+        # Asking for its version also finds a missing Yosys before the long work.
+        key = _key(job, reconfigure_ms, synthesize and yosys_version())
+        return _EXPLORATIONS.cached(key, lambda: explore_on_rtl(job, reconfigure_ms, synthesize))
+
+
+def _key(job: Job, *options: object) -> str:
+    target = job.target
+    families = {name: source_digest(type(it).__module__) for name, it in target.families.items()}
+    system = (target.board, target.core, target.budget, families)
+    search = (job.requests, job.share, job.overlap, options)
+    return _EXPLORATIONS.key(job.workload.network, system, search)
 
 
 def _refuse_with_costs(**given: bool) -> None:

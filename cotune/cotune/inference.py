@@ -21,7 +21,7 @@ from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import Candidate
 from cotune.cotuner.clock import Clock
 from cotune.cotuner.profile import SOFTWARE, layer_rows, least_memory_bytes
-from cotune.cotuner.search import Job, Search, plan_one_design
+from cotune.cotuner.search import Job, Search, plan_one_design, plan_software
 from cotune.cotuner.workload import Workload
 from cotune.errors import InputError
 from cotune.execution import Run
@@ -155,7 +155,9 @@ def _choose(job: Job) -> tuple[Bench, Candidate]:
     least_bytes = least_memory_bytes(job.workload.network, steps=())
     if least_bytes > job.target.board.memory_bytes:
         raise TooLarge(least_bytes, job.target.board.memory_bytes)
-    if all(request.named for request in job.requests):
+    if not job.requests:
+        return plan_software(job)
+    if job.requests[0].named:
         return plan_one_design(job)
     search = Search(job)
     return search.bench, search.ranking.rows()[0]

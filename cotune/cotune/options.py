@@ -52,7 +52,7 @@ def read_target(
 
 def read_designs(designs: Sequence[str]) -> list[Request]:
     """`best` searches every family, and `none` asks for no family."""
-    requests = []
+    requests: list[Request] = []
     for design in designs:
         name, _, parameters = (part.strip() for part in design.partition(":"))
         if design.strip() == BEST:

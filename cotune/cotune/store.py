@@ -68,6 +68,8 @@ class Table(Generic[Value]):
         if value is None:
             value = compute()
             self.put(key, value)
+            # As a later call will read it, down to whether a whole number is a float.
+            return self._adapter.validate_json(self._adapter.dump_json(value))
         return value
 
     def map(

@@ -130,8 +130,8 @@ def _lay_out(tasks: Sequence[Task], inputs: Sequence[Tensor], outputs: Sequence[
     for data in dict.fromkeys(kernel.constants for task in tasks for kernel in task.kernels):
         constants[data] = address
         address += align(len(data))
-    shared_scratch = address + _scratch_bytes(task.kernel for task in tasks)
-    arena = shared_scratch + _scratch_bytes(it.core_share and it.core_share.kernel for it in tasks)
+    shared_scratch = address + _scratch_bytes(task.kernel for task in tasks if task.kernel)
+    arena = shared_scratch + _scratch_bytes(it.core_share.kernel for it in tasks if it.core_share)
     plan = plan_memory([task.step for task in tasks], inputs, outputs)
     return Layout(
         log_address=log_address,
@@ -142,8 +142,8 @@ def _lay_out(tasks: Sequence[Task], inputs: Sequence[Tensor], outputs: Sequence[
     )
 
 
-def _scratch_bytes(kernels: Iterable[Kernel | None]) -> int:
-    return align(max((kernel.scratch_bytes for kernel in kernels if kernel), default=0))
+def _scratch_bytes(kernels: Iterable[Kernel]) -> int:
+    return align(max((kernel.scratch_bytes for kernel in kernels), default=0))
 
 
 def _network_source(tasks: Sequence[Task], layout: Layout) -> str:

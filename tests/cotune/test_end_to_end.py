@@ -60,6 +60,7 @@ def test_explore_ranks_a_named_design_by_its_whole_run(write):
     for layer in result["layers"]:
         assert layer["cycles"] >= max(layer["compute_bound"] or 0, layer["bandwidth_bound"] or 0)
 
+    assert invoke_json("explore", write(BLOCK), "--design", DESIGN) == result
     report = invoke("explore", write(BLOCK), "--design", DESIGN).output
     assert f"--design {DESIGN}\n" in report
     assert max(len(line) for line in report.splitlines() if DESIGN not in line) <= 80

@@ -73,14 +73,14 @@ class Bench:
     def program(self, candidate: Candidate, timing: MemoryTiming | None = None) -> Program:
         """The candidate's complete firmware, by default on the board's memory."""
         network = self.planner.workload.network
+        is_measured = timing is None and candidate.plan.basis is not Basis.PREDICTED
         return Program(
             tuple(self._task(candidate.accelerator, it) for it in candidate.plan.placements),
             network.inputs,
             network.outputs,
             self.target.soc(candidate.accelerator),
             timing or self.target.board.memory,
-            # A plan's figure says nothing about another memory.
-            None if timing else candidate.plan.cycles,
+            candidate.plan.cycles if is_measured else None,
         )
 
     def _task(self, accelerator: Accelerator, placement: Placement) -> Task:

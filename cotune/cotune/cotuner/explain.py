@@ -18,10 +18,11 @@ def why_it_lost(workload: Workload, winner: Candidate, loser: Candidate, clock: 
         return f"{subject} is exactly as fast{', but larger' if larger else ''}."
     lost, won = _cycles_by_type(workload, loser), _cycles_by_type(workload, winner)
     worst = max(lost, key=lambda layer_type: lost[layer_type] - won[layer_type])
+    place, winning_place = _place(loser, worst), _place(winner, worst)
     return (
         f"{subject} takes {clock.text(loser.cycles - winner.cycles)} longer, and loses most on "
-        f"{worst.name}: {clock.text(lost[worst])} {_place(loser, worst)}, against the winner's "
-        f"{clock.text(won[worst])} {_place(winner, worst)}."
+        f"{worst.name}: {clock.text(lost[worst])} {place}, against the winner's "
+        f"{clock.text(won[worst])}{'' if winning_place == place else f' {winning_place}'}."
     )
 
 

@@ -64,7 +64,7 @@ def _step_rows(
         head.operator.type,
         on,
         cycles=clock.cycles(cycles),
-        instructions=counts and round(counts.instructions * cycles / max(counts.cycles, 1)),
+        instructions=counts.instructions * cycles // max(counts.cycles, 1) if counts else None,
         time_ms=clock.time_ms(cycles),
         overlapped=placement.price.overlapped is not None,
         shares=_shares(counts) if counts and counts.cycles else None,

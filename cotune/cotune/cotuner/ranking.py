@@ -79,10 +79,14 @@ class Ranking:
             wanted = []
 
     def rows(self) -> list[Candidate]:
-        """Best first. A predicted row that would pass a measured accelerator is left out."""
+        """Best first, less predictions that pass a measured design or are off the Pareto front."""
         rows = self.contenders()
         passing = _predicted_above_measured(rows)
-        return [row for row in rows if row not in passing]
+        return [
+            row
+            for row in rows
+            if row.measured or row.only_type or not (row in passing or _is_beaten(row, rows))
+        ]
 
     def standings(self) -> list[Standing]:
         """Every layer type, best first."""
@@ -96,11 +100,7 @@ class Ranking:
         return Standing(layer_type, candidate, plan.cycles, plan.basis)
 
     def on_pareto_front(self, candidate: Candidate) -> bool:
-        """Whether no other row is both faster and at least as small."""
-        return not any(
-            row.cycles < candidate.cycles and row.accelerator.size <= candidate.accelerator.size
-            for row in self.rows()
-        )
+        return not _is_beaten(candidate, self.rows())
 
     def _standing(self, layer_type: LayerType) -> Standing:
         software = self.software
@@ -158,6 +158,12 @@ class Ranking:
 
 def _unmeasured(candidates: Iterable[Candidate]) -> list[Candidate]:
     return [candidate for candidate in dict.fromkeys(candidates) if not candidate.measured]
+
+
+def _is_beaten(candidate: Candidate, rows: Iterable[Candidate]) -> bool:
+    """Whether a row is both faster and at least as small."""
+    size = candidate.accelerator.size
+    return any(row.cycles < candidate.cycles and row.accelerator.size <= size for row in rows)
 
 
 def _needs_whole_run(candidate: Candidate) -> bool:

@@ -55,7 +55,7 @@ def screen(
     """Raises `InputError` if a named design is impossible or over the budget."""
     scopes = [None] if share else workload.layer_types
     work = [(request, scope) for request in requests for scope in scopes if workload.steps(scope)]
-    screenings = []
+    screenings: list[Screening] = []
     for request, scope in work:
         progress("Screening designs", len(screenings), len(work))
         screenings.append(_screen(workload, target, request, scope))

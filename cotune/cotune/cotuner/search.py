@@ -10,7 +10,7 @@ from cotune.cotuner.ranking import Ranking
 from cotune.cotuner.reconfiguration import Phase, plan_phases
 from cotune.cotuner.screening import Request, Screening, screen
 from cotune.cotuner.sizing import TIME_TOLERANCE, Sizing
-from cotune.cotuner.software import software_prices, tune_software
+from cotune.cotuner.software import software_prices, tune_software, untimed_prices
 from cotune.cotuner.target import Target
 from cotune.cotuner.workload import LayerType, Workload
 from cotune.executor import Executor
@@ -104,8 +104,15 @@ class Search:
                 ranking.settle(self.bench, also=[ranking.add(rival.candidate)])
 
 
+def plan_software(job: Job) -> tuple[Bench, Candidate]:
+    """The network with an empty slot."""
+    layers = job.workload.network.layers
+    planner = Planner(job.workload, untimed_prices(layers, job.target, job.executor, job.progress))
+    return job.bench(planner), software_candidate(planner, job.target.base_resources)
+
+
 def plan_one_design(job: Job) -> tuple[Bench, Candidate]:
-    """Plans the job's one request, or software if it has none.
+    """Plans the job's one request.
 
     Untuned layers are priced at their best case, and only those that still end up in software
     are tuned. Hardware that beats the best case needs no comparison.

@@ -1,7 +1,7 @@
 """The prices of layers in software."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from cotune.basis import Basis
@@ -11,7 +11,7 @@ from cotune.execution import Counts
 from cotune.executor import Executor
 from cotune.measure import SHORT_STEP_CYCLES, Trial, measure_steps
 from cotune.progress import Progress
-from cotune.tuning import TunedLayer, tune_layers
+from cotune.tuning import TunedLayer, choose_schedules, tune_layers
 from cotune_hw.config import SocConfig
 from cotune_sw.kernels import generate
 from cotune_sw.layers import Layer, Step
@@ -50,6 +50,14 @@ def software_prices(
         layer: _tuned_price(layer, tuned[layer]) if layer in tuned else _best_case(layer)
         for layer in layers
     }
+
+
+def untimed_prices(
+    layers: Sequence[Layer], target: Target, executor: Executor, progress: Progress
+) -> dict[Layer, Price]:
+    """The tuned schedules at their best-case prices, for when there is nothing to compare."""
+    schedules = choose_schedules(layers, target.core, target.board.memory, executor, progress)
+    return {layer: replace(_best_case(layer), schedule=schedules[layer.name]) for layer in layers}
 
 
 def _tuned_price(layer: Layer, tuned: TunedLayer) -> Price:

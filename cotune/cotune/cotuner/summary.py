@@ -90,9 +90,9 @@ class Summary:
             speedup=self._speedup(candidate.cycles),
             basis=candidate.basis,
             resources=self.synthesized.get(accelerator, accelerator.resources),
-            resources_basis=accelerator.resources and resources_basis,
+            resources_basis=resources_basis if accelerator.resources else None,
             deployable=self._memory_bytes(candidate) <= self.target.board.memory_bytes,
-            pareto=accelerator.resources and self.ranking.on_pareto_front(candidate),
+            pareto=self.ranking.on_pareto_front(candidate) if accelerator.resources else None,
         )
 
     def _layer_type(self, standing: Standing) -> LayerTypeRow:

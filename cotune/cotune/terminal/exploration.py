@@ -88,12 +88,14 @@ def _ranking(result: Exploration) -> Iterator[RenderableType]:
         source = f"from Yosys for {', '.join(synthesized)}, else " if synthesized else ""
         yield "* is on the Pareto front of time against resources."
         yield f"Resources are {source}from a model fitted to Yosys."
-    for place, row in enumerate(result.ranking, 1):
-        if row.sized_for:
-            yield plain(f"#{place} is sized for {row.sized_for}")
-            if row.design != _outline(row.design):
-                # Never wrapped, so that it can be copied.
-                yield Text(plain(f"   --design {row.design}"), no_wrap=True, overflow="ignore")
+    places = list(enumerate(result.ranking, 1))
+    sized_for = {row.sized_for for row in result.ranking if row.sized_for}
+    if len(sized_for) > 1:
+        yield from (plain(f"#{at} is for {it.sized_for}") for at, it in places if it.sized_for)
+    for place, row in places:
+        if row.design != _outline(row.design):
+            # Never wrapped, so that it can be copied.
+            yield Text(plain(f"#{place} --design {row.design}"), no_wrap=True, overflow="ignore")
 
 
 def _ranking_cells(place: int, row: RankingRow) -> list[str]:

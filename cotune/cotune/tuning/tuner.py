@@ -18,7 +18,7 @@ from cotune_sw.kernels import Schedule, naive_schedule
 from cotune_sw.layers import Layer, Step
 from cotune_sw.memory_plan import is_alias
 
-STAGE = "tuning software"
+STAGE = "Tuning software"
 
 Result = TypeVar("Result")
 
