@@ -168,5 +168,6 @@ def _windows_held(design: StencilDesign, view: View) -> int:
 
 def _words(design: StencilDesign, view: View) -> int:
     blocks = math.prod(ceil_div(size, design.window) for size in view.window.kernel)
-    results = ceil_div(view.output.channels, result_width(design, view))
+    filters = 1 if view.lowered.uniform else view.output.channels
+    results = ceil_div(filters, result_width(design, view))
     return min(blocks, 2) * results * _terms(design, view) * design.fold

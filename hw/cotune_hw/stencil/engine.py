@@ -61,7 +61,8 @@ class Engine(wiring.Component):
         results = loop(m, job.results, terms.ends)
         repeats = loop(m, job.repeats, terms.ends, results.ends)
         pixels = loop(m, job.pixels, results.ends)
-        word_index = progression(m, len(self.word_index), starts, results.ends)
+        rewinds = results.ends | terms.ends & job.shares_words
+        word_index = progression(m, len(self.word_index), starts, rewinds)
         drops = delay(m, repeats.ends | results.ends, reset=True)
         window, has_window = self._buffer(m, terms.turn, repeats.ends | results.ends)
 

@@ -48,6 +48,7 @@ COMPUTE = data.StructLayout(
         "terms": 8,
         "phases": 7,
         "last_count": 5,
+        "shares_words": 1,  # every result uses the first one's weights
         "lanewise": 1,
         "maximum": 1,
         "pad": 8,

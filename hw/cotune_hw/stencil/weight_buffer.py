@@ -10,7 +10,7 @@ from amaranth.utils import exact_log2
 
 from cotune_hw.bus import BEAT_BYTES, READ_BUS
 from cotune_hw.slot.dma import Reader
-from cotune_hw.slot.pipeline import delay, named
+from cotune_hw.slot.pipeline import Queue, delay, fires, named
 from cotune_hw.slot.region import request_run
 from cotune_hw.stencil.design import StencilDesign
 from cotune_hw.stencil.loops import loop
@@ -43,16 +43,23 @@ class WeightBuffer(wiring.Component):
         design, job = self._design, self.job.payload
         m.submodules.reader = reader = Reader()
         wiring.connect(m, wiring.flipped(self.bus), reader.bus)
-        requested = Signal()
-        m.d.comb += request_run(reader.region.payload, job.address, job.load.size_bytes)
-        m.d.comb += reader.region.valid.eq(self.job.valid & ~requested)
-        m.d.sync += requested.eq((requested | reader.region.ready) & ~self.job.ready)
+        # The next load is requested while this one is still being written.
+        m.submodules.requested = requested = Queue(LOAD, 4)
+        m.d.comb += [
+            *request_run(reader.region.payload, job.address, job.load.size_bytes),
+            requested.i.payload.eq(job.load),
+            requested.i.valid.eq(self.job.valid & ~reader.region.valid),
+            self.job.ready.eq(reader.region.ready),
+        ]
+        with m.If(fires(requested.i) | reader.region.ready):
+            m.d.sync += reader.region.valid.eq(~reader.region.ready)
 
         claimed = Signal.like(self.level)
         takes = named(m, (reader.o.available == BEAT_BYTES) & ~claimed[-1])
-        beats = loop(m, job.load.word_beats, takes)
-        whole = loop(m, job.load.size_bytes[exact_log2(BEAT_BYTES) :], takes)
-        m.d.comb += [reader.o.take.eq(Mux(takes, BEAT_BYTES, 0)), self.job.ready.eq(whole.ends)]
+        load = requested.o.payload
+        beats = loop(m, load.word_beats, takes)
+        whole = loop(m, load.size_bytes[exact_log2(BEAT_BYTES) :], takes)
+        m.d.comb += [reader.o.take.eq(Mux(takes, BEAT_BYTES, 0)), requested.o.ready.eq(whole.ends)]
 
         s1_completes = delay(m, beats.ends, reset=True)
         oldest, newest = Signal.like(self.index), Signal.like(self.index)

@@ -61,7 +61,7 @@ def stencil_commands(
         flags = {"first_pass": taps is parts[0], "last_pass": taps is parts[-1]}
         freed_words = 0 if keeps else plan.loops.words
         commands.set(compute={"first_entry": first_entry, "freed_words": freed_words, **flags})
-        commands.update(plan.input_offset, weights[index][0])
+        commands.update(plan.input_offset, weights[index])
         if taps is parts[-1]:
             offset, extent = box(view.output, *tile, design.item_bytes)
             commands.set(output=extent._asdict(), ends_step=index == len(passes) - 1)
@@ -85,30 +85,27 @@ def pass_registers(view: View, tile: Tile, plan: Pass) -> dict[str, dict]:
 
 
 class _Constants:
-    """Lays out a step's constants, each distinct block once."""
+    """Lays out a step's constants."""
 
     def __init__(self, design: StencilDesign, view: View) -> None:
         self._design, self._view = design, view
         self._weights = view.weights()
-        self._offsets: dict[bytes, int] = {}
-        self._placed_weights: dict[tuple[range, Taps], tuple[int, int]] = {}
+        self._weight_offsets: dict[object, int] = {}
         self.data = bytearray()
 
     def _place(self, block: bytes) -> int:
-        if block not in self._offsets:
-            self.data += bytes(-len(self.data) % ALIGNMENT_BYTES)
-            self._offsets[block] = len(self.data)
-            self.data += block
-        return self._offsets[block]
+        self.data += bytes(-len(self.data) % ALIGNMENT_BYTES) + block
+        return len(self.data) - len(block)
 
-    def weights(self, tile: Tile, taps: Taps, plan: Pass) -> tuple[int, int]:
-        """The offset and the number of words, which together identify them in the buffer."""
-        key = (tile.filters, taps)
-        if key not in self._placed_weights:
+    def weights(self, tile: Tile, taps: Taps, plan: Pass) -> int:
+        """Their offset, which is the same for passes that have the same weights."""
+        axes = (tile.filters, *taps)
+        key = tuple(map(len, axes)) if self._view.lowered.uniform else axes
+        if key not in self._weight_offsets:
             own = self._weights[tile.filters.start : tile.filters.stop]
             words = weight_words(self._design, self._view, own, taps, plan)
-            self._placed_weights[key] = (self._place(words), plan.loops.words)
-        return self._placed_weights[key]
+            self._weight_offsets[key] = self._place(words)
+        return self._weight_offsets[key]
 
     def epilogue_loads(
         self, filter_tiles: Sequence[range]
@@ -132,9 +129,10 @@ class _Constants:
         for batch in batches:
             served = np.concatenate(list(batch.values())) % len(self._view.lowered.bias)
             block = epilogue_constants(self._view.lowered, served, lanes)
+            placed = self._place(block), len(block)
             starts = itertools.accumulate(map(len, batch.values()), initial=0)
             for filters, start in zip(batch, starts, strict=False):
-                loads[filters] = ((self._place(block), len(block)), start // lanes)
+                loads[filters] = (placed, start // lanes)
         return loads
 
     def _places(self, filters: range) -> list[int]:

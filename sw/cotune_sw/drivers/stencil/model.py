@@ -6,10 +6,10 @@ many of its weights as the buffer has room for.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cotune_hw.bus import BEAT_BYTES, MemoryTiming
+from cotune_hw.bus import BEAT_BYTES, BURST_BEATS, MemoryTiming
 from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.slot.dma import BUFFER_BYTES
 from cotune_hw.stencil.design import StencilDesign
@@ -33,19 +33,31 @@ from cotune_sw.drivers.stencil.view import View
 # Pipeline depths, without main memory's latency.
 _LOAD_CYCLES = 10  # from a load's start to its first beat in use
 _REFILL_CYCLES = 5  # from dropping a window to being able to use the one that takes its place
-_STORE_CYCLES = 28  # from the engine's last chunk to the last burst's address
+_SCAN_GAP_CYCLES = 2  # between passes
+_STORE_CYCLES = 26  # from the engine's last chunk to its burst's address
 _PASS_COMMAND_CYCLES = 16  # for the core to issue a pass's commands
 
 
-class _Cost(NamedTuple):
+class _Pass(NamedTuple):
     """One pass's cycles, each as if nothing else held it up."""
 
     lead: float  # until the first window
     body: float  # from there to the last term
+    pixel: float  # the engine's work on one pixel
+    pixels_work: float  # and on all of them
     backlog: float  # the part of `body` that is left when the scanner moves on to the next pass
-    input: float  # on the bus
+    input: float  # on the bus, with the residual
+    buffered_input: float  # the part of it that can arrive before the engine starts
     weights: float  # on the bus
-    late_weights: float  # waiting for those that have no room until the pass before has ended
+    late_weights: float  # the part of them that has no room until the pass before has ended
+    load_share: float  # of such passes that load weights, where the others reuse them
+
+    def period(self, drain: float) -> float:
+        """From the end of one such pass to the end of the next."""
+        gap = max(drain, self.lead - self.backlog)
+        waits = max(0, self.late_weights + _REFILL_CYCLES - self.pixel - gap)
+        reads = self.input + self.load_share * self.weights
+        return max(self.body + gap + self.load_share * waits, reads, _PASS_COMMAND_CYCLES)
 
 
 def predict_cycles(
@@ -53,50 +65,47 @@ def predict_cycles(
 ) -> int:
     """Raises `Unsupported` if a tile exceeds a buffer."""
     view = checked_view(design, lowered, schedule)
+    tiles = list(_tiles(view, schedule))
+    passes = list(_passes(design, view, schedule, tiles, memory))
+    constants, loads = _constants(design, view, schedule, memory)
+    first = passes[0][0]
+
     load = _LOAD_CYCLES + memory.latency_cycles
     drain = engine_latency(design, lanewise=view.lanewise) + 2
-    parts = list(_kernel_parts(design, view, schedule))
-    one_pass = sum(count for _, count in parts) == 1
-    places = ceil_div(view.output.height, schedule.rows)
-    places *= ceil_div(view.output.width, schedule.columns)
-    # A tile of one pass keeps its weights for the next place.
-    load_share = 1 / places if one_pass else 1
+    _, last_tile = box(view.output, *tiles[-1][0], design.item_bytes)
+    last_burst = min(last_tile.run_bytes / BEAT_BYTES, BURST_BEATS)
+    finish = drain + _STORE_CYCLES + last_burst + memory.latency_cycles
+    others = sum(count * it.period(drain) for it, count in passes) - first.period(drain)
+    later_weights = sum(count * it.load_share * it.weights for it, count in passes) - first.weights
+    reads = later_weights + sum(count * it.input for it, count in passes)
 
-    busy = reads = tiles = 0.0
-    start = last_burst = None
-    for tile, tile_count in _tiles(view, schedule):
-        _, output = box(view.output, *tile, design.item_bytes)
-        store = output.transfer_cycles(memory)
-        residual = store * lowered.residual
-        tiles += tile_count
-        reads += tile_count * residual
-        last_burst = min(output.run_bytes / BEAT_BYTES, 16)
-        for index, (taps, count) in enumerate(parts):
-            stores = index == len(parts) - 1
-            plan = plan_pass(design, view, tile, taps)
-            cost = _cost(
-                design, view, tile, plan, memory, store * stores / count, residual * stores
-            )
-            on_bus = cost.input + load_share * cost.weights
-            gap = max(drain, cost.lead - cost.backlog)
-            cycles = cost.body + max(gap, load_share * cost.late_weights)
-            weights_pace = load_share * (cost.weights + load)
-            busy += tile_count * count * max(cycles, on_bus, weights_pace, _PASS_COMMAND_CYCLES)
-            reads += tile_count * count * on_bus
-            if start is None:
-                start, first_gap = cost, max(cycles, on_bus, weights_pace) - cost.body
+    # The first weights load in their turns on the bus in the step before. What is left of them
+    # shares it with the first constants, and with as much input as can be buffered.
+    buffered = first.buffered_input
+    before = others + first.body - first.pixel
+    turns = max(before - reads + buffered, (before - later_weights) / 2)
+    weights = max(0, max(first.late_weights, first.weights - turns) - finish - load)
+    lead = first.lead + min(first.lead, constants)
+    start = max(
+        constants + min(constants, buffered) + min(constants, weights),
+        lead,
+        weights + constants + min(buffered, weights + constants) - first.pixel if weights else 0,
+    )
+    # Input that was buffered during that wait speeds up a pass that waits for its input.
+    head_start = min(first.body - first.pixels_work, start - lead, buffered / 2)
+    running = max(start + first.body - head_start + others, constants + weights + reads)
 
-    assert start is not None and last_burst is not None
-    constants, loads = _constants(design, view, schedule, memory)
-    # The first constants and the first input share the bus.
-    first = constants / loads
-    ready = max(first + min(first, start.input, BUFFER_BYTES / BEAT_BYTES + start.lead), start.lead)
-    finish = _STORE_CYCLES + last_burst + memory.latency_cycles + load * lowered.residual
-    busy += load + max(ready, start.late_weights) - first_gap + drain + finish
-    busy += (loads - 1) * (first + load + _STORE_CYCLES)
+    pauses = (loads - 1) * (constants + load + _STORE_CYCLES)
     if schedule.fence is Fence.TILE:
-        busy += (tiles - 1) * (load + start.lead + finish + _PASS_COMMAND_CYCLES)
-    return round(max(busy, reads + constants + load))
+        restart = load + first.lead + finish + _PASS_COMMAND_CYCLES
+        pauses += (sum(count for _, count in tiles) - 1) * restart
+    return round(load + running + pauses + finish)
+
+
+def _transfer(extent: Extent, memory: MemoryTiming) -> float:
+    """Bus cycles beyond the first burst's latency, which hides the wait for a few short ones."""
+    hidden = memory.latency_cycles / 2
+    return max(extent.size_bytes / BEAT_BYTES, extent.transfer_cycles(memory) - hidden)
 
 
 def _sizes(total: int, size: int) -> list[tuple[range, int]]:
@@ -134,7 +143,7 @@ def _kernel_parts(
 def _constants(
     design: StencilDesign, view: View, schedule: StencilSchedule, memory: MemoryTiming
 ) -> tuple[float, int]:
-    """The bus cycles of all the epilogue's constants, and the number of loads that they take."""
+    """The bus cycles of one load of the epilogue's constants, and the number of loads."""
     span = filter_span(view, schedule)
     spans = view.output.channels // span
     sizes = _sizes(span, schedule.filters)
@@ -143,55 +152,90 @@ def _constants(
     total = spans * sum(each * count for each, (_, count) in zip(entries, sizes, strict=True))
     loads = 1 if total <= ENTRIES else ceil_div(tiles, ENTRIES // entries[0])
     size_bytes = constants_bytes(view.lowered, ceil_div(total, loads) * design.epilogue)
-    return loads * Extent(size_bytes).transfer_cycles(memory), loads
+    return _transfer(Extent(size_bytes), memory), loads
 
 
-def _cost(
+def _passes(
     design: StencilDesign,
     view: View,
-    tile: Tile,
+    schedule: StencilSchedule,
+    tiles: Sequence[tuple[Tile, int]],
+    memory: MemoryTiming,
+) -> Iterator[tuple[_Pass, int]]:
+    """A pass of each size, and the number of them. A tile's store is spread over its passes."""
+    parts = list(_kernel_parts(design, view, schedule))
+    part_count = sum(count for _, count in parts)
+    places = ceil_div(view.output.height, schedule.rows)
+    places *= ceil_div(view.output.width, schedule.columns)
+    for tile, tile_count in tiles:
+        store = _transfer(box(view.output, *tile, design.item_bytes)[1], memory)
+        for index, (taps, count) in enumerate(parts):
+            sharing = count if view.lowered.uniform else 1
+            if part_count == 1:
+                sharing = tile_count if view.lowered.uniform else places
+            own_store = store / count if index == len(parts) - 1 else 0
+            plan = plan_pass(design, view, tile, taps)
+            yield _price(design, view, plan, memory, own_store, 1 / sharing), tile_count * count
+
+
+def _pixel_cycles(design: StencilDesign, view: View, plan: Pass) -> float:
+    loops = plan.loops
+    result = loops.terms * loops.phases
+    paced = max(result, ceil_div(result_width(design, view), design.epilogue))
+    cycles = (loops.results - 1) * paced + max(result, ceil_div(loops.last_count, design.epilogue))
+    # Windows that had no room arrive only after the ones before them have been dropped.
+    if (late := 2 * loops.terms - design.depth) > 0:
+        arrival = _REFILL_CYCLES + (late - 1) * plan.scan.gaps.window
+        sections = plan.scan.windows // loops.terms
+        cycles += sections * max(0, arrival - (loops.terms - 1) * loops.phases)
+    return cycles
+
+
+def _price(
+    design: StencilDesign,
+    view: View,
     plan: Pass,
     memory: MemoryTiming,
     store: float,
-    residual: float,
-) -> _Cost:
+    load_share: float,
+) -> _Pass:
     scan, loops, gaps = plan.scan, plan.loops, plan.scan.gaps
     rows, columns = scan.y.outputs, scan.x.outputs
-    transfer = plan.input.transfer_cycles(memory)
-    beat = max(1, (transfer + residual) / (scan.y.size * scan.x.size * scan.pixel_beats))
+    work = max(_pixel_cycles(design, view, plan), store / (rows * columns))
+    transfer = _transfer(plan.input, memory)
+    on_bus = transfer + store * view.lowered.residual
+    box_beats = scan.y.size * scan.x.size * scan.pixel_beats
+    beat = max(1, on_bus / box_beats)
 
-    result = loops.terms * loops.phases
-    paced = max(result, ceil_div(result_width(design, view), design.epilogue))
-    work = (loops.results - 1) * paced + max(result, ceil_div(loops.last_count, design.epilogue))
-    # Windows that had no room arrive only after the ones before them have been dropped.
-    if (late := 2 * loops.terms - design.depth) > 0:
-        arrival = _REFILL_CYCLES + (late - 1) * gaps.window
-        work += max(0, arrival - (loops.terms - 1) * loops.phases) * (scan.windows // loops.terms)
-    work = max(work, store / (rows * columns))
-
-    # While the scanner skips beats, the engine lives on the windows that are buffered.
-    kept_span = (scan.windows - 1) * gaps.window
-    pixel_scan = (gaps.pixel + kept_span) * beat
-    first_scan = (loops.terms - 1) * gaps.window
+    # The scanner's beats: over a pixel's windows, over its first result's, and over a row.
+    kept_beats, first_beats = (scan.windows - 1) * gaps.window, (loops.terms - 1) * gaps.window
+    pixel_beats = gaps.pixel + kept_beats
+    row_beats = (columns - 1) * pixel_beats + gaps.row + kept_beats
+    # While it skips to the next row, the engine lives on the windows that are buffered.
     buffered = design.depth / scan.windows * work
-    ahead = min(
-        buffered, max(work - pixel_scan, 0) * (columns - 1) + work * loops.terms / scan.windows
-    )
-    pixel = max(work, pixel_scan)
-    row_stall = max(0, gaps.row * beat + first_scan + _REFILL_CYCLES - buffered)
-    row = max(
-        columns * pixel + row_stall * (work >= pixel_scan),
-        (columns - 1) * pixel_scan + (gaps.row + kept_span) * beat,
-    )
-    body = (rows - 1) * row + (columns - 1) * pixel + max(work, kept_span * beat - first_scan)
-    # Beats after the box has ended wait for no memory.
-    beats = gaps.first + kept_span + (rows - 1) * (gaps.row - gaps.pixel)
-    beats += (rows * columns - 1) * (gaps.pixel + kept_span)
-    empty = beats - scan.y.size * scan.x.size * scan.pixel_beats
-    lead = (gaps.first + first_scan) * beat
-    body = max(body - empty * (beat - 1), rows * columns * work)
+    stall = max(0, (gaps.row + first_beats) * beat + _REFILL_CYCLES - buffered)
+    row = max(columns * work + stall, row_beats * beat)
+    last_row = (columns - 1) * max(work, pixel_beats * beat)
+    body = (rows - 1) * row + last_row + max(work, (kept_beats - first_beats) * beat)
+    # Beats after the box wait for no memory.
+    beats = gaps.first + kept_beats + (rows - 1) * row_beats + (columns - 1) * pixel_beats
+    empty_beats = max(0, beats - box_beats)
+    body = max(body - empty_beats * (beat - 1), rows * columns * work)
 
-    weights = Extent(plan.weight_bytes).transfer_cycles(memory)
-    late_share = max(0, 2 - design.weights / loops.words)
-    late_weights = max(0, late_share * weights - work)
-    return _Cost(lead + _REFILL_CYCLES, body, ahead, transfer, weights, late_weights)
+    lead = (gaps.first + first_beats) * beat + _REFILL_CYCLES
+    scanning = box_beats * beat + empty_beats + _SCAN_GAP_CYCLES
+    held_beats = gaps.first + design.depth / scan.windows * pixel_beats
+    held_beats += BUFFER_BYTES * scan.pixel_beats / scan.pixel_bytes
+    weights = _transfer(Extent(plan.weight_bytes), memory)
+    return _Pass(
+        lead=lead,
+        body=body,
+        pixel=work,
+        pixels_work=rows * columns * work,
+        backlog=min(buffered, lead + body - scanning),
+        input=on_bus,
+        buffered_input=min(transfer, held_beats * transfer / box_beats),
+        weights=weights,
+        late_weights=weights * max(0, 2 - design.weights / loops.words),
+        load_share=load_share,
+    )

@@ -72,10 +72,11 @@ class Loops(NamedTuple):
     terms: int
     phases: int
     last_count: int
+    shares_words: bool
 
     @property
     def words(self) -> int:
-        return self.results * self.terms * self.phases
+        return (1 if self.shares_words else self.results) * self.terms * self.phases
 
 
 class Pass(NamedTuple):
@@ -133,6 +134,7 @@ def plan_pass(design: StencilDesign, view: View, tile: Tile, taps: Taps) -> Pass
         terms=ceil_div(section_beats, design.taps) if gathers else section_beats,
         phases=last_tap // design.phase_taps + 1,
         last_count=(len(tile.filters) - 1) % width + 1,
+        shares_words=view.lowered.uniform,
     )
 
     first = tile.filters.start // view.group_filters * view.group_channels + taps.channels.start

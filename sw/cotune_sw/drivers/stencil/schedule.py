@@ -90,10 +90,10 @@ def tiles(view: View, schedule: StencilSchedule) -> Iterator[Tile]:
 
 
 def kernel_parts(design: StencilDesign, view: View, schedule: StencilSchedule) -> list[Taps]:
-    """What each of a tile's passes applies."""
+    """What each of a tile's passes applies. Those of one size, which may share weights, adjoin."""
     blocks = (cuts(size, design.window) for size in view.window.kernel)
     parts = itertools.product(*blocks, cuts(view.group_channels, schedule.channels))
-    return [Taps(*part) for part in parts]
+    return sorted((Taps(*part) for part in parts), key=lambda taps: [-len(it) for it in taps])
 
 
 def candidates(design: StencilDesign, lowered: Lowered) -> list[StencilSchedule]:
@@ -155,9 +155,10 @@ def _depths(design: StencilDesign, view: View) -> Iterator[tuple[int, int]]:
 def _result_bounds(design: StencilDesign, view: View, words: int, passes: int) -> list[int]:
     """Bounds on a pixel's results, when each takes that many weight words."""
     chunks = ceil_div(result_width(design, view), design.epilogue)
-    most = min(design.weights // words, ENTRIES // chunks)
+    fitting = 2 * ENTRIES if view.lowered.uniform else design.weights // words
+    most = min(fitting, ENTRIES // chunks)
     # Half of the weight buffer leaves room for the next pass's weights.
-    bounds = [most, min(most, design.weights // 2 // words)]
+    bounds = [most, min(most, fitting // 2)]
     if passes > 1:
         pixels = view.output.height * view.output.width
         bounds = [min(bound, design.partials // chunks) for bound in bounds]

@@ -13,7 +13,13 @@ def weight_words(
 ) -> bytes:
     """`weights` are those of the tile's filters. Multipliers with no work get the absent weight."""
     loops, lanes, absent = plan.loops, design.lanes, view.lowered.absent_weight
-    block = weights[(slice(None), *(slice(axis.start, axis.stop) for axis in taps))]
+    results = 1 if loops.shares_words else loops.results
+    block = weights[
+        (
+            slice(results * result_width(design, view)),
+            *(slice(axis.start, axis.stop) for axis in taps),
+        )
+    ]
     filters, height, width, channels = block.shape
     beats = plan.scan.pixel_beats if plan.gathers else loops.terms
 
@@ -22,7 +28,7 @@ def weight_words(
     rows = each // lanes if view.lanewise else each
     places = each // view.group_filters % plan.section_groups * channels + np.arange(channels)
     planes = 1 if view.lanewise else result_width(design, view)
-    spread = np.full((loops.results * planes, beats * lanes, height, width), absent)
+    spread = np.full((results * planes, beats * lanes, height, width), absent)
     spread[rows, places] = block.transpose(0, 3, 1, 2)
     spread = spread.reshape(-1, beats, lanes, height, width)
 
@@ -34,7 +40,7 @@ def weight_words(
         aged = _padded(spread[..., ::-1, ::-1], 4, design.window, absent)
         by_tap = aged.reshape(-1, beats, lanes, height * design.window).swapaxes(2, 3)
     by_tap = _padded(by_tap, 2, loops.phases * design.phase_taps, absent)
-    words = by_tap.reshape(loops.results, planes, loops.terms * loops.phases, -1).swapaxes(1, 2)
+    words = by_tap.reshape(results, planes, loops.terms * loops.phases, -1).swapaxes(1, 2)
     word_items = plan.word_beats * BEAT_BYTES // design.item_bytes
     return _padded(words.reshape(loops.words, -1), 1, word_items, absent).tobytes()
 
