@@ -7,6 +7,7 @@ multipliers when a model is read, the way TensorFlow Lite Micro computes them.
 from __future__ import annotations
 
 import enum
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -22,7 +23,7 @@ class DType(enum.StrEnum):
 
     @property
     def size_bytes(self) -> int:
-        return np.dtype(self.value).itemsize
+        return 1 if self is DType.INT8 else 4
 
 
 class Shape(NamedTuple):
@@ -64,7 +65,7 @@ class Window:
     dilation: Pair = UNIT
     padding: Padding = NO_PADDING
 
-    @property
+    @functools.cached_property
     def extent(self) -> Pair:
         """The input pixels from the first tap to the last."""
         return Pair(*((k - 1) * d + 1 for k, d in zip(self.kernel, self.dilation, strict=True)))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module
+from amaranth import Module, Value
 from amaranth.lib import wiring
 
 from cotune_hw.arbiter import ReadArbiter
@@ -21,6 +21,13 @@ from cotune_hw.slot.byte_memory import ByteMemory
 from cotune_hw.slot.commands import CommandQueue
 from cotune_hw.slot.epilogue import JOB_DEPTH, Epilogue
 from cotune_hw.slot.pipeline import Queue, connect_through_queue, delay, fires
+
+
+def _connect_unless(m: Module, bus: Any, master: Any, held: Value) -> None:
+    """The arbiter grants in the cycle of a request, so one may be withdrawn."""
+    wiring.connect(m, bus, master)
+    with m.If(held):
+        m.d.comb += master.ar.valid.eq(0)
 
 
 class Gemm(wiring.Component):
@@ -64,9 +71,6 @@ class Gemm(wiring.Component):
         connect_through_queue(m, walker.weight_loads, feeder.load, 4)
         connect_through_queue(m, walker.stripes, drain.stripes, 16)
         wiring.connect(m, drain.chunks, epilogue.chunks)
-        buses = scratchpad.bus, feeder.bus, epilogue.read
-        for bus, master in zip(buses, arbiter.masters, strict=True):
-            wiring.connect(m, bus, master)
         wiring.connect(m, arbiter.bus, wiring.flipped(self.read))
         wiring.connect(m, epilogue.write, wiring.flipped(self.write))
         wiring.connect(m, epilogue.step_done, wiring.flipped(self.step_done))
@@ -89,7 +93,14 @@ class Gemm(wiring.Component):
         ]
         self._add_datapath(m, gatherer, feeder, drain)
 
+        # What the array needs now goes first; prefetching gets the rest of the bus.
         waits_for_input = gatherer.lacks_input & scratchpad.loading
+        input_urgent = delay(m, waits_for_input, reset=True)
+        weights_urgent = delay(m, feeder.runs_low, reset=True)
+        _connect_unless(m, scratchpad.bus, arbiter.masters[0], weights_urgent & ~input_urgent)
+        _connect_unless(m, feeder.bus, arbiter.masters[1], input_urgent & ~weights_urgent)
+        _connect_unless(m, epilogue.read, arbiter.masters[2], input_urgent)
+
         waits_for_weights = gatherer.lacks_weights & feeder.starved & ~gatherer.lacks_input
         has_work = commands.busy | walker.update.valid | gatherer.passes.valid
         with m.If(gatherer.pixel.valid):

@@ -14,6 +14,8 @@ from cotune_hw.slot.dma import Reader
 from cotune_hw.slot.pipeline import Queue, delay, fires
 from cotune_hw.slot.region import request_run
 
+_LOW_ROWS = 64  # last longer than a read takes
+
 FETCH = data.StructLayout({"address": 32, "size": REGISTERS["weights_bytes"].shape})
 
 
@@ -35,6 +37,7 @@ class WeightFeeder(wiring.Component):
                 "waiting": Out(1),
                 "taken": In(1),
                 "starved": Out(1),
+                "runs_low": Out(1),  # the buffer is nearly empty, and there is more to fetch
                 "weights": Out(data.ArrayLayout(8, design.columns)),
                 "weight_row": Out(design.rows),
             }
@@ -82,6 +85,7 @@ class WeightFeeder(wiring.Component):
             *request_run(reader.region.payload, fetch.address, fetch.size),
             reader.region.valid.eq(fetches.o.valid),
             fetches.o.ready.eq(reader.region.ready),
+            self.runs_low.eq(fetches.o.valid & (rows.level < _LOW_ROWS)),
         ]
 
         beats = self._design.weight_row_beats

@@ -46,7 +46,7 @@ class _Driver:
         height, width, channels = mapping.output
         row_cuts = tiling.cut(height, schedule.tile_rows, schedule.first_rows, schedule.last_rows)
         channel_cuts = list(tiling.cut(channels, schedule.tile_channels))
-        entries = [tiling.entries(mapping, part) for part in channel_cuts]
+        entries = [tiling.entries(mapping, len(part)) for part in channel_cuts]
         all_resident = sum(entries) <= ENTRIES
         first_entries = dict(zip(channel_cuts, itertools.accumulate([0, *entries]), strict=False))
         tiles = itertools.product(

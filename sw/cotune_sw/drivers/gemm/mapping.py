@@ -1,5 +1,7 @@
 """A convolution restated in the terms of the array's loops."""
 
+import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,32 +30,34 @@ class Mapping:
     group_inputs: int
     group_outputs: int
 
-    @property
+    @functools.cached_property
     def window(self) -> Window:
         return self.geometry.window
 
-    @property
+    @functools.cached_property
     def grouped(self) -> bool:
         """Whether outputs read different channels, so that a channel tile slices the input."""
         if self.layout is Layout.TAPS:
             return self.geometry.groups > 1
         return self.layout is Layout.DIAGONAL
 
-    @property
+    @functools.cached_property
     def taps_x(self) -> int:
         return 1 if self.layout is Layout.RUNS else self.window.kernel.x
 
-    @property
+    @functools.cached_property
     def span_x(self) -> int:
         """The input pixels under one folded pixel."""
         return (self.fold - 1) * self.window.stride.x + self.window.extent.x
 
+    def stripe_widths(self, channels: int) -> tuple[int, ...]:
+        """How many of a tile's output channels the array computes together, in order."""
+        group = self.group_outputs if self.grouped else channels
+        return _stripe_widths(channels, group, self.design.columns)
+
     def stripes(self, channels: range) -> list[range]:
-        """The output channels that the array computes together, in order."""
-        group = self.group_outputs if self.grouped else len(channels)
-        groups = [channels[start : start + group] for start in range(0, len(channels), group)]
-        columns = self.design.columns
-        return [g[start : start + columns] for g in groups for start in range(0, len(g), columns)]
+        edges = itertools.accumulate(self.stripe_widths(len(channels)), initial=channels.start)
+        return [range(*pair) for pair in itertools.pairwise(edges)]
 
     def weight_matrix(self, weights: np.ndarray) -> np.ndarray:
         """OHWI weights as outputs × kernel rows × `taps_x` × the inputs of a run."""
@@ -87,6 +91,12 @@ class Mapping:
     @property
     def _merged_groups(self) -> int:
         return self.group_outputs * self.geometry.groups // self.geometry.filters
+
+
+@functools.cache
+def _stripe_widths(channels: int, group: int, columns: int) -> tuple[int, ...]:
+    groups = [min(group, channels - start) for start in range(0, channels, group)]
+    return tuple(min(columns, size - start) for size in groups for start in range(0, size, columns))
 
 
 def _block_diagonal(weights: np.ndarray, groups: int, merged: int) -> np.ndarray:

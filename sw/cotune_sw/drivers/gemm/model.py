@@ -3,10 +3,12 @@
 It predicts a step that is queued behind another, whose first weights have thus been fetched.
 """
 
+import functools
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
-from cotune_hw.bus import BEAT_BYTES, BURST_BYTES, MemoryTiming
+from cotune_hw.bus import BEAT_BYTES, BURST_BEATS, BURST_BYTES, MemoryTiming
 from cotune_hw.gemm.accumulator import Accumulator
 from cotune_hw.gemm.design import WEIGHT_BUFFER_ROWS
 from cotune_hw.slot.constants import ENTRIES
@@ -20,12 +22,12 @@ from cotune_sw.drivers.gemm.schedule import GemmSchedule, Layout
 
 # Pipeline depths, without main memory's latency.
 _LOAD_CYCLES = 14  # from a load's start to its first byte in the scratchpad
-_SCALE_CYCLES = 22  # from a pixel's issue to the output buffer, without the array
-_STORE_CYCLES = 32  # from the output buffer to an answered write, with one burst's filling
+_SCALE_CYCLES = 18  # from a pixel's issue to the output buffer, without the array
+_STORE_CYCLES = 30  # from the output buffer to an answered write, with one burst's filling
 _STRIPE_CYCLES = 2
-_TILE_STORE_CYCLES = 12  # between one tile's last chunk and the next one's first
+_TILE_STORE_CYCLES = 14  # between one tile's last chunk and the next one's first
 _TILE_COMMAND_CYCLES = 24  # for the core to issue a tile's commands
-_SETTLING_TILES = 3  # after so many equal tiles, each further one costs the same
+_SETTLING_TURNS = 2  # after so many equal tiles, each further one costs what the last did
 
 
 class _Tile(NamedTuple):
@@ -33,8 +35,8 @@ class _Tile(NamedTuple):
 
     input: float
     weights: float
-    constants: float
     compute: float
+    first_stripe: float
     last_pass: float
     drain: float
     last_stripe_drain: float
@@ -43,11 +45,18 @@ class _Tile(NamedTuple):
 
 def predict_cycles(mapping: Mapping, schedule: GemmSchedule, memory: MemoryTiming) -> int:
     """Raises `Unsupported` if a tile exceeds a buffer."""
-    tiling.check(mapping, schedule)
-    timeline = _Timeline(mapping, schedule, memory)
-    for tile, count in _tiles(mapping, schedule, memory):
-        timeline.add(tile, count)
-    return round(timeline.stored + _STORE_CYCLES + memory.latency_cycles)
+    height, width, channels = mapping.output
+    size = tiling.check(mapping, schedule)
+    channel_runs = _runs(channels, schedule.tile_channels)
+    timeline = _Timeline(mapping, schedule, memory, size, channel_runs)
+    for (rows, row_count), (columns, column_count) in itertools.product(
+        _runs(height, schedule.tile_rows, schedule.first_rows, schedule.last_rows),
+        _runs(width, schedule.tile_columns),
+    ):
+        y, x = tiling.row_span(mapping, rows), tiling.column_span(mapping, columns)
+        tiles = [(_tile(mapping, schedule, memory, y, x, part), n) for part, n in channel_runs]
+        timeline.repeat(functools.partial(timeline.add, tiles), row_count * column_count)
+    return round(max(timeline.stored + _STORE_CYCLES + memory.latency_cycles, timeline.traffic))
 
 
 def _runs(total: int, size: int, first: int = 0, last: int = 0) -> list[tuple[range, int]]:
@@ -64,34 +73,6 @@ def _runs(total: int, size: int, first: int = 0, last: int = 0) -> list[tuple[ra
     return pieces
 
 
-def _tiles(
-    mapping: Mapping, schedule: GemmSchedule, memory: MemoryTiming
-) -> list[tuple[_Tile, int]]:
-    """Tiles and how often each comes. A step with channel tiles gives their mean."""
-    height, width, channels = mapping.output
-    channel_runs = _runs(channels, schedule.tile_channels)
-    channel_tiles = sum(count for _, count in channel_runs)
-    entries = sum(tiling.entries(mapping, part) * count for part, count in channel_runs)
-    constants = constants_bytes(mapping.geometry, entries * mapping.design.lanes) / BEAT_BYTES
-    reloads = entries > ENTRIES
-    tiles: list[tuple[_Tile, int]] = []
-    for (rows, row_count), (columns, column_count) in itertools.product(
-        _runs(height, schedule.tile_rows, schedule.first_rows, schedule.last_rows),
-        _runs(width, schedule.tile_columns),
-    ):
-        y, x = tiling.row_span(mapping, rows), tiling.column_span(mapping, columns)
-        for part, count in channel_runs:
-            tile = _tile(mapping, schedule, memory, y, x, part)
-            if reloads or not tiles:
-                tile = tile._replace(constants=constants / (channel_tiles if reloads else 1))
-            repeats = count * row_count * column_count
-            if not reloads and not tiles and repeats > 1:
-                tiles.append((tile, 1))
-                tile, repeats = tile._replace(constants=0), repeats - 1
-            tiles.append((tile, repeats))
-    return tiles
-
-
 def _tile(
     mapping: Mapping,
     schedule: GemmSchedule,
@@ -103,7 +84,7 @@ def _tile(
     design, geometry = mapping.design, mapping.geometry
     item_bytes = geometry.dtype.size_bytes
     pixels = len(y.outputs) * len(x.outputs)
-    stripes = mapping.stripes(channels)
+    stripes = mapping.stripe_widths(len(channels))
     runs = len(stripes) * mapping.window.kernel.y * mapping.taps_x
     shortest_pass = pixels if pixels == 1 else max(pixels, Accumulator.SPACING)
 
@@ -120,92 +101,100 @@ def _tile(
         weight_rows = 1
 
     _, extent = box(mapping.output, y.outputs, x.outputs, channels, item_bytes)
-    parts = [-(-len(stripe) // design.lanes) for stripe in stripes]
     return _Tile(
         input=input_cycles,
         weights=weight_rows * design.weight_row_beats * _cycles_per_beat(memory),
-        constants=0,
         compute=max(compute, 3 * len(stripes), _TILE_COMMAND_CYCLES),
+        first_stripe=compute / len(stripes) - pixels,
         last_pass=pixels,
-        drain=pixels * sum(parts) + _STRIPE_CYCLES * len(stripes),
-        last_stripe_drain=pixels * parts[-1],
+        drain=pixels * tiling.entries(mapping, len(channels)) + _STRIPE_CYCLES * len(stripes),
+        last_stripe_drain=pixels * -(-stripes[-1] // design.lanes),
         store=max(extent.transfer_cycles(memory), pixels * len(channels) / design.lanes),
     )
 
 
+@functools.cache
 def _cycles_per_beat(memory: MemoryTiming) -> float:
-    return Extent(BURST_BYTES).transfer_cycles(memory) * BEAT_BYTES / BURST_BYTES
+    return Extent(BURST_BYTES).transfer_cycles(memory) / BURST_BEATS
 
 
 class _Timeline:
-    """When each stage finished with the latest tile."""
+    """When each stage finished with the latest tile. `traffic` is the read bus's work so far."""
 
-    _CLOCKS = ("reads", "loaded", "computed", "drained", "stored")
-
-    def __init__(self, mapping: Mapping, schedule: GemmSchedule, memory: MemoryTiming) -> None:
+    def __init__(
+        self,
+        mapping: Mapping,
+        schedule: GemmSchedule,
+        memory: MemoryTiming,
+        size: tiling.TileSize,
+        channel_runs: list[tuple[range, int]],
+    ) -> None:
         design = mapping.design
-        _, input_bytes, output_bytes = tiling.largest_tile(mapping, schedule)
         # The share of a tile that has to wait until the tile before has left its buffer.
-        self._late_input = max(0.0, 2 - design.scratchpad_bytes / input_bytes)
-        self._late_output = max(0.0, 2 - design.output_bytes / output_bytes)
+        self._late_input = max(0.0, 2 - design.scratchpad_bytes / size.input_bytes)
+        self._late_output = max(0.0, 2 - design.output_bytes / size.output_bytes)
         self._load_latency = _LOAD_CYCLES + memory.latency_cycles
         self._array_latency = _SCALE_CYCLES + design.rows + design.columns / (1 + design.packed)
-        self._prefetched = WEIGHT_BUFFER_ROWS * design.weight_row_beats + BUFFER_BYTES / BEAT_BYTES
+        self._lookahead = WEIGHT_BUFFER_ROWS * design.weight_row_beats + BUFFER_BYTES / BEAT_BYTES
         self._residual = mapping.geometry.residual
+        self._store_gap = _TILE_STORE_CYCLES + self._load_latency * self._residual
         self._fenced = schedule.fence is Fence.TILE
+
+        entries = sum(tiling.entries(mapping, len(part)) * n for part, n in channel_runs)
+        self._reloads_constants = entries > ENTRIES
+        if self._reloads_constants:
+            entries = tiling.entries(mapping, len(channel_runs[0][0]))
+        beats = constants_bytes(mapping.geometry, entries * design.lanes) / BEAT_BYTES
+        self._constants = beats * _cycles_per_beat(memory)
+
         self._pending_residual = 0.0
         self._started = False
-        self.reads = self.loaded = float(self._load_latency)
-        self.computed = self.drained = self.stored = 0.0
+        self.read = float(self._load_latency)
+        self.traffic = self.computed = self.drained = self.stored = 0.0
 
-    def add(self, tile: _Tile, count: int) -> None:
-        for _ in range(min(count, _SETTLING_TILES)):
-            before = self.stored
-            self._advance(tile)
-        if count > _SETTLING_TILES:
-            pace = max(self.stored - before, self._slowest(tile))
-            for clock in self._CLOCKS:
-                setattr(self, clock, getattr(self, clock) + pace * (count - _SETTLING_TILES))
+    def add(self, tiles: list[tuple[_Tile, int]]) -> None:
+        for tile, count in tiles:
+            self.repeat(functools.partial(self._advance, tile), count)
 
-    def _slowest(self, tile: _Tile) -> float:
-        reads = tile.input + tile.weights + tile.constants + tile.store * self._residual
-        return max(reads, tile.compute, tile.drain, tile.store)
+    def repeat(self, turn: Callable[[], None], count: int) -> None:
+        for _ in range(min(count, _SETTLING_TURNS)):
+            traffic, stored = self.traffic, self.stored
+            turn()
+        if (left := count - _SETTLING_TURNS) > 0:
+            traffic = (self.traffic - traffic) * left
+            later = max((self.stored - stored) * left, self.read + traffic - self.computed)
+            self.traffic += traffic
+            self.read += traffic
+            self.computed += later
+            self.drained += later
+            self.stored += later
 
     def _advance(self, tile: _Tile) -> None:
-        if self._fenced and self._started:
-            self.reads = self.loaded = self.stored + _STORE_CYCLES + 3 * self._load_latency
-        # Masters share the bus evenly, so constants delay the input by at most its own length.
-        self.reads += tile.input
-        self.loaded = self.reads + min(tile.constants, tile.input)
-        if self._started and self._late_input and tile.input:
-            self.loaded = max(self.loaded, self.computed + self._late_input * tile.input)
-        constants_loaded = self.reads + tile.constants
-        if self._started and tile.constants:
-            constants_loaded = self.stored + self._load_latency + tile.constants
-        start = max(self.loaded, self.computed)
-        if not self._started:
-            self._prefetched = min(self._prefetched, tile.weights)
-        self.reads = max(
-            self.reads + tile.constants + self._pending_residual, start - self._lead(tile)
-        )
-        self.reads += tile.weights - self._prefetched * (not self._started)
-        self.computed = max(start + tile.compute, self.reads + tile.last_pass)
+        started = self._started
+        if self._fenced and started:
+            self.read = self.stored + _STORE_CYCLES + 3 * self._load_latency
+        self.read += tile.input
+        start = max(self.read, self.computed + self._late_input * tile.input)
 
-        may_drain = max(self.drained, constants_loaded)
+        constants = self._constants if self._reloads_constants or not started else 0
+        may_drain = self.drained
+        if constants:
+            may_drain = max(self.read, self.stored + self._load_latency) + constants
+        others = constants + self._pending_residual + tile.weights
+        self.traffic += tile.input + others
+        if started:
+            self.read = max(self.read, start - self._lookahead) + others
+        else:
+            self.read += others - min(self._lookahead, tile.weights)
+        self.computed = max(start + tile.compute, self.read + tile.last_pass)
+
         if self._late_output:
             may_drain = max(may_drain, self.stored - (1 - self._late_output) * tile.store)
-        last_pass_starts = self.computed - tile.last_pass + self._array_latency
-        first_stripe_ends = start + self._array_latency
         self.drained = max(
-            last_pass_starts + tile.last_stripe_drain,
-            max(may_drain, first_stripe_ends) + tile.drain,
+            self.computed - tile.last_pass + self._array_latency + tile.last_stripe_drain,
+            max(may_drain, start + tile.first_stripe + self._array_latency) + tile.drain,
         )
-        gap = _TILE_STORE_CYCLES + self._load_latency * self._residual
-        may_store = max(self.stored + gap, self.drained - tile.last_stripe_drain)
+        may_store = max(self.stored + self._store_gap, self.drained - tile.last_stripe_drain)
         self.stored = max(may_store + tile.store, self.drained)
         self._pending_residual = tile.store * self._residual
         self._started = True
-
-    def _lead(self, tile: _Tile) -> float:
-        """How far the bus can run ahead of the array before the buffers are full."""
-        return self._prefetched + tile.input if self._started else 0

@@ -1,8 +1,10 @@
 """Finds the schedules that the cycle model likes best."""
 
+import bisect
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from cotune_hw.bus import MemoryTiming
@@ -16,7 +18,7 @@ from cotune_sw.drivers.lowering import Geometry
 from cotune_sw.kernel import Unsupported
 
 _KEPT_SCHEDULES = 3
-_CLOSE_MAPPING = 1.25  # a mapping with this many times the fewest passes is still tried
+_NEAR_BOUND = 1.01  # no search goes on once it is this close to what the array allows
 
 
 @functools.lru_cache(maxsize=4096)
@@ -25,100 +27,143 @@ def best_schedules(
 ) -> list[tuple[GemmSchedule, int]]:
     """A few schedules and their predicted cycles, best first. Raises `Unsupported`."""
     found: dict[GemmSchedule, int] = {}
-    fewest = 0.0
-    for work, mapping in sorted(_mappings(design, geometry), key=lambda pair: pair[0]):
-        if found and work > _CLOSE_MAPPING * fewest and work > min(found.values()) / 2:
-            break
-        fewest = fewest if found else work
-        found |= _search_tiles(mapping, memory)
+    tried: list[Mapping] = []
+    for mapping in sorted(_mappings(design, geometry), key=_bound):
+        # After the most promising, a mapping is worth a look only if it fetches fewer weights.
+        if found and (
+            _bound(mapping) >= min(found.values())
+            or _weight_beats(mapping) >= min(map(_weight_beats, tried))
+        ):
+            continue
+        if results := _Search(mapping, memory).run():
+            tried.append(mapping)
+            found |= results
     if not found:
         raise Unsupported("one pixel's window does not fit the scratchpad")
     return sorted(found.items(), key=lambda pair: pair[1])[:_KEPT_SCHEDULES]
 
 
-def _mappings(design: GemmDesign, geometry: Geometry) -> Iterator[tuple[float, Mapping]]:
-    """Each possible mapping, with a bound on its cycles. Folds are tried only while they pay."""
-    for layout in Layout:
-        least = float("inf")
-        ragged = geometry.filters % min(design.rows, design.columns)
-        for fold in range(1, design.columns + 1 if ragged else 2):
+def _mappings(design: GemmDesign, geometry: Geometry) -> Iterator[Mapping]:
+    """Each possible mapping. A fold counts only if it beats the smaller ones."""
+    ragged = geometry.filters % min(design.rows, design.columns)
+    for layout in (Layout.DIAGONAL, Layout.TAPS, Layout.RUNS):
+        least = math.inf
+        folds = design.columns if ragged and layout is not Layout.TAPS else 1
+        for fold in range(1, folds + 1):
             with contextlib.suppress(Unsupported):
                 mapping = map_convolution(design, geometry, layout, fold)
-                if (work := _work(mapping)) < least:
-                    least = work
-                    yield work, mapping
+                if (bound := _bound(mapping)) < least:
+                    least = bound
+                    yield mapping
 
 
-def _work(mapping: Mapping) -> float:
-    design, (height, width, channels) = mapping.design, mapping.output
-    runs = len(mapping.stripes(range(channels))) * mapping.window.kernel.y * mapping.taps_x
-    passes = runs * -(-mapping.group_inputs // design.rows)
-    weight_rows = passes if mapping.layout is Layout.DIAGONAL else runs * mapping.group_inputs
-    return max(passes * height * width, weight_rows * design.weight_row_beats)
+def _runs(mapping: Mapping) -> int:
+    stripes = mapping.stripe_widths(mapping.output.channels)
+    return len(stripes) * mapping.window.kernel.y * mapping.taps_x
 
 
-def _search_tiles(mapping: Mapping, memory: MemoryTiming) -> dict[GemmSchedule, int]:
-    """Chooses the tile first, then the first and the last tile's rows."""
-    found: dict[GemmSchedule, int] = {}
+def _weight_beats(mapping: Mapping) -> int:
+    rows = 1 if mapping.layout is Layout.DIAGONAL else mapping.group_inputs
+    return _runs(mapping) * rows * mapping.design.weight_row_beats
 
-    def best_of(schedules: Iterable[GemmSchedule]) -> GemmSchedule | None:
+
+def _bound(mapping: Mapping) -> int:
+    """No schedule of this mapping takes fewer cycles."""
+    passes = _runs(mapping) * -(-mapping.group_inputs // mapping.design.rows)
+    return max(passes * mapping.output.height * mapping.output.width, _weight_beats(mapping))
+
+
+class _Search:
+    """Improves one choice at a time, going down each list of options while that helps."""
+
+    def __init__(self, mapping: Mapping, memory: MemoryTiming) -> None:
+        self._mapping, self._memory = mapping, memory
+        self._good_enough = _NEAR_BOUND * _bound(mapping)
+        self._found: dict[GemmSchedule, int] = {}
+
+    def run(self) -> dict[GemmSchedule, int]:
+        mapping = self._mapping
+        if not (best := self._descend(self._largest_tiles())):
+            return {}
+        for choices in (_fewer_pixels, _fewer_channels, _short_first_tile, _short_last_tile):
+            if self._found[best] > self._good_enough:
+                best = self._descend(choices(mapping, best), best) or best
+        return self._found
+
+    def _descend(
+        self, schedules: Iterable[GemmSchedule], best: GemmSchedule | None = None
+    ) -> GemmSchedule | None:
         for schedule in schedules:
-            if schedule not in found:
-                with contextlib.suppress(Unsupported):
-                    found[schedule] = predict_cycles(mapping, schedule, memory)
-        return min(found, key=found.__getitem__, default=None)
+            with contextlib.suppress(Unsupported):
+                self._found[schedule] = predict_cycles(self._mapping, schedule, self._memory)
+                if best and self._found[schedule] >= self._found[best]:
+                    break
+                best = schedule
+        return best
 
-    best = best_of(_plain_schedules(mapping))
-    if best and best.tile_columns == mapping.output.width:
-        shorter = sorted({best.tile_rows // part for part in (2, 4, 8)} - {0})
-        best = best_of(replace(best, first_rows=rows) for rows in shorter) or best
-        best_of([replace(best, last_rows=rows) for rows in shorter])
-    return found
-
-
-def _plain_schedules(mapping: Mapping) -> Iterator[GemmSchedule]:
-    """For a few channel tiles: the largest tile that fits, and halves of it."""
-    design, (height, width, _) = mapping.design, mapping.output
-    enough_pixels = min(height * width, 4 * design.rows * design.weight_row_beats)
-    for pixel in _one_pixel_schedules(mapping):
-        largest = _grow(mapping, _grow(mapping, pixel, "tile_columns", width), "tile_rows", height)
-        if not _fits(mapping, largest):
-            continue
-        schedule = largest
-        while True:
-            yield schedule
-            pixels = schedule.tile_rows * schedule.tile_columns
-            if pixels == 1 or (schedule is not largest and pixels <= design.rows * 2):
-                break
-            if schedule.tile_rows > 1:
-                schedule = replace(schedule, tile_rows=_even(height, -(-schedule.tile_rows // 2)))
-            elif schedule is largest:
-                schedule = replace(schedule, tile_columns=_even(width, -(-pixels // 2)))
-            else:
-                break
-        if largest.tile_rows * largest.tile_columns >= min(2 * enough_pixels, height * width):
-            if not mapping.grouped or height > 1:
+    def _largest_tiles(self) -> Iterator[GemmSchedule]:
+        """Ever fewer channels, for as long as that leaves room for more pixels."""
+        mapping, most_pixels = self._mapping, 0
+        all_pixels = min(mapping.output.height * mapping.output.width, mapping.design.accumulator)
+        for pixel in _one_pixel_schedules(mapping):
+            if not _fits(mapping, pixel):
+                continue
+            largest = _grow(mapping, pixel)
+            if (pixels := largest.tile_rows * largest.tile_columns) > most_pixels:
+                most_pixels = pixels
+                yield largest
+            if 2 * pixels > all_pixels:
                 return
 
 
-def _one_pixel_schedules(mapping: Mapping) -> Iterator[GemmSchedule]:
-    """Ever fewer channels, which leave room for more pixels; last, slices of the input too."""
-    design, channels = mapping.design, mapping.output.channels
-    unit = mapping.group_outputs if mapping.grouped else design.columns
-    units = min(-(-channels // unit), max(1, ENTRIES // tiling.entries(mapping, range(unit))))
-    while True:
-        schedule = GemmSchedule(mapping.layout, 1, 1, min(units * unit, channels), mapping.fold)
-        yield schedule
-        if units == 1:
-            break
+def _channel_unit(mapping: Mapping) -> int:
+    return mapping.group_outputs if mapping.grouped else mapping.design.columns
+
+
+def _fewer_channels(mapping: Mapping, schedule: GemmSchedule) -> Iterator[GemmSchedule]:
+    unit = _channel_unit(mapping)
+    units = -(-schedule.tile_channels // unit)
+    while units > 1:
         units = -(-units // 2)
+        yield replace(schedule, tile_channels=units * unit)
+
+
+def _one_pixel_schedules(mapping: Mapping) -> Iterator[GemmSchedule]:
+    """From all channels down to one stripe, and then to slices of the input."""
+    design, unit = mapping.design, _channel_unit(mapping)
+    channels = min(mapping.output.channels, unit * max(1, ENTRIES // tiling.entries(mapping, unit)))
+    widest = GemmSchedule(mapping.layout, 1, 1, channels, mapping.fold)
+    schedules = [widest, *_fewer_channels(mapping, widest)]
+    yield from schedules
     if mapping.layout is Layout.TAPS and not mapping.grouped:
-        window = mapping.window.extent.y * mapping.window.extent.x
-        room = design.scratchpad_bytes // (window * mapping.geometry.dtype.size_bytes)
+        window_bytes = math.prod(mapping.window.extent) * mapping.geometry.dtype.size_bytes
         for share in (2, 32):
-            size = room // share // design.rows * design.rows or room // share
-            if 0 < size < mapping.input.channels:
-                yield replace(schedule, update_channels=size)
+            room = design.scratchpad_bytes // window_bytes // share
+            if 0 < (size := room - room % design.rows or room) < mapping.input.channels:
+                yield replace(schedules[-1], update_channels=size)
+
+
+def _fewer_pixels(mapping: Mapping, schedule: GemmSchedule) -> Iterator[GemmSchedule]:
+    height, width, _ = mapping.output
+    rows, columns = schedule.tile_rows, schedule.tile_columns
+    while rows > 1:
+        rows = _even(height, rows * 3 // 4)
+        yield replace(schedule, tile_rows=rows)
+    while columns > 1:
+        columns = _even(width, columns // 2)
+        yield replace(schedule, tile_rows=1, tile_columns=columns)
+
+
+def _halves(rows: int) -> list[int]:
+    return [rows >> shift for shift in range(1, rows.bit_length())]
+
+
+def _short_first_tile(mapping: Mapping, schedule: GemmSchedule) -> Iterator[GemmSchedule]:
+    return (replace(schedule, first_rows=rows) for rows in _halves(schedule.tile_rows))
+
+
+def _short_last_tile(mapping: Mapping, schedule: GemmSchedule) -> Iterator[GemmSchedule]:
+    return (replace(schedule, last_rows=rows) for rows in _halves(schedule.tile_rows))
 
 
 def _fits(mapping: Mapping, schedule: GemmSchedule) -> bool:
@@ -134,15 +179,20 @@ def _even(total: int, size: int) -> int:
     return -(-total // -(-total // size))
 
 
-def _grow(mapping: Mapping, schedule: GemmSchedule, axis: str, total: int) -> GemmSchedule:
-    """The schedule with the most along `axis` that fits, evened out."""
-    pixels = schedule.tile_rows * schedule.tile_columns
-    low, high = 1, max(1, min(total, mapping.design.accumulator // pixels))
-    size = high
-    while low < high:
-        if _fits(mapping, replace(schedule, **{axis: size})):  # type: ignore[arg-type]
-            low = size
-        else:
-            high = size - 1
-        size = (low + high + 1) // 2
-    return replace(schedule, **{axis: _even(total, low)})  # type: ignore[arg-type]
+def _grow(mapping: Mapping, pixel: GemmSchedule) -> GemmSchedule:
+    """The largest tile that fits: as much of a row as possible, and then as many rows."""
+    (height, width, _), room = mapping.output, mapping.design.accumulator
+
+    def fits(rows: int, columns: int) -> bool:
+        return _fits(mapping, replace(pixel, tile_rows=rows, tile_columns=columns))
+
+    columns = _even(width, _most(min(width, room), lambda columns: fits(1, columns)))
+    rows = _even(height, _most(min(height, room // columns), lambda rows: fits(rows, columns)))
+    return replace(pixel, tile_rows=rows, tile_columns=columns)
+
+
+def _most(limit: int, fits: Callable[[int], bool]) -> int:
+    """The largest number from 1 to `limit` that fits, given that 1 does."""
+    if limit == 1 or fits(limit):
+        return limit
+    return 1 + bisect.bisect(range(2, limit), False, key=lambda number: not fits(number))

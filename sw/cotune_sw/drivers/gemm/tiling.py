@@ -1,5 +1,6 @@
 """Cuts a mapped convolution into tiles, and rejects those that exceed a buffer."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,6 +24,12 @@ class Slice(NamedTuple):
 
     inputs: range
     run: range
+
+
+class TileSize(NamedTuple):
+    pixels: int
+    input_bytes: int
+    output_bytes: int
 
 
 def cut(total: int, size: int, first: int = 0, last: int = 0) -> Iterator[range]:
@@ -75,13 +82,17 @@ def input_slices(mapping: Mapping, schedule: GemmSchedule, channels: range) -> l
     return [Slice(every_input[start:end], run)]
 
 
-def entries(mapping: Mapping, channels: range) -> int:
-    """How many of the epilogue's entries these channels take: each stripe starts a new one."""
-    return sum(-(-len(stripe) // mapping.design.lanes) for stripe in mapping.stripes(channels))
+def entries(mapping: Mapping, channels: int) -> int:
+    """How many of the epilogue's entries a tile's channels take: each stripe starts a new one."""
+    return _entries(mapping.stripe_widths(channels), mapping.design.lanes)
 
 
-def largest_tile(mapping: Mapping, schedule: GemmSchedule) -> tuple[int, int, int]:
-    """Upper bounds on a tile's pixels, its input bytes and its output bytes."""
+@functools.cache
+def _entries(stripe_widths: tuple[int, ...], lanes: int) -> int:
+    return sum(-(-width // lanes) for width in stripe_widths)
+
+
+def _largest_tile(mapping: Mapping, schedule: GemmSchedule) -> TileSize:
     window, output = mapping.window, mapping.output
     rows = min(max(schedule.tile_rows, schedule.first_rows, schedule.last_rows), output.height)
     columns = min(schedule.tile_columns, output.width)
@@ -97,29 +108,30 @@ def largest_tile(mapping: Mapping, schedule: GemmSchedule) -> tuple[int, int, in
         raise Unsupported(f"a tile reads {input_rows} rows; the limit is {(1 << COUNT_BITS) - 1}")
     input_channels = len(input_slices(mapping, schedule, channels)[0].inputs)
     item_bytes = mapping.geometry.dtype.size_bytes
-    return (
+    return TileSize(
         rows * columns,
         input_rows * input_columns * input_channels * item_bytes,
         rows * columns * len(channels) * item_bytes,
     )
 
 
-def check(mapping: Mapping, schedule: GemmSchedule) -> None:
-    """Raises `Unsupported`, with the sizes, unless every tile fits the design."""
+def check(mapping: Mapping, schedule: GemmSchedule) -> TileSize:
+    """The largest tile. Raises `Unsupported`, with the sizes, unless it fits the design."""
     design, channels = mapping.design, min(schedule.tile_channels, mapping.output.channels)
-    if mapping.grouped and channels < mapping.output.channels:
-        if mapping.fold > 1 or channels % mapping.group_outputs:
-            raise Unsupported("a tile of a grouped layer holds whole groups of unfolded pixels")
-    if schedule.update_channels:
-        if mapping.layout is not Layout.TAPS or mapping.grouped or channels > design.columns:
-            raise Unsupported("only one stripe of an ungrouped taps layout sums several updates")
-    pixels, input_bytes, output_bytes = largest_tile(mapping, schedule)
+    slices_groups = mapping.grouped and channels < mapping.output.channels
+    if slices_groups and (mapping.fold > 1 or channels % mapping.group_outputs):
+        raise Unsupported("a tile of a grouped layer holds whole groups of unfolded pixels")
+    is_plain = mapping.layout is Layout.TAPS and not mapping.grouped
+    if schedule.update_channels and not (is_plain and channels <= design.columns):
+        raise Unsupported("only one stripe of an ungrouped taps layout sums several updates")
+    size = _largest_tile(mapping, schedule)
     for needed, unit, place, limit in (
-        (pixels, "pixels", "accumulator", design.accumulator),
-        (input_bytes, "bytes of input", "scratchpad", design.scratchpad_bytes),
-        (output_bytes, "bytes of output", "output buffer", design.output_bytes),
+        (size.pixels, "pixels", "accumulator", design.accumulator),
+        (size.input_bytes, "bytes of input", "scratchpad", design.scratchpad_bytes),
+        (size.output_bytes, "bytes of output", "output buffer", design.output_bytes),
         (channels, "channels", "register", (1 << CHANNEL_BITS) - 1),
-        (entries(mapping, range(channels)), "entries of constants", "epilogue", ENTRIES),
+        (entries(mapping, channels), "entries of constants", "epilogue", ENTRIES),
     ):
         if needed > limit:
             raise Unsupported(f"a tile has {needed} {unit}; the {place} holds {limit}")
+    return size
