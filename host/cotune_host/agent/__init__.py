@@ -1,0 +1,1 @@
+"""What runs on a Zynq's Linux: it loads designs, runs firmware, and serves both to clients."""

@@ -1,0 +1,115 @@
+"""The design's control port: its identity, its reset, and runs under a watchdog."""
+
+from typing import Callable
+
+from cotune_host.agent.linux import PAGE_BYTES, Linux, Page
+from cotune_host.device import Ending, Execution
+from cotune_host.errors import BoardError, BuildError
+from cotune_host.manifest import Registers
+
+_GP0 = range(0x4000_0000, 0x8000_0000, PAGE_BYTES)
+_REGISTERS = (
+    "identity run entry log_address status exit_code cycles_low cycles_high instructions_low "
+    "instructions_high program_counter steps_done buffer_base buffer_bytes reset drained"
+)
+_BITS = "busy halted bus_error"
+_SHORTEST_PAUSE, _LONGEST_PAUSE, _DRAIN_SECONDS = 20e-6, 1e-3, 0.01
+_PAUSE_SHARE = 1 / 16  # of the time run so far, which is about what polling adds to it
+
+
+def check_registers(registers: Registers) -> None:
+    """Nothing but one page of the fabric may be named."""
+    missing = {*_REGISTERS.split(), *registers.values} - set(registers.offsets)
+    missing |= set(_BITS.split()) - set(registers.bits)
+    if missing:
+        raise BuildError(f"the manifest's registers lack {', '.join(sorted(missing))}")
+    words = range(0, PAGE_BYTES, 4)
+    if registers.base not in _GP0 or any(it not in words for it in registers.offsets.values()):
+        raise BuildError("the manifest's registers are not words within one page of GP0")
+
+
+class Control:
+    def __init__(self, linux: Linux, page: Page, registers: Registers, clock_mhz: float) -> None:
+        self._linux, self._page, self._registers = linux, page, registers
+        self._clock_hz = clock_mhz * 1e6
+
+    def check_identity(self) -> None:
+        for name, expected in self._registers.values.items():
+            found = self._read(name)
+            if found != expected:
+                raise BuildError(
+                    f"the bitstream is not this build's: its {name} register is {found:#010x}, "
+                    f"and the manifest has {expected:#010x}"
+                )
+
+    def confine(self, address: int, size: int) -> None:
+        """Gives the system this memory and no other, and lets it out of reset."""
+        self.hold()
+        for name, value in (("buffer_base", address), ("buffer_bytes", size)):
+            self._write(name, value)
+            if self._read(name) != value:
+                raise BoardError(f"the design did not take {value:#x} as its {name}")
+        self.release()
+
+    def hold(self) -> None:
+        """Resets the system, and returns once no burst is in flight."""
+        self._write("reset", 1)
+        self._await_drain(lambda: self._read("drained") == 1)
+
+    def release(self) -> None:
+        self._write("reset", 0)
+
+    def run(
+        self, entry: int, log_address: int, cycle_limit: int, on_wait: Callable[[], None]
+    ) -> Execution:
+        """However it ends, even by an exception from `on_wait`, the system is left stopped."""
+        self._write("entry", entry)
+        self._write("log_address", log_address)
+        self._write("run", 1)
+        try:
+            self._watch(cycle_limit, on_wait)
+        finally:
+            self._write("run", 0)
+            self._await_drain(lambda: not self._has("busy"))
+        ending = Ending.HALTED if self._has("halted") else Ending.TIMED_OUT
+        return Execution(
+            ending=Ending.BUS_ERROR if self._has("bus_error") else ending,
+            exit_code=self._read("exit_code"),
+            cycles=self._read_long("cycles"),
+            instructions=self._read_long("instructions"),
+            program_counter=self._read("program_counter"),
+            steps_done=self._read("steps_done"),
+        )
+
+    def _watch(self, cycle_limit: int, on_wait: Callable[[], None]) -> None:
+        # By Linux's clock as well as the design's counter, which may be what is broken.
+        start, patience = self._linux.now(), 2 * cycle_limit / self._clock_hz + _DRAIN_SECONDS
+        while self._has("busy") and self._read_long("cycles") < cycle_limit:
+            elapsed = self._linux.now() - start
+            if elapsed > patience:
+                return
+            on_wait()
+            self._linux.sleep(min(max(elapsed * _PAUSE_SHARE, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+
+    def _await_drain(self, is_drained: Callable[[], bool]) -> None:
+        deadline = self._linux.now() + _DRAIN_SECONDS
+        while True:
+            is_late = self._linux.now() > deadline
+            if is_drained():
+                return
+            if is_late:
+                raise BoardError("memory did not answer the design's last bursts; reboot the board")
+            self._linux.sleep(_SHORTEST_PAUSE)
+
+    def _has(self, bit: str) -> bool:
+        return bool(self._read("status") & self._registers.bits[bit])
+
+    def _read_long(self, name: str) -> int:
+        # High word first: a carry between the reads then gives too little, never too much.
+        return self._read(f"{name}_high") << 32 | self._read(f"{name}_low")
+
+    def _read(self, name: str) -> int:
+        return self._page[self._registers.offsets[name] // 4]
+
+    def _write(self, name: str, value: int) -> None:
+        self._page[self._registers.offsets[name] // 4] = value

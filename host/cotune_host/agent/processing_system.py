@@ -1,0 +1,79 @@
+"""The Zynq-7000's own registers: which part it is, the fabric's clock, and HP0's width."""
+
+import itertools
+from typing import Optional
+
+from cotune_host.agent.linux import Linux
+from cotune_host.errors import BoardError
+
+# Linux unlocks these registers as it boots, and needs them to stay so.
+SLCR = 0xF8000000
+ARM_PLL, DDR_PLL, IO_PLL, FCLK0, FCLK0_GATE, IDCODE = 0x100, 0x104, 0x108, 0x170, 0x178, 0x530
+HP0 = 0xF8008000
+HP0_CHANNELS = (0x00, 0x14)  # read and write; bit 0 of each narrows the port to 32 bits
+
+DEVICES = {
+    0x03: "7z007s",
+    0x02: "7z010",
+    0x1C: "7z012s",
+    0x08: "7z014s",
+    0x1B: "7z015",
+    0x07: "7z020",
+    0x0C: "7z030",
+    0x12: "7z035",
+    0x11: "7z045",
+    0x16: "7z100",
+}
+DEVICE_TREE = "sys/firmware/devicetree/base"
+_CRYSTAL = "*/slcr@f8000000/clkc@100/ps-clk-frequency"
+_DIVISORS = range(1, 64)
+_DIVISOR_BITS = 0x3F << 8 | 0x3F << 20
+_SOURCES = (IO_PLL, IO_PLL, ARM_PLL, DDR_PLL)
+_ROUNDING = 1e-4  # a crystal of 33.333333 MHz must still give "100 MHz"
+
+
+class ProcessingSystem:
+    """Raises `BoardError` on any other machine, before it touches a physical address."""
+
+    def __init__(self, linux: Linux, crystal_mhz: Optional[float] = None) -> None:
+        compatible = linux.root / DEVICE_TREE / "compatible"
+        if not (compatible.exists() and b"xlnx,zynq-7000" in compatible.read_bytes()):
+            raise BoardError(
+                "this machine is not a Zynq-7000; run this on the board, or give the board's URL"
+            )
+        self._linux = linux
+        self._crystal_mhz = crystal_mhz or self._read_crystal()
+
+    def device(self) -> str:
+        """Such as 7z020."""
+        with self._linux.map_registers(SLCR) as slcr:
+            code = slcr[IDCODE // 4] >> 12 & 0x1F
+        return DEVICES.get(code, f"Zynq with the device code {code:#x}")
+
+    def set_clock(self, limit_mhz: float) -> float:
+        """Starts the fabric's clock, as fast as it can go without exceeding the limit."""
+        with self._linux.map_registers(SLCR) as slcr:
+            control = slcr[FCLK0 // 4]
+            source_mhz = self._crystal_mhz * (slcr[_SOURCES[control >> 4 & 3] // 4] >> 12 & 0x7F)
+            slow_enough = [
+                (first * second, second, first)
+                for first, second in itertools.product(_DIVISORS, repeat=2)
+                if 0 < source_mhz / (first * second) <= limit_mhz * (1 + _ROUNDING)
+            ]
+            if not slow_enough:
+                raise BoardError(f"a PLL at {source_mhz:g} MHz cannot give {limit_mhz:g} MHz")
+            divisor, second, first = min(slow_enough)
+            slcr[FCLK0 // 4] = control & ~_DIVISOR_BITS | first << 8 | second << 20
+            # Linux stops a clock that no driver has claimed.
+            slcr[FCLK0_GATE // 4] &= ~1
+        return round(source_mhz / divisor, 3)
+
+    def widen_hp0(self) -> None:
+        with self._linux.map_registers(HP0) as port:
+            for channel in HP0_CHANNELS:
+                port[channel // 4] &= ~1
+
+    def _read_crystal(self) -> float:
+        for path in (self._linux.root / DEVICE_TREE).glob(_CRYSTAL):
+            return int.from_bytes(path.read_bytes(), "big") / 1e6
+        raise BoardError("the device tree has no ps-clk-frequency; give the agent --crystal-mhz")

@@ -1,0 +1,138 @@
+"""The Zynq that this code runs on, as a `Board`."""
+
+import contextlib
+import fcntl
+from dataclasses import dataclass, field
+from typing import Callable, Iterator, Optional
+
+from cotune_host import self_test
+from cotune_host.agent.control import Control, check_registers
+from cotune_host.agent.linux import Linux
+from cotune_host.agent.loaders import find_loader, whole_pages
+from cotune_host.agent.native import run_native
+from cotune_host.agent.processing_system import ProcessingSystem
+from cotune_host.bitfile import Bitfile, device_of
+from cotune_host.board import Design, NativeRun, Segments, check_run, check_span
+from cotune_host.device import Execution
+from cotune_host.errors import BoardError, BuildError
+from cotune_host.manifest import BITSTREAM_NAME
+
+LOCK_FILE = "run/cotune.lock"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What is particular to one board."""
+
+    linux: Linux = field(default_factory=Linux)
+    loader: Optional[str] = None
+    crystal_mhz: Optional[float] = None
+    # A virtual board makes up bitstreams for builds that have none.
+    stand_in: Optional[Callable[[Design], bytes]] = None
+
+
+class ZynqBoard:
+    """Loads a design and tests it. It holds the FPGA until `close`, which leaves it in reset.
+
+    The bitstream is loaded even if it was the last one: another program may have replaced it
+    since, and a read from someone else's design can hang the processor. `on_wait` is called
+    often while something runs, and may raise to stop it.
+    """
+
+    bytes_sent = None
+
+    def __init__(
+        self,
+        setup: Setup,
+        design: Design,
+        bitstream: Optional[bytes],
+        on_wait: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.basis = setup.linux.basis
+        self.memory_bytes = whole_pages(max(design.memory_bytes, self_test.MEMORY_BYTES))
+        self._linux, self._on_wait = setup.linux, on_wait
+        check_registers(design.registers)
+        with _system_errors(), contextlib.ExitStack() as held:
+            system = ProcessingSystem(setup.linux, setup.crystal_mhz)
+            if bitstream is None and setup.stand_in is not None:
+                bitstream = setup.stand_in(design)
+            bitfile = _checked_bitfile(bitstream, design, system.device())
+            loader = find_loader(setup.linux, setup.loader)
+            held.enter_context(_lock(setup.linux))
+            self.clock_mhz = system.set_clock(design.clock_mhz)
+            system.widen_hp0()
+            loader.program(bitfile)
+            page = held.enter_context(setup.linux.map_registers(design.registers.base))
+            self._control = Control(setup.linux, page, design.registers, self.clock_mhz)
+            self._control.check_identity()
+            self._buffer = held.enter_context(loader.allocate(self.memory_bytes))
+            held.callback(self._control.hold)  # before Linux gets its memory back
+            self._control.confine(self._buffer.address, self.memory_bytes)
+            self_test.self_test(self)
+            self._held = held.pop_all()
+
+    def close(self) -> None:
+        with _system_errors():
+            self._held.close()
+
+    def read(self, address: int, size: int) -> bytes:
+        check_span(address, size, self.memory_bytes)
+        with _system_errors():
+            return self._buffer.read(address, size)
+
+    def write(self, address: int, data: bytes) -> None:
+        check_span(address, len(data), self.memory_bytes)
+        with _system_errors():
+            self._buffer.write(address, data)
+
+    def write_segments(self, segments: Segments) -> None:
+        for address, data in segments:
+            self.write(address, data)
+
+    def execute(self, entry: int, *, log_address: int, cycle_limit: int) -> Execution:
+        check_run(entry, log_address, cycle_limit, self.memory_bytes)
+        return self._control.run(entry, log_address, cycle_limit, self._on_wait)
+
+    def reset(self) -> None:
+        """Resets the system and its control port. Memory stays as it is."""
+        self._control.hold()
+        self._control.release()
+
+    def run_native(self, program: bytes, standard_input: bytes) -> NativeRun:
+        with _system_errors():
+            return run_native(self._linux, program, standard_input, self._on_wait)
+
+
+def _checked_bitfile(bitstream: Optional[bytes], design: Design, device: str) -> Bitfile:
+    if device_of(design.part) != device:
+        raise BuildError(
+            f"the build is for {design.part}, and this board has a {device}; build with its --board"
+        )
+    if bitstream is None:
+        raise BuildError(
+            f"the build has no bitstream; run its Vivado script, which adds {BITSTREAM_NAME}"
+        )
+    bitfile = Bitfile.parse(bitstream)
+    if device_of(bitfile.part) != device:
+        raise BuildError(f"the bitstream is for a {bitfile.part}, and this board has a {device}")
+    return bitfile
+
+
+@contextlib.contextmanager
+def _lock(linux: Linux) -> Iterator[None]:
+    """Keeps apart the agent and programs that use the board directly."""
+    with (linux.root / LOCK_FILE).open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BoardError("another program on the board holds the FPGA") from None
+        yield
+
+
+@contextlib.contextmanager
+def _system_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        hint = "; this needs root" if isinstance(error, PermissionError) else ""
+        raise BoardError(f"on the board: {error}{hint}") from error
