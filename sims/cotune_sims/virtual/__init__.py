@@ -1,1 +1,1 @@
-"""A Zynq board with no silicon: the real agent and the real top level, and a faked Linux between."""
+"""A Zynq with no silicon: the real agent and the real top level, and a faked Linux between."""
