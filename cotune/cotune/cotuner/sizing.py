@@ -9,7 +9,7 @@ from cotune.cotuner.workload import LayerType
 
 TIME_TOLERANCE = 1.01  # designs this close in time count as equally fast
 _SIZE_STEP = 0.7  # a further choice of the same family is at most this share of the last one's size
-_SMALLER_CHOICES = 3
+_SMALLER_CHOICES = 4
 
 
 def smallest_of_fastest(
