@@ -13,6 +13,7 @@ from amaranth.back import rtlil, verilog
 from amaranth.lib import wiring
 
 from cotune_hw.cache import cache_dir, cached_folder, digest
+from cotune_hw.clocked_blocks import use_clocked_blocks
 from cotune_hw.config import SocConfig
 from cotune_hw.coprocessor import SlotDesign
 
@@ -26,7 +27,8 @@ def to_verilog(component: wiring.Component, name: str) -> str:
     does not restore them, and at a line a word they would be most of the text.
     """
     with _quick_export():
-        return verilog.convert(component, name=name, emit_src=False, strip_internal_attrs=True)
+        text = verilog.convert(component, name=name, emit_src=False, strip_internal_attrs=True)
+    return use_clocked_blocks(text)
 
 
 @contextlib.contextmanager

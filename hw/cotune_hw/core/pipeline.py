@@ -120,7 +120,7 @@ class _Pipeline:
     def _read_register(self, number: Value, used: Value, otherwise: Value) -> Value:
         """The newest value of a register, whichever stage holds it."""
         live = used & (number != 0)
-        settled = Mux(used, read_now(self.m, self.registers, number), otherwise)
+        settled = Mux(live, read_now(self.m, self.registers, number), Mux(used, 0, otherwise))
         older = Mux(live & (number == self.m_rd), self.m_result, settled)
         return Mux(live & (number == self.x_rd), self.x_result, older)
 

@@ -52,12 +52,13 @@ class WriteBuffer(wiring.Component):
         end_burst = end_beat & ~(self.store & extends)
 
         with m.If(self.store):
-            mask = Cat(Mux(self.strobes[lane], 0xFF, 0) for lane in range(BEAT_BYTES))
+            for lane in range(BEAT_BYTES):
+                with m.If(self.strobes[lane]):
+                    m.d.sync += open_data.word_select(lane, 8).eq(self.data.word_select(lane, 8))
             m.d.sync += [
                 is_open.eq(1),
                 open_line.eq(line),
                 open_beat.eq(beat),
-                open_data.eq(open_data & ~mask | self.data & mask),
                 open_strobes.eq(Mux(merges, open_strobes, 0) | self.strobes),
             ]
             with m.If(~merges & ~extends):

@@ -1,6 +1,6 @@
 """Division and square root."""
 
-from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth import Module, Mux, Signal, Value, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -78,12 +78,11 @@ class FloatDivider(wiring.Component):
         m.d.comb += self.significand.eq(digits.shift_left(32 - DIGITS) | remainder.any())
         return m
 
-    def _find_special_cases(self, m: Module, a: Float, b: Float) -> Signal:
-        scale, is_special = self.scale, Signal()
+    def _find_special_cases(self, m: Module, a: Float, b: Float) -> Value:
+        scale = self.scale
         m.d.sync += scale.eq(0)
         with m.If(self.root):
             undefined = a.sign & ~a.zero & ~a.nan
-            m.d.comb += is_special.eq(a.sign | a.zero | a.infinite | a.nan)
             m.d.sync += [
                 scale.sign.eq(a.sign),
                 scale.infinite.eq(a.infinite),
@@ -92,7 +91,6 @@ class FloatDivider(wiring.Component):
             ]
         with m.Else():
             undefined = a.zero & b.zero | a.infinite & b.infinite
-            m.d.comb += is_special.eq(Cat(x.zero | x.infinite | x.nan for x in (a, b)).any())
             m.d.sync += [
                 scale.sign.eq(a.sign ^ b.sign),
                 scale.infinite.eq(a.infinite | b.zero),
@@ -100,4 +98,4 @@ class FloatDivider(wiring.Component):
                 scale.invalid.eq(a.signalling | b.signalling | undefined),
                 scale.divide_by_zero.eq(b.zero & ~a.zero & ~a.infinite & ~a.nan),
             ]
-        return is_special
+        return a.zero | a.infinite | a.nan | Mux(self.root, a.sign, b.zero | b.infinite | b.nan)

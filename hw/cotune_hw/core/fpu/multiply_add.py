@@ -8,6 +8,7 @@ window's exponent is never below 1, and normalising only ever shifts left.
 """
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 from amaranth import C, Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
@@ -97,19 +98,7 @@ class MultiplyAdd(wiring.Component):
 
     def _multiply(self, m: Module, e2: data.View) -> tuple[Value, Value, Value, Value]:
         a, b, c = Float(self.a), Float(self.b), Float(Mux(self.add, self.c, 0))
-        scale = Signal(SCALE)
-        undefined = a.infinite & b.zero | a.zero & b.infinite
-        with m.If(self.substitute):
-            m.d.comb += scale.eq(self.scale)
-        with m.Else():
-            m.d.comb += [
-                scale.exponent.eq(Mux(a.zero | b.zero, 0, a.exponent + b.exponent - (BIAS - 1))),
-                scale.sign.eq(a.sign ^ b.sign),
-                scale.infinite.eq(a.infinite | b.infinite),
-                scale.nan.eq(a.nan | b.nan | undefined),
-                scale.invalid.eq(a.signalling | b.signalling | undefined),
-            ]
-
+        scale = self._product_scale(a, b)
         subtract = self.add & (scale.sign ^ c.sign)
         infinities_cancel = subtract & scale.infinite & ~scale.nan & c.infinite
         product_leads = scale.exponent >= c.exponent
@@ -145,6 +134,22 @@ class MultiplyAdd(wiring.Component):
         product = (e2_low + e2_high.shift_left(DSP_BITS))[:48]
         product = Mux(e2_substitute, e2_significand.shift_left(16), product)
         return product, e2_addend.shift_left(24), e2_product_leads, e2_distance
+
+    def _product_scale(self, a: Float, b: Float) -> SimpleNamespace:
+        """The fields of a SCALE. Kept apart, they cost a simulator nothing while they are unused."""
+        undefined = a.infinite & b.zero | a.zero & b.infinite
+        exponent = Mux(a.zero | b.zero, 0, a.exponent + b.exponent - (BIAS - 1))
+        fields = {
+            "exponent": exponent[:10].as_signed(),
+            "sign": a.sign ^ b.sign,
+            "infinite": a.infinite | b.infinite,
+            "nan": a.nan | b.nan | undefined,
+            "invalid": a.signalling | b.signalling | undefined,
+            "divide_by_zero": 0,
+        }
+        return SimpleNamespace(
+            **{name: Mux(self.substitute, self.scale[name], own) for name, own in fields.items()}
+        )
 
     def _round(self, m: Module, e5_bits: Value, e5_zero: Value, e5: data.View) -> None:
         last = SUM_BITS - 24

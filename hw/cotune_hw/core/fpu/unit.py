@@ -53,8 +53,7 @@ class FloatUnit(Extension):
         self._start_pipelined(m, multiply_add)
         x_flags = self._run_unpipelined(m)
         self._write_back(m, registers, multiply_add)
-        raised = Mux(self.x_retire, x_flags, 0) | Mux(multiply_add.done, multiply_add.flags, 0)
-        self._update_status(m, raised)
+        self._update_status(m, x_flags, multiply_add)
         return m
 
     def _x_is(self, *operations: Operation) -> Value:
@@ -180,8 +179,12 @@ class FloatUnit(Extension):
             from_pipeline.value.eq(multiply_add.result),
         ]
 
-    def _update_status(self, m: Module, raised: Value) -> None:
-        m.d.sync += self._fflags.eq(self._fflags | raised)
+    def _update_status(self, m: Module, x_flags: Value, multiply_add: MultiplyAdd) -> None:
+        flags = self._fflags | Mux(self.x_retire, x_flags, 0)
+        with m.If(multiply_add.done):
+            m.d.sync += self._fflags.eq(flags | multiply_add.flags.as_value())
+        with m.Elif(self.x_active):
+            m.d.sync += self._fflags.eq(flags)
         for field in self.csrs.values():
             with m.If(field.write):
                 m.d.sync += field.value.eq(self.csr_data)
