@@ -10,7 +10,8 @@ from collections import Counter, defaultdict
 
 _TEMPORARY = r"\\\$\d+ "
 _FLIP_FLOP = re.compile(
-    rf"  always @\(posedge (?P<clock>[^,)]+)\)\n    (?P<register>\S+ ?) <= (?P<next>{_TEMPORARY});\n"
+    r"  always @\(posedge (?P<clock>[^,)]+)\)\n"
+    rf"    (?P<register>\S+ ?) <= (?P<next>{_TEMPORARY});\n"
 )
 _NEXT_VALUE = re.compile(
     r"  always @\* begin\n    if \(\\\$auto\S+ \) begin end\n"

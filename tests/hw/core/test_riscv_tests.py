@@ -43,5 +43,6 @@ def test_a_wrong_result_is_reported_with_its_case():
         RVTEST_CODE_BEGIN
         TEST_RR_OP(7, add, 3, 1, 1)
         TEST_PASSFAIL
+        RVTEST_CODE_END
     """
     assert exit_code(source, INTEGER) == 7

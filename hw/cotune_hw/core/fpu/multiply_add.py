@@ -136,7 +136,7 @@ class MultiplyAdd(wiring.Component):
         return product, e2_addend.shift_left(24), e2_product_leads, e2_distance
 
     def _product_scale(self, a: Float, b: Float) -> SimpleNamespace:
-        """The fields of a SCALE. Kept apart, they cost a simulator nothing while they are unused."""
+        """The fields of a SCALE. Kept apart, they cost a simulator nothing while unused."""
         undefined = a.infinite & b.zero | a.zero & b.infinite
         exponent = Mux(a.zero | b.zero, 0, a.exponent + b.exponent - (BIAS - 1))
         fields = {
