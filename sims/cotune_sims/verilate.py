@@ -15,6 +15,8 @@ logger = logging.getLogger(__name__)
 _VERILATOR_FLAGS = (
     *("--cc", "--prefix", "Vtop", "-O3", "--x-assign", "fast", "--x-initial", "fast"),
     *("--no-assert", "--no-timing", "--timescale", "1ns/1ps", "--output-split", "0"),
+    # In one long function, a 16x16 array takes five times as long to compile and runs no faster.
+    *("--output-split-cfuncs", "1000"),
     # Amaranth's output trips the width and case warnings by design.
     *("-Wno-fatal", "-Wno-lint", "-Wno-style"),
 )

@@ -1,5 +1,6 @@
 import pytest
 
+from benchmarks.fit_resources import Point, fit_coefficients
 from cotune_bitstreams import synthesis
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.resources import (
@@ -42,3 +43,14 @@ def test_blocks_have_their_data_sheet_sizes():
     assert memory_resources(6, 32, "xc7") == Resources(lut=4)
     assert memory_resources(6, 32, "xc7", style="block") == Resources(bram=0.5)
     assert [multiplier_dsps(25, 18, family) for family in ("xc7", "ecp5")] == [1, 2]
+
+
+def test_the_fit_recovers_coefficients_and_keeps_them_non_negative():
+    points = []
+    for lanes, taps in [(1, 1), (2, 9), (8, 4), (4, 25), (16, 1)]:
+        measured = {"lut": 100 + 30 * lanes + 7 * taps, "ff": 500 + 20 * lanes - taps}
+        structure = Structure({"lanes": lanes, "taps": taps}, dsp=0, bram=0)
+        points.append(Point(None, structure, {"resources": measured}))
+    fitted = fit_coefficients(points)
+    assert [each["lut"] for each in fitted.values()] == pytest.approx([100, 30, 7])
+    assert fitted["taps"]["ff"] == 0
