@@ -80,7 +80,7 @@ def random_step(random, *, side=7, channels=10, dtype="int8"):
 
     seed = up_to(1000)
     kinds = ["conv", "conv", "pointwise", "grouped", "depthwise", "dense"]
-    kind = random.choice(kinds + ["maxpool", "avgpool", "add", "lookup"] * (dtype == "int8"))
+    kind = random.choice([*kinds, "maxpool", "avgpool", "add", *["lookup"] * (dtype == "int8")])
     kernel, stride = up_to(3, 2), up_to(random.choice([1, 3]), 2)
     dilation = up_to(random.choice([1, 1, 2]), 2)
     extent = [(k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True)]
@@ -99,8 +99,10 @@ def random_step(random, *, side=7, channels=10, dtype="int8"):
             shape, kernel, multiplier=random.choice([1, 1, 2, 3]).item(), **sliding
         ),
         "dense": lambda: operators.dense(up_to(9 * channels), up_to(30), rows=up_to(3), **common),
-        "maxpool": lambda: operators.pool("maxpool", shape, kernel, stride=stride, padding="same"),
-        "avgpool": lambda: operators.pool("avgpool", shape, kernel, stride=stride),
+        "maxpool": lambda: operators.pool(
+            "maxpool", shape, kernel, stride=stride, dtype=dtype, padding="same"
+        ),
+        "avgpool": lambda: operators.pool("avgpool", shape, kernel, stride=stride, dtype=dtype),
         "add": lambda: operators.addition(shape, **common),
         "lookup": lambda: operators.table_lookup(shape, seed=seed),
     }

@@ -20,6 +20,8 @@ SMALLEST = GemmDesign(1, 1, lanes=1, scratchpad=1, accumulator=16, output=1)
 ODD = GemmDesign(6, 5, lanes=2, scratchpad=1, accumulator=32, output=1)
 MIDDLE = GemmDesign(12, 16, lanes=4, scratchpad=8, accumulator=64, output=4, packed=False)
 LARGEST = GemmDesign(32, 32, lanes=8, scratchpad=256, accumulator=1024, output=256)
+FLOAT = GemmDesign(3, 3, 2, scratchpad=2, accumulator=16, output=1, packed=False, dtype="float32")
+WIDE_FLOAT = GemmDesign(8, 4, 1, scratchpad=8, accumulator=64, packed=False, dtype="float32")
 
 
 def random_schedule(random, design, step):
@@ -53,8 +55,10 @@ def random_chains(design, seeds, **sizes):
     for seed in seeds:
         random = np.random.default_rng(seed)
         chain = Chain(seed, stall_probability=random.choice([0, 0.1, 0.5]))
-        first, second = (random_step(random, **sizes) for _ in range(2))
-        reader = operators.step(operators.convolution(second.output.shape, 2, 1, seed=seed))
+        first, second = (random_step(random, dtype=design.dtype, **sizes) for _ in range(2))
+        reader = operators.step(
+            operators.convolution(second.output.shape, 2, 1, seed=seed, dtype=design.dtype)
+        )
         chain.add(first, *best_schedule(design, first))
         chain.add(second, *random_schedule(random, design, second))
         yield chain.add(reader, *best_schedule(design, reader))
@@ -64,6 +68,8 @@ def random_chains(design, seeds, **sizes):
     ("design", "seeds", "sizes"),
     [
         pytest.param(ODD, range(14), {"side": 5, "channels": 7}),
+        pytest.param(FLOAT, range(400, 408), {"side": 4, "channels": 4}),
+        pytest.param(WIDE_FLOAT, range(500, 510), {"side": 5}, marks=pytest.mark.slow),
         pytest.param(ODD, range(100, 130), {}, marks=pytest.mark.slow),
         pytest.param(SMALLEST, range(6), {"side": 3, "channels": 3}, marks=pytest.mark.slow),
         pytest.param(MIDDLE, range(200, 212), {"channels": 24}, marks=pytest.mark.slow),
@@ -109,3 +115,14 @@ def test_passes_follow_each_other_without_a_gap():
     assert (short.activity[Activity.COMPUTE], long.activity[Activity.COMPUTE]) == (9 * 32, 49 * 32)
     # One cycle of bubble in each of the 40 further passes would show beyond the memory's jitter.
     assert long.cycles - short.cycles - 40 * 32 < 40
+
+
+@pytest.mark.parametrize("layout", list(Layout))
+def test_a_nan_reaches_only_the_outputs_that_read_it(layout):
+    step = operators.step(operators.depthwise((5, 6, 2), 2, dilation=2, dtype="float32"))
+    schedule = GemmSchedule(layout, 2, 6, 4, fold=1 if layout is Layout.TAPS else 2)
+    chain = Chain(5).add(step, *drive(FLOAT, step, schedule))
+    for item, value in ((14, np.nan), (41, np.inf)):
+        start = chain.placed[0][1]["input0"] + 4 * item
+        chain.memory[start : start + 4] = np.float32(value).tobytes()
+    run_chains(FLOAT, [chain])

@@ -6,4 +6,6 @@ from cotune.families.base import Family
 from cotune.families.gemm import GemmFamily
 from cotune.families.stencil import StencilFamily
 
-FAMILIES: dict[str, Family[Any]] = {family.name: family for family in (StencilFamily(), GemmFamily())}
+FAMILIES: dict[str, Family[Any]] = {
+    family.name: family for family in (StencilFamily(), GemmFamily())
+}

@@ -1,7 +1,11 @@
 """The `name=value` pairs of a design string."""
 
+import dataclasses
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import Any
+
+from cotune_sw.operators import DType
 
 
 def whole_number(name: str, text: str) -> int:
@@ -11,17 +15,40 @@ def whole_number(name: str, text: str) -> int:
         raise ValueError(f"{name} is {text.strip()!r}; it must be a whole number") from None
 
 
-def named_numbers(pairs: Iterable[str], names: Sequence[str]) -> dict[str, int]:
-    """Raises `ValueError` for a name that is unknown or repeated, or a value that is no number."""
-    numbers: dict[str, int] = {}
+def split_parameters(parameters: str) -> tuple[str | None, list[str]]:
+    """The leading size, if there is one, and the pairs after it."""
+    parts = parameters.split(",") if parameters.strip() else []
+    return (parts[0], parts[1:]) if parts and "=" not in parts[0] else (None, parts)
+
+
+def design_fields(
+    pairs: Iterable[str], design: type, size: dict[str, int], dtype: DType, fpga_family: str
+) -> dict[str, Any]:
+    """Values for fields of the dataclass `design`: the size, the number type and the pairs.
+
+    Raises `ValueError` for an unknown or repeated name, or a value that cannot serve.
+    """
+    types = {field.name: field.type for field in dataclasses.fields(design)}
+    values: dict[str, Any] = dict(size)
     for pair in pairs:
         name, _, text = (part.strip() for part in pair.partition("="))
-        if name not in names:
+        if name not in types:
             hint = "".join(
-                f"; did you mean {n}?" for n in difflib.get_close_matches(name, names, 1)
+                f"; did you mean {n}?" for n in difflib.get_close_matches(name, types, 1)
             )
-            raise ValueError(f"{name!r} is not one of {', '.join(names)}{hint}")
-        if name in numbers:
+            raise ValueError(f"{name!r} is not one of {', '.join(types)}{hint}")
+        if name in values:
             raise ValueError(f"{name} is given twice")
-        numbers[name] = whole_number(name, text)
-    return numbers
+        values[name] = text if name == "dtype" else _number(name, text, types[name] is bool)
+    if values.setdefault("dtype", dtype.value) != dtype:
+        raise ValueError(f"dtype is {values['dtype']}, but the network computes in {dtype}")
+    if values.get("packed") and fpga_family != "xc7":
+        raise ValueError(f"packed is 1, but the DSPs of {fpga_family} are too narrow for it")
+    return values
+
+
+def _number(name: str, text: str, is_switch: bool) -> int:
+    number = whole_number(name, text)
+    if is_switch and number not in (0, 1):
+        raise ValueError(f"{name} is {number}; it must be 0 or 1")
+    return bool(number) if is_switch else number

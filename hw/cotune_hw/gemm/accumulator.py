@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.slot.pipeline import delay, valid_only
+from cotune_hw.floating.adder import ADD_LATENCY, add
+from cotune_hw.floating.number import NEGATIVE_INFINITY, larger
+from cotune_hw.gemm.design import GemmDesign
+from cotune_hw.slot.pipeline import delay, named, valid_only
 
 # What to do with one vector of sums.
 PIXEL = data.StructLayout(
@@ -21,51 +24,79 @@ PIXEL = data.StructLayout(
 )
 
 
+def add_latency(dtype: str) -> int:
+    return 1 if dtype == "int8" else 2 + ADD_LATENCY
+
+
+def pass_spacing(dtype: str, *, alone: bool) -> int:
+    """The fewest cycles between the starts of passes: a total's time through adder and memory.
+
+    The only pixel of an int8 tile stays in the adder's register.
+    """
+    return 1 if alone and dtype == "int8" else 2 + add_latency(dtype)
+
+
 class Accumulator(wiring.Component):
     """Adds each pass's sums to those of the passes before, and gives the totals on the last pass.
 
-    `pixel` comes `LEAD` cycles before its `sums`, and totals leave 1 cycle after them. It takes a
-    pixel a cycle and cannot stall. Passes must start at least `SPACING` cycles apart, the time
-    that a total takes through the memory, unless the tile has one pixel.
+    `pixel` comes `LEAD` cycles before its `sums`, and totals leave `add_latency` after them. It
+    takes a pixel a cycle and cannot stall, if passes keep their `pass_spacing`.
     """
 
     LEAD = 1
-    SPACING = 3
 
-    def __init__(self, sums: data.ArrayLayout, depth: int) -> None:
-        self._totals = data.ArrayLayout(signed(32), sums.length)
-        self._depth = depth
+    def __init__(self, design: GemmDesign, sums: data.ArrayLayout) -> None:
+        self._design = design
+        self._totals = data.ArrayLayout(32, design.columns)
         super().__init__(
             {"pixel": In(valid_only(PIXEL)), "sums": In(sums), "o": Out(valid_only(self._totals))}
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.totals = memory = Memory(shape=self._totals, depth=self._depth, init=[])
+        depth, dtype = self._design.accumulator, self._design.dtype
+        m.submodules.totals = memory = Memory(shape=self._totals, depth=depth, init=[])
         write, read = memory.write_port(), memory.read_port()
 
-        next_index = Signal(range(self._depth))
+        next_index = Signal(range(depth))
         m.d.comb += read.addr.eq(Mux(self.pixel.payload.starts_pass, 0, next_index))
         with m.If(self.pixel.valid):
             m.d.sync += next_index.eq(read.addr + 1)
 
         s1_valid, s1_pixel = delay(m, self.pixel.valid, reset=True), delay(m, self.pixel.payload)
-        s2_totals = [Signal(signed(32), reset_less=True) for _ in range(len(self.sums))]
-        for total, stored, new in zip(s2_totals, read.data, self.sums, strict=True):
-            earlier = Signal(signed(32))
-            m.d.comb += earlier.eq(Mux(s1_pixel.first_pass, 0, Mux(s1_pixel.alone, total, stored)))
-            # Adding 128 makes an int8 unsigned, so that a first pass can start from zero.
-            offset = Cat(new[:7], ~new[7])
-            with m.If(s1_valid & s1_pixel.maximum):
-                m.d.sync += total.eq(Mux(offset > earlier[:8], offset, earlier[:8]))
-            with m.Elif(s1_valid):
-                m.d.sync += total.eq(earlier + new)
+        pairs = list(zip(read.data, self.sums, strict=True))
+        if dtype == "int8":
+            totals = [_add_integers(m, s1_valid, s1_pixel, *pair) for pair in pairs]
+        else:
+            totals = [_add_floats(m, s1_pixel, *pair) for pair in pairs]
 
+        latency = add_latency(dtype)
         m.d.comb += [
-            write.addr.eq(delay(m, read.addr, 2)),
-            write.data.eq(Cat(s2_totals)),
-            write.en.eq(delay(m, s1_valid, reset=True)),
-            self.o.payload.eq(Cat(s2_totals)),
-            self.o.valid.eq(delay(m, s1_valid & s1_pixel.last_pass, reset=True)),
+            write.addr.eq(delay(m, read.addr, 1 + latency)),
+            write.data.eq(Cat(totals)),
+            write.en.eq(delay(m, s1_valid, latency, reset=True)),
+            self.o.payload.eq(Cat(totals)),
+            self.o.valid.eq(delay(m, s1_valid & s1_pixel.last_pass, latency, reset=True)),
         ]
         return m
+
+
+def _add_integers(m: Module, valid: Value, pixel: Any, stored: Value, new: Value) -> Value:
+    total = Signal(32, reset_less=True)
+    earlier = named(m, Mux(pixel.first_pass, 0, Mux(pixel.alone, total, stored)))
+    # Adding 128 makes an int8 unsigned, so that a first pass can start from zero.
+    offset = Cat(new[:7], ~new[7])
+    with m.If(valid & pixel.maximum):
+        m.d.sync += total.eq(Mux(offset > earlier[:8], offset, earlier[:8]))
+    with m.Elif(valid):
+        m.d.sync += total.eq(earlier + new)
+    return total
+
+
+def _add_floats(m: Module, pixel: Any, stored: Value, new: Value) -> Value:
+    """A maximum also goes through the adder, with zero, which spares it a pipeline of its own."""
+    neutral = Mux(pixel.maximum, NEGATIVE_INFINITY, 0)
+    earlier, new = delay(m, Mux(pixel.first_pass, neutral, stored)), delay(m, new)
+    maximum = delay(m, pixel.maximum)
+    first = delay(m, Mux(maximum, larger(m, earlier, new), earlier))
+    return add(m, first, delay(m, Mux(maximum, 0, new)))

@@ -1,27 +1,50 @@
-"""The weight-stationary systolic array."""
+"""The weight-stationary arrays: systolic in int8, and of fused dot products in float32."""
 
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from cotune_hw.floating import dot
+from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.slot.multiplier import add_product, multiply, pack_weights, sum_shape
 from cotune_hw.slot.pipeline import delay
 
 
-def _delay_line(m: Module, value: Value, length: int, *, reset: bool = False) -> list[Value]:
+def _delay_line(m: Module, value: Value, length: int) -> list[Value]:
     """Entry n is `value`, n cycles later."""
     line = [value]
     for _ in range(length - 1):
-        line.append(delay(m, line[-1], reset=reset))
+        line.append(delay(m, line[-1]))
     return line
 
 
-class SystolicArray(wiring.Component):
-    """Multiplies a vector by the weights that it holds: inputs move right and sums move down.
+def _cell_weight(m: Module, weight: Value, writes: Value, switches: Value) -> Value:
+    waiting, active = (Signal(len(weight), reset_less=True) for _ in range(2))
+    with m.If(writes):
+        m.d.sync += waiting.eq(weight)
+    with m.If(switches):
+        m.d.sync += active.eq(waiting)
+    return active
 
-    Takes a vector every cycle, cannot stall, and gives its `sums` `latency` cycles later.
+
+def _dsp_columns(design: GemmDesign) -> list[range]:
+    """The columns that each column of cells serves."""
+    share, columns = 1 + design.packed, range(design.columns)
+    return [columns[first : first + share] for first in columns[::share]]
+
+
+def array_latency(design: GemmDesign) -> int:
+    if design.dtype == "int8":
+        return design.rows + len(_dsp_columns(design)) + 1
+    return 1 + dot.dot_latency(design.rows) + dot.ROUND_LATENCY
+
+
+class Array(wiring.Component):
+    """Multiplies a vector by the weights that it holds.
+
+    Takes a vector every cycle, cannot stall, and gives its `sums` after `array_latency`.
 
     Each cell also holds its next weight, which the vector that comes with `switch` is the first
     to use. Row r may be written from `r - WEIGHT_LEAD` cycles after one `switch` until
@@ -30,37 +53,41 @@ class SystolicArray(wiring.Component):
 
     WEIGHT_LEAD = 1
 
-    def __init__(self, rows: int, columns: int, *, packed: bool) -> None:
-        share = 2 if packed else 1
-        self._cell_columns = [range(c, min(c + share, columns)) for c in range(0, columns, share)]
-        self.latency = rows + len(self._cell_columns) + 1
+    def __init__(self, design: GemmDesign) -> None:
+        self._design = design
+        total = sum_shape(design.rows) if design.dtype == "int8" else 32
         super().__init__(
             {
-                "inputs": In(data.ArrayLayout(8, rows)),
+                "inputs": In(data.ArrayLayout(design.item_bits, design.rows)),
                 "switch": In(1),
-                "weights": In(data.ArrayLayout(8, columns)),
-                "weight_row": In(rows),  # one-hot, or zero
-                "sums": Out(data.ArrayLayout(sum_shape(rows), columns)),
+                "weights": In(data.ArrayLayout(design.item_bits, design.columns)),
+                "weight_row": In(design.rows),  # one-hot, or zero
+                "sums": Out(data.ArrayLayout(total, design.columns)),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        rows, width = len(self.weight_row), len(self._cell_columns)
+        if self._design.dtype == "int8":
+            self._add_systolic_cells(m)
+        else:
+            self._add_dot_products(m)
+        return m
+
+    def _add_systolic_cells(self, m: Module) -> None:
+        """Inputs move right and sums move down, a cell a cycle."""
+        cell_columns = _dsp_columns(self._design)
+        rows, width = self._design.rows, len(cell_columns)
         switches = _delay_line(m, self.switch, rows + width - 1)
         weight_rows = _delay_line(m, delay(m, self.weight_row, self.WEIGHT_LEAD), width)
         inputs = [_delay_line(m, delay(m, self.inputs[r], r + 1), width) for r in range(rows)]
 
-        for place, columns in enumerate(self._cell_columns):
+        for place, columns in enumerate(cell_columns):
             factor = pack_weights([self.weights[column] for column in columns])
             factor = delay(m, factor, self.WEIGHT_LEAD + place)
             sums: list[Value] = []
             for row in range(rows):
-                waiting, active = (Signal(len(factor), reset_less=True) for _ in range(2))
-                with m.If(weight_rows[place][row]):
-                    m.d.sync += waiting.eq(factor)
-                with m.If(switches[row + place]):
-                    m.d.sync += active.eq(waiting)
+                active = _cell_weight(m, factor, weight_rows[place][row], switches[row + place])
                 products = multiply(m, active, inputs[row][place])
                 above, sums = sums, [Signal(sum_shape(row + 1), reset_less=True) for _ in columns]
                 for index, product in enumerate(products):
@@ -68,4 +95,11 @@ class SystolicArray(wiring.Component):
                     m.d.sync += sums[index].eq(total)
             for column, total in zip(columns, sums, strict=True):
                 m.d.comb += self.sums[column].eq(delay(m, total, width - 1 - place))
-        return m
+
+    def _add_dot_products(self, m: Module) -> None:
+        """A chain of float32 adders would not fit, so each column aligns and rounds once."""
+        weight_row = delay(m, self.weight_row, self.WEIGHT_LEAD)
+        weights = [delay(m, weight, self.WEIGHT_LEAD) for weight in self.weights]
+        cells = [[_cell_weight(m, it, row, self.switch) for row in weight_row] for it in weights]
+        totals = dot.dots(m, [delay(m, item) for item in self.inputs], cells)
+        m.d.comb += self.sums.eq(Cat(dot.rounded(m, total) for total in totals))

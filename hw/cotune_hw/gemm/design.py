@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from amaranth.lib import wiring
 
 from cotune_hw.bus import BEAT_BYTES
-from cotune_hw.slot.epilogue import check_lanes
+from cotune_hw.slot.epilogue import ITEM_BYTES, check_lanes
 
 LARGEST_SIDE = 32
 LARGEST_BUFFER_KIB = 256
@@ -24,12 +24,15 @@ class GemmDesign:
     accumulator: int = 256  # pixels in a tile
     output: int = 16  # KiB in which results are put in memory order
     packed: bool = True  # two products in each DSP, which needs a 25-bit multiplier
+    dtype: str = "int8"
 
     def __post_init__(self) -> None:
         for name in ("rows", "columns"):
             if not 1 <= (value := getattr(self, name)) <= LARGEST_SIDE:
                 raise ValueError(f"{name} is {value}; it must be from 1 to {LARGEST_SIDE}")
-        check_lanes(self.lanes)
+        check_lanes(self.lanes, self.dtype)
+        if self.packed and self.dtype != "int8":
+            raise ValueError("packed is 1, but only int8 products share a DSP")
         for name, low, high in (
             ("scratchpad", 1, LARGEST_BUFFER_KIB),
             ("accumulator", 16, LARGEST_ACCUMULATOR),
@@ -40,23 +43,32 @@ class GemmDesign:
                 raise ValueError(f"{name} is {value}; it must be a power of 2 from {low} to {high}")
 
     def __str__(self) -> str:
+        suffix = f",dtype={self.dtype}" if self.dtype != "int8" else ",packed=0" * (not self.packed)
         return (
             f"gemm:{self.rows}x{self.columns},lanes={self.lanes},scratchpad={self.scratchpad},"
-            f"accumulator={self.accumulator},output={self.output}" + ",packed=0" * (not self.packed)
+            f"accumulator={self.accumulator},output={self.output}{suffix}"
         )
 
     @property
-    def scratchpad_bytes(self) -> int:
-        return 1024 * self.scratchpad
+    def item_bytes(self) -> int:
+        return ITEM_BYTES[self.dtype]
 
     @property
-    def output_bytes(self) -> int:
-        return 1024 * self.output
+    def item_bits(self) -> int:
+        return 8 * self.item_bytes
+
+    @property
+    def scratchpad_items(self) -> int:
+        return 1024 * self.scratchpad // self.item_bytes
+
+    @property
+    def output_items(self) -> int:
+        return 1024 * self.output // self.item_bytes
 
     @property
     def weight_row_beats(self) -> int:
         """Each row of weights fills whole beats in main memory."""
-        return -(-self.columns // BEAT_BYTES)
+        return -(-self.columns * self.item_bytes // BEAT_BYTES)
 
     def build(self) -> wiring.Component:
         from cotune_hw.gemm.engine import Gemm

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from cotune_hw.bus import BEAT_BYTES
 from cotune_hw.coprocessor import COMMAND
+from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.gemm.passes import PLACE, UPDATE
 from cotune_hw.gemm.registers import REGISTERS, SIZE_BITS
 from cotune_hw.gemm.scratchpad import LOAD
@@ -33,6 +35,10 @@ class Dispatcher(wiring.Component):
     in_tile: Out(1)  # between a reset and its finalize
     in_step: Out(1)
 
+    def __init__(self, design: GemmDesign) -> None:
+        self._beat_bits = exact_log2(BEAT_BYTES // design.item_bytes)
+        super().__init__()
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         action, registers = self.action.payload, self.registers
@@ -46,7 +52,7 @@ class Dispatcher(wiring.Component):
         is_reset = action.funct == Action.RESET
         m.d.comb += [
             next_place.start.eq(place.end),
-            next_place.end.eq(Cat(Const(0, 3), place.end[3:] + beats)),
+            next_place.end.eq(place.end + beats.shift_left(self._beat_bits)),
             next_place.loads.eq(place.loads + 1),
             load.region.address.eq(action.rs1),
             load.region.extent.eq(registers.input),
@@ -64,7 +70,7 @@ class Dispatcher(wiring.Component):
             job.read_address.eq(Mux(is_reset, action.rs1, action.rs2)),
             job.write_address.eq(action.rs1),
             job.extent.eq(registers.output),
-            self.tile_size.payload.eq(registers.loops.output_bytes),
+            self.tile_size.payload.eq(registers.loops.output_items),
         ]
         with m.If(is_reset):
             m.d.comb += job.extent.run_bytes.eq(action.rs2)

@@ -10,7 +10,7 @@ from amaranth.utils import exact_log2
 from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.gemm.passes import SIDE, STRIPE
 from cotune_hw.gemm.registers import COUNT_BITS, SIZE_BITS
-from cotune_hw.slot.byte_memory import ByteMemory
+from cotune_hw.slot.banked_memory import BankedMemory
 from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.slot.dma import low_bits
 from cotune_hw.slot.epilogue import TALLY_BITS, chunk_layout
@@ -36,23 +36,25 @@ class Drain(wiring.Component):
                 "constants_loaded": In(TALLY_BITS),
                 "sums": Out(data.ArrayLayout(32, design.lanes)),
                 "entry": Out(range(ENTRIES)),
-                "scaled": In(8 * design.lanes),
+                "scaled": In(design.item_bits * design.lanes),
                 "room": In(1),
-                "chunks": Out(valid_only(chunk_layout(design.lanes))),
+                "chunks": Out(valid_only(chunk_layout(design.lanes, design.dtype))),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        lanes, size = self._design.lanes, self._design.output_bytes
-        m.submodules.buffer = buffer = ByteMemory(size, lanes, lanes, synchronous=True)
+        lanes, size = self._design.lanes, self._design.output_items
+        m.submodules.buffer = buffer = BankedMemory(
+            size, lanes, lanes, synchronous=True, item_bits=self._design.item_bits
+        )
         # Positions in the ring have two more bits than addresses, to tell how far apart they are.
         complete, tail = Signal(exact_log2(size) + 2), Signal(exact_log2(size) + 2)
         self._fill(m, buffer, complete, tail)
         self._empty(m, buffer, complete, tail)
         return m
 
-    def _fill(self, m: Module, buffer: ByteMemory, complete: Signal, tail: Signal) -> None:
+    def _fill(self, m: Module, buffer: BankedMemory, complete: Signal, tail: Signal) -> None:
         lanes, columns = self._design.lanes, self._design.columns
         stripe = self.stripes.payload
         tile_end, stripe_start, pixel_start = (Signal.like(tail) for _ in range(3))
@@ -68,13 +70,13 @@ class Drain(wiring.Component):
                 with m.If(stripe.first):
                     m.d.sync += [
                         stripe_start.eq(tile_end),
-                        tile_end.eq(tile_end + stripe.output_bytes),
+                        tile_end.eq(tile_end + stripe.output_items),
                         stripe_entry.eq(stripe.first_entry),
                     ]
                 m.next = "wait"
             with m.State("wait"):
                 m.d.sync += [pixel_start.eq(stripe_start), left.eq(stripe.width)]
-                fits = (tile_end - tail)[: len(tail)] <= self._design.output_bytes
+                fits = (tile_end - tail)[: len(tail)] <= self._design.output_items
                 with m.If(fits & (stripe.constants == self.constants_loaded)):
                     m.next = "move"
             with m.State("move"), m.If(self.totals.valid):
@@ -116,26 +118,26 @@ class Drain(wiring.Component):
         with m.If((count != 0) & delay(m, stripe.last, latency)):
             m.d.sync += complete.eq(position + count)
 
-    def _empty(self, m: Module, buffer: ByteMemory, complete: Signal, tail: Signal) -> None:
+    def _empty(self, m: Module, buffer: BankedMemory, complete: Signal, tail: Signal) -> None:
         lanes = self._design.lanes
-        bytes_left = Signal(SIZE_BITS)
-        is_last = named(m, bytes_left <= lanes)
-        count = named(m, Mux(is_last, bytes_left, lanes)[: lanes.bit_length()])
-        ready_bytes = named(m, (complete - tail)[: len(tail)])
+        items_left = Signal(SIZE_BITS)
+        is_last = named(m, items_left <= lanes)
+        count = named(m, Mux(is_last, items_left, lanes)[: lanes.bit_length()])
+        ready_items = named(m, (complete - tail)[: len(tail)])
         moves = Signal()
-        with m.If(bytes_left == 0):
+        with m.If(items_left == 0):
             m.d.comb += self.tile_sizes.ready.eq(1)
             with m.If(self.tile_sizes.valid):
-                m.d.sync += bytes_left.eq(self.tile_sizes.payload)
-        with m.Elif(self.room & (ready_bytes >= count)):
+                m.d.sync += items_left.eq(self.tile_sizes.payload)
+        with m.Elif(self.room & (ready_items >= count)):
             m.d.comb += moves.eq(1)
-            m.d.sync += [tail.eq(tail + count), bytes_left.eq(bytes_left - count)]
+            m.d.sync += [tail.eq(tail + count), items_left.eq(items_left - count)]
 
-        latency = ByteMemory.READ_LATENCY
+        latency = BankedMemory.READ_LATENCY
         m.d.comb += [
             buffer.read_address.eq(tail),
             self.chunks.valid.eq(delay(m, moves, latency, reset=True)),
             self.chunks.payload.data.eq(buffer.read_data),
-            self.chunks.payload.count.eq(delay(m, count, latency)),
+            self.chunks.payload.count.eq(delay(m, count, latency) * self._design.item_bytes),
             self.chunks.payload.last.eq(delay(m, is_last, latency)),
         ]

@@ -8,7 +8,7 @@ from amaranth.lib import wiring
 from cotune_hw.arbiter import ReadArbiter
 from cotune_hw.coprocessor import SLOT, Activity
 from cotune_hw.gemm.accumulator import Accumulator
-from cotune_hw.gemm.array import SystolicArray
+from cotune_hw.gemm.array import Array, array_latency
 from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.gemm.dispatch import Dispatcher
 from cotune_hw.gemm.drain import Drain
@@ -17,7 +17,7 @@ from cotune_hw.gemm.passes import PassWalker
 from cotune_hw.gemm.registers import REGISTERS
 from cotune_hw.gemm.scratchpad import Scratchpad
 from cotune_hw.gemm.weights import WeightFeeder
-from cotune_hw.slot.byte_memory import ByteMemory
+from cotune_hw.slot.banked_memory import BankedMemory
 from cotune_hw.slot.commands import CommandQueue
 from cotune_hw.slot.epilogue import JOB_DEPTH, Epilogue
 from cotune_hw.slot.pipeline import Queue, connect_through_queue, delay, fires
@@ -47,15 +47,15 @@ class Gemm(wiring.Component):
         m = Module()
         design = self._design
         m.submodules.commands = commands = CommandQueue(REGISTERS)
-        m.submodules.dispatcher = dispatcher = Dispatcher()
+        m.submodules.dispatcher = dispatcher = Dispatcher(design)
         m.submodules.walker = walker = PassWalker(design)
         m.submodules.scratchpad = scratchpad = Scratchpad(design)
-        m.submodules.gatherer = gatherer = PatchGatherer(design, spacing=Accumulator.SPACING)
+        m.submodules.gatherer = gatherer = PatchGatherer(design)
         m.submodules.feeder = feeder = WeightFeeder(
-            design, latency=gatherer.LATENCY - SystolicArray.WEIGHT_LEAD
+            design, latency=gatherer.LATENCY - Array.WEIGHT_LEAD
         )
         m.submodules.epilogue = epilogue = Epilogue(
-            design.lanes, slack_chunks=ByteMemory.READ_LATENCY + 1
+            design.lanes, slack_chunks=BankedMemory.READ_LATENCY + 1, dtype=design.dtype
         )
         m.submodules.drain = drain = Drain(design, scale_latency=epilogue.scale_latency)
         m.submodules.arbiter = arbiter = ReadArbiter(3)
@@ -117,14 +117,12 @@ class Gemm(wiring.Component):
         self, m: Module, gatherer: PatchGatherer, feeder: WeightFeeder, drain: Drain
     ) -> None:
         design = self._design
-        m.submodules.array = array = SystolicArray(
-            design.rows, design.columns, packed=design.packed
-        )
-        m.submodules.accumulator = accumulator = Accumulator(array.sums.shape(), design.accumulator)
+        m.submodules.array = array = Array(design)
+        m.submodules.accumulator = accumulator = Accumulator(design, array.sums.shape())
         # The accumulator's second buffer: one stripe drains from here while the next adds up.
         m.submodules.results = results = Queue(drain.totals.payload.shape(), design.accumulator)
         wiring.connect(m, results.o, drain.totals)
-        to_accumulator = gatherer.LATENCY + array.latency - accumulator.LEAD
+        to_accumulator = gatherer.LATENCY + array_latency(design) - accumulator.LEAD
         m.d.comb += [
             array.inputs.eq(gatherer.inputs),
             array.switch.eq(delay(m, gatherer.takes_weights, gatherer.LATENCY)),

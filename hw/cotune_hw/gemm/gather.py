@@ -6,7 +6,8 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.gemm.accumulator import PIXEL
+from cotune_hw.floating.number import NEGATIVE_INFINITY
+from cotune_hw.gemm.accumulator import PIXEL, pass_spacing
 from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.gemm.passes import PASS
 from cotune_hw.gemm.registers import COUNT_BITS, SIZE_BITS
@@ -25,9 +26,8 @@ class PatchGatherer(wiring.Component):
 
     LATENCY = 4
 
-    def __init__(self, design: GemmDesign, *, spacing: int) -> None:
+    def __init__(self, design: GemmDesign) -> None:
         self._design = design
-        self._spacing = spacing
         super().__init__(
             {
                 "passes": In(stream.Signature(PASS)),
@@ -35,11 +35,11 @@ class PatchGatherer(wiring.Component):
                 "weights_wait": In(1),
                 "result_taken": In(1),
                 "address": Out(SIZE_BITS),
-                "data": In(8 * design.rows),
+                "data": In(design.item_bits * design.rows),
                 "freed": Out(SIZE_BITS + 1),
                 "takes_weights": Out(1),
                 "pixel": Out(valid_only(PIXEL)),
-                "inputs": Out(data.ArrayLayout(8, design.rows)),
+                "inputs": Out(data.ArrayLayout(design.item_bits, design.rows)),
                 "lacks_input": Out(1),
                 "lacks_weights": Out(1),
             }
@@ -61,7 +61,7 @@ class PatchGatherer(wiring.Component):
                     x_offset.eq(0),
                     row.eq(row + 1),
                     y_offset.eq(y_offset + sweep.y_step),
-                    row_offset.eq(row_offset + sweep.y_step_bytes),
+                    row_offset.eq(row_offset + sweep.y_step_items),
                 ]
                 with m.If(row == sweep.last_row):
                     m.d.comb += self.passes.ready.eq(1)
@@ -77,7 +77,7 @@ class PatchGatherer(wiring.Component):
     def _decide_issue(self, m: Module, starts: Signal) -> Value:
         current, sweep, pixel = self.passes.payload, self.passes.payload.sweep, self.pixel.payload
         free_results = Signal(range(self._design.accumulator + 1), init=self._design.accumulator)
-        recent_starts = Signal(self._spacing - 1)
+        recent_starts = Signal(pass_spacing(self._design.dtype, alone=False) - 1)
         m.d.comb += [
             pixel.starts_pass.eq(starts),
             pixel.first_pass.eq(current.first),
@@ -90,7 +90,8 @@ class PatchGatherer(wiring.Component):
                 self.lacks_input.eq((self.loads_done - current.place.loads)[TALLY_BITS - 1]),
                 self.lacks_weights.eq(current.new_weights & ~self.weights_wait),
             ]
-        too_soon = starts & recent_starts.any() & ~pixel.alone
+        too_recent_alone = recent_starts[: pass_spacing(self._design.dtype, alone=True) - 1]
+        too_soon = starts & Mux(pixel.alone, too_recent_alone.any(), recent_starts.any())
         lacks_place = current.last & (free_results == 0)
         stalls = self.lacks_input | self.lacks_weights | too_soon | lacks_place
         issues = self.pixel.valid
@@ -111,10 +112,15 @@ class PatchGatherer(wiring.Component):
             return Mux(limit[-1], 0, beyond | low_bits(limit[:bits], rows))
 
         s2_row_inside = delay(m, (s1_y >= 0) & (s1_y < delay(m, sweep.rows)))
-        s2_left, s2_right = delay(m, -s1_x), delay(m, delay(m, sweep.row_bytes) - s1_x)
+        s2_left, s2_right = delay(m, -s1_x), delay(m, delay(m, sweep.row_items) - s1_x)
         s3_inside = delay(m, Mux(s2_row_inside, lanes_below(s2_right) & ~lanes_below(s2_left), 0))
         s3_used = delay(m, low_bits(delay(m, current.width, 2), rows))
-        s3_pad = delay(m, sweep.pad, 3)
+        if self._design.dtype == "int8":
+            s3_pad = delay(m, sweep.pad, 3)
+        else:
+            s3_pad = Mux(delay(m, sweep.maximum, 3), NEGATIVE_INFINITY, 0)
         for lane in range(rows):
-            value = Mux(s3_inside[lane], self.data.word_select(lane, 8), s3_pad)
+            value = Mux(
+                s3_inside[lane], self.data.word_select(lane, self._design.item_bits), s3_pad
+            )
             m.d.comb += self.inputs[lane].eq(delay(m, Mux(s3_used[lane], value, 0)))

@@ -43,7 +43,7 @@ STRIPE = data.StructLayout(
         "width": SIDE,
         "channels": CHANNEL_BITS,
         "first_entry": LOOPS["first_entry"].shape,
-        "output_bytes": SIZE_BITS,
+        "output_items": SIZE_BITS,
         "constants": TALLY_BITS,
         "first": 1,
         "last": 1,
@@ -75,12 +75,12 @@ class PassWalker(wiring.Component):
 
         channels_left, group_left = Signal(CHANNEL_BITS), Signal(CHANNEL_BITS)
         taps_y_left, taps_x_left = Signal(COUNT_BITS), Signal(COUNT_BITS)
-        bytes_left = Signal(SIZE_BITS)
+        items_left = Signal(SIZE_BITS)
         group_x, run_x, x = (Signal.like(loops.first_x) for _ in range(3))
         y, row_address = Signal.like(loops.first_y), Signal(SIZE_BITS)
         first_stripe, first_pass = Signal(), Signal()
 
-        ends_run, ends_row, ends_taps = bytes_left <= rows, taps_x_left == 1, taps_y_left == 1
+        ends_run, ends_row, ends_taps = items_left <= rows, taps_x_left == 1, taps_y_left == 1
         ends_stripe = ends_run & ends_row & ends_taps
         last_stripe = Signal()
         m.d.comb += [
@@ -89,7 +89,7 @@ class PassWalker(wiring.Component):
             current.row_address.eq(row_address),
             current.x.eq(x),
             current.y.eq(y),
-            current.width.eq(minimum(bytes_left, rows)),
+            current.width.eq(minimum(items_left, rows)),
             current.new_weights.eq(~loops.uniform | first_stripe & first_pass),
             current.first.eq(first_pass & update.fresh),
             current.last.eq(ends_stripe & loops.last_update),
@@ -101,14 +101,14 @@ class PassWalker(wiring.Component):
             stripe.width.eq(minimum(group_left, columns)),
             stripe.channels.eq(loops.channels),
             stripe.first_entry.eq(loops.first_entry),
-            stripe.output_bytes.eq(loops.output_bytes),
+            stripe.output_items.eq(loops.output_items),
             stripe.constants.eq(update.constants),
             stripe.first.eq(first_stripe),
             stripe.last.eq((channels_left == 0) & (group_left <= columns)),
         ]
 
         def start_run(start: Any) -> None:
-            m.d.sync += [run_x.eq(start), x.eq(start), bytes_left.eq(loops.run_bytes)]
+            m.d.sync += [run_x.eq(start), x.eq(start), items_left.eq(loops.run_items)]
 
         def start_kernel_row() -> None:
             start_run(group_x)
@@ -135,7 +135,7 @@ class PassWalker(wiring.Component):
                 m.d.sync += [
                     taps_y_left.eq(loops.taps_y),
                     y.eq(loops.first_y),
-                    row_address.eq(update.place.start + loops.first_y_bytes),
+                    row_address.eq(update.place.start + loops.first_y_items),
                     first_pass.eq(1),
                     last_stripe.eq(stripe.last),
                 ]
@@ -150,7 +150,7 @@ class PassWalker(wiring.Component):
                 ]
                 m.d.sync += first_pass.eq(0)
                 with m.If(~ends_run):
-                    m.d.sync += [x.eq(x + rows), bytes_left.eq(bytes_left - rows)]
+                    m.d.sync += [x.eq(x + rows), items_left.eq(items_left - rows)]
                 with m.Elif(~ends_row):
                     start_run(run_x + loops.tap_x_step)
                     m.d.sync += taps_x_left.eq(taps_x_left - 1)
@@ -159,7 +159,7 @@ class PassWalker(wiring.Component):
                     m.d.sync += [
                         taps_y_left.eq(taps_y_left - 1),
                         y.eq(y + loops.tap_y_step),
-                        row_address.eq(row_address + loops.tap_y_step_bytes),
+                        row_address.eq(row_address + loops.tap_y_step_items),
                     ]
                 with m.Else():
                     m.d.sync += first_stripe.eq(0)

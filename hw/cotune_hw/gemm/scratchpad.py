@@ -10,7 +10,7 @@ from amaranth.utils import exact_log2
 from cotune_hw.bus import BEAT_BYTES, READ_BUS
 from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.gemm.registers import SIZE_BITS
-from cotune_hw.slot.byte_memory import ByteMemory
+from cotune_hw.slot.banked_memory import BankedMemory
 from cotune_hw.slot.dma import Reader
 from cotune_hw.slot.epilogue import TALLY_BITS
 from cotune_hw.slot.pipeline import Queue, delay, fires, named
@@ -24,8 +24,8 @@ class Scratchpad(wiring.Component):
     """Loads tiles one behind another, each from a beat boundary, at up to a beat a cycle.
 
     Loading stops short of `freed`, the end of the last tile that is no longer needed; tiles of
-    half its size or less are thus double-buffered. `data` is the bytes at any `address`, after
-    `ByteMemory.READ_LATENCY` cycles.
+    half its size or less are thus double-buffered. `data` is the items at any `address`, after
+    `BankedMemory.READ_LATENCY` cycles.
     """
 
     def __init__(self, design: GemmDesign) -> None:
@@ -39,18 +39,24 @@ class Scratchpad(wiring.Component):
                 "loading": Out(1),
                 "freed": In(SIZE_BITS + 1),
                 "address": In(SIZE_BITS),
-                "data": Out(8 * design.rows),
+                "data": Out(design.item_bits * design.rows),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        size = self._design.scratchpad_bytes
+        design = self._design
+        size, beat_items = design.scratchpad_items, BEAT_BYTES // design.item_bytes
         m.submodules.loads = loads = Queue(LOAD, 2)
         m.submodules.sizes = sizes = Queue(SIZE_BITS, 4)
         m.submodules.reader = reader = Reader()
-        m.submodules.memory = memory = ByteMemory(
-            size, BEAT_BYTES, self._design.rows, synchronous=True, write_alignment=BEAT_BYTES
+        m.submodules.memory = memory = BankedMemory(
+            size,
+            beat_items,
+            design.rows,
+            synchronous=True,
+            write_alignment=beat_items,
+            item_bits=design.item_bits,
         )
         wiring.connect(m, wiring.flipped(self.load), loads.i)
         wiring.connect(m, wiring.flipped(self.bus), reader.bus)
@@ -77,7 +83,7 @@ class Scratchpad(wiring.Component):
                 m.d.sync += bytes_left.eq(sizes.o.payload)
         with m.Elif(~is_full & (reader.o.available >= count)):
             m.d.comb += [stores.eq(1), reader.o.take.eq(count)]
-            m.d.sync += [head.eq(head + BEAT_BYTES), bytes_left.eq(bytes_left - count)]
+            m.d.sync += [head.eq(head + beat_items), bytes_left.eq(bytes_left - count)]
             with m.If(bytes_left <= BEAT_BYTES):
                 m.d.comb += sizes.o.ready.eq(1)
                 m.d.sync += self.loads_done.eq(self.loads_done + 1)
@@ -85,7 +91,7 @@ class Scratchpad(wiring.Component):
         m.d.comb += [
             memory.write_address.eq(delay(m, head)),
             memory.write_data.eq(delay(m, reader.o.data)),
-            memory.write_mask.eq(delay(m, stores).replicate(BEAT_BYTES)),
+            memory.write_mask.eq(delay(m, stores).replicate(beat_items)),
             memory.read_address.eq(self.address),
             self.data.eq(memory.read_data),
         ]

@@ -7,6 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw.bus import BEAT_BYTES, READ_BUS
+from cotune_hw.floating.dot import ABSENT
 from cotune_hw.gemm.design import WEIGHT_BUFFER_ROWS, GemmDesign
 from cotune_hw.gemm.passes import WEIGHT_LOAD
 from cotune_hw.gemm.registers import REGISTERS
@@ -38,7 +39,7 @@ class WeightFeeder(wiring.Component):
                 "taken": In(1),
                 "starved": Out(1),
                 "runs_low": Out(1),  # the buffer is nearly empty, and there is more to fetch
-                "weights": Out(data.ArrayLayout(8, design.columns)),
+                "weights": Out(data.ArrayLayout(design.item_bits, design.columns)),
                 "weight_row": Out(design.rows),
             }
         )
@@ -64,8 +65,9 @@ class WeightFeeder(wiring.Component):
 
         s1_row = delay(m, Mux(writes, 1 << row, 0)[: self._design.rows], reset=True)
         s1_weights, s1_diagonal = delay(m, rows.payload), delay(m, load.diagonal)
+        absent = 0 if self._design.dtype == "int8" else ABSENT
         kept = [
-            Mux(s1_diagonal & ~s1_row.bit_select(column, 1).any(), 0, s1_weights[column])
+            Mux(s1_diagonal & ~s1_row.bit_select(column, 1).any(), absent, s1_weights[column])
             for column in range(self._design.columns)
         ]
         m.d.comb += [

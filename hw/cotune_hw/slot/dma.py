@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw.bus import BEAT_BYTES, BURST_BEATS, READ_BUS, WRITE_BUS
-from cotune_hw.slot.byte_memory import ByteMemory
+from cotune_hw.slot.banked_memory import BankedMemory
 from cotune_hw.slot.pipeline import Queue, delay, fires, named, valid_only
 from cotune_hw.slot.region import REGION, BurstSplitter
 
@@ -64,7 +64,7 @@ class Reader(wiring.Component):
         m = Module()
         m.submodules.splitter = splitter = BurstSplitter()
         m.submodules.in_flight = in_flight = Queue(_LANES, 8, buffered=False)
-        m.submodules.buffer = buffer = ByteMemory(
+        m.submodules.buffer = buffer = BankedMemory(
             BUFFER_BYTES, BEAT_BYTES, BEAT_BYTES, synchronous=False
         )
         wiring.connect(m, wiring.flipped(self.region), splitter.i)
@@ -126,7 +126,7 @@ class Writer(wiring.Component):
         m = Module()
         m.submodules.splitter = splitter = BurstSplitter()
         m.submodules.offered = offered = Queue(_LANES, 4, buffered=False)
-        m.submodules.buffer = buffer = ByteMemory(
+        m.submodules.buffer = buffer = BankedMemory(
             BUFFER_BYTES, BEAT_BYTES, BEAT_BYTES, synchronous=False
         )
         wiring.connect(m, wiring.flipped(self.region), splitter.i)

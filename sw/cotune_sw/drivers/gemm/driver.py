@@ -15,10 +15,11 @@ from cotune_sw.drivers.gemm.mapping import map_convolution
 from cotune_sw.drivers.gemm.schedule import GemmSchedule, Layout
 from cotune_sw.drivers.gemm.tiling import Slice, Span
 from cotune_sw.drivers.lowering import lower
+from cotune_sw.kernel import Unsupported
 from cotune_sw.layers import Step
 
 _WRAP = 1 << SIZE_BITS  # scratchpad addresses wrap around
-_MAXIMUM_OFFSET = 128  # what the accumulator adds to a maximum
+_MAXIMUM_OFFSET = 128  # what the accumulator adds to an int8 maximum
 
 
 def drive(design: GemmDesign, step: Step, schedule: GemmSchedule) -> tuple[CommandList, bytes]:
@@ -37,8 +38,11 @@ class _Driver:
             design, self._lowered.geometry, schedule.layout, schedule.fold
         )
         tiling.check(mapping, schedule)
-        self._item_bytes = mapping.geometry.dtype.size_bytes
-        self._matrix = mapping.weight_matrix(self._lowered.convolution.weights)
+        self._item_bytes = design.item_bytes
+        weights = self._lowered.convolution.weights
+        if not np.isfinite(weights).all():
+            raise Unsupported("a weight that is not finite would spoil the array's idle rows")
+        self._matrix = mapping.weight_matrix(weights, self._lowered.absent_weight)
         self._stored: dict[object, tuple[int, int]] = {}
         self.commands = CommandList(REGISTERS, schedule.fence)
         self.constants = bytearray()
@@ -99,13 +103,13 @@ class _Driver:
             loops={
                 "channels": len(channels),
                 "group_channels": mapping.group_outputs if mapping.grouped else len(channels),
-                "group_step": mapping.group_inputs * self._item_bytes * mapping.grouped,
+                "group_step": mapping.group_inputs * mapping.grouped,
                 "taps_y": mapping.window.kernel.y,
                 "taps_x": mapping.taps_x,
                 "diagonal": mapping.layout is Layout.DIAGONAL,
                 "uniform": mapping.geometry.uniform,
                 "first_entry": first_entry,
-                "output_bytes": extent.size_bytes,
+                "output_items": extent.size_bytes // self._item_bytes,
             },
         )
 
@@ -119,8 +123,8 @@ class _Driver:
         input_offset, extent = box(
             mapping.input, y.inputs, x.inputs, piece.inputs, self._item_bytes
         )
-        pixel_bytes = len(piece.inputs) * self._item_bytes
-        row_bytes = len(x.inputs) * pixel_bytes
+        pixel_items = len(piece.inputs)
+        row_items = len(x.inputs) * pixel_items
         y_step = window.stride.y // y.inputs.step
         self.commands.set(
             input=extent._asdict(),
@@ -128,19 +132,19 @@ class _Driver:
             weights_bytes=weights_bytes,
             sweep={
                 "rows": len(y.inputs),
-                "row_bytes": row_bytes,
-                "x_step": mapping.fold * window.stride.x * pixel_bytes,
+                "row_items": row_items,
+                "x_step": mapping.fold * window.stride.x * pixel_items,
                 "y_step": y_step,
-                "y_step_bytes": y_step * row_bytes % _WRAP,
+                "y_step_items": y_step * row_items % _WRAP,
             },
             loops={
                 "tap_y_step": window.dilation.y,
-                "tap_y_step_bytes": window.dilation.y * row_bytes % _WRAP,
-                "tap_x_step": window.dilation.x * pixel_bytes,
-                "run_bytes": len(piece.run) * self._item_bytes,
-                "first_x": x.first_tap * pixel_bytes,
+                "tap_y_step_items": window.dilation.y * row_items % _WRAP,
+                "tap_x_step": window.dilation.x * pixel_items,
+                "run_items": len(piece.run),
+                "first_x": x.first_tap * pixel_items,
                 "first_y": y.first_tap,
-                "first_y_bytes": y.first_tap * row_bytes % _WRAP,
+                "first_y_items": y.first_tap * row_items % _WRAP,
                 "last_update": last,
                 "keep_input": keep,
             },

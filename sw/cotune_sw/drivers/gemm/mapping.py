@@ -59,16 +59,16 @@ class Mapping:
         edges = itertools.accumulate(self.stripe_widths(len(channels)), initial=channels.start)
         return [range(*pair) for pair in itertools.pairwise(edges)]
 
-    def weight_matrix(self, weights: np.ndarray) -> np.ndarray:
+    def weight_matrix(self, weights: np.ndarray, absent: np.generic) -> np.ndarray:
         """OHWI weights as outputs × kernel rows × `taps_x` × the inputs of a run."""
         if self.layout is Layout.DIAGONAL:
             return np.tile(weights, (self.fold, 1, 1, 1))
         merged = self.geometry.groups if self.layout is Layout.RUNS else self._merged_groups
-        weights = _block_diagonal(weights, self.geometry.groups, merged)
+        weights = _block_diagonal(weights, self.geometry.groups, merged, absent)
         if self.layout is Layout.TAPS:
             return weights
         filters, kernel_y, _, channels = weights.shape
-        matrix = np.zeros((self.fold, filters, kernel_y, self.span_x, channels), weights.dtype)
+        matrix = np.full((self.fold, filters, kernel_y, self.span_x, channels), absent)
         for pixel in range(self.fold):
             start = pixel * self.window.stride.x
             taps = slice(start, start + self.window.extent.x, self.window.dilation.x)
@@ -99,12 +99,14 @@ def _stripe_widths(channels: int, group: int, columns: int) -> tuple[int, ...]:
     return tuple(min(columns, size - start) for size in groups for start in range(0, size, columns))
 
 
-def _block_diagonal(weights: np.ndarray, groups: int, merged: int) -> np.ndarray:
-    """Weights for which each `merged` groups are one, with zeros between them."""
+def _block_diagonal(
+    weights: np.ndarray, groups: int, merged: int, absent: np.generic
+) -> np.ndarray:
+    """Weights for which each `merged` groups are one, with `absent` between them."""
     if merged == 1:
         return weights
     filters, *kernel, channels = weights.shape
-    blocks = np.zeros((filters, *kernel, merged, channels), weights.dtype)
+    blocks = np.full((filters, *kernel, merged, channels), absent)
     every = np.arange(filters)
     blocks[every, :, :, every // (filters // groups) % merged] = weights
     return blocks.reshape(filters, *kernel, merged * channels)
@@ -112,6 +114,8 @@ def _block_diagonal(weights: np.ndarray, groups: int, merged: int) -> np.ndarray
 
 def map_convolution(design: GemmDesign, geometry: Geometry, layout: Layout, fold: int) -> Mapping:
     """Raises `Unsupported` if the layout or the fold does not suit the convolution."""
+    if geometry.dtype != design.dtype:
+        raise Unsupported(f"the layer is {geometry.dtype}, and the design {design.dtype}")
     shape, window, groups = geometry.input_shape, geometry.window, geometry.groups
     height, width = window.output_size(shape)
     if window == Window() and height * width % fold == 0:

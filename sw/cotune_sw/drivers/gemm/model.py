@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from cotune_hw.bus import BEAT_BYTES, BURST_BEATS, BURST_BYTES, MemoryTiming
-from cotune_hw.gemm.accumulator import Accumulator
+from cotune_hw.gemm.accumulator import add_latency, pass_spacing
+from cotune_hw.gemm.array import array_latency
 from cotune_hw.gemm.design import WEIGHT_BUFFER_ROWS
 from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.slot.dma import BUFFER_BYTES
@@ -22,7 +23,7 @@ from cotune_sw.drivers.gemm.schedule import GemmSchedule, Layout
 
 # Pipeline depths, without main memory's latency.
 _LOAD_CYCLES = 14  # from a load's start to its first byte in the scratchpad
-_SCALE_CYCLES = 18  # from a pixel's issue to the output buffer, without the array
+_SCALE_CYCLES = 16  # from a pixel's issue to the output buffer, without the array
 _STORE_CYCLES = 30  # from the output buffer to an answered write, with one burst's filling
 _STRIPE_CYCLES = 2
 _TILE_STORE_CYCLES = 14  # between one tile's last chunk and the next one's first
@@ -82,11 +83,11 @@ def _tile(
     channels: range,
 ) -> _Tile:
     design, geometry = mapping.design, mapping.geometry
-    item_bytes = geometry.dtype.size_bytes
+    item_bytes = design.item_bytes
     pixels = len(y.outputs) * len(x.outputs)
     stripes = mapping.stripe_widths(len(channels))
     runs = len(stripes) * mapping.window.kernel.y * mapping.taps_x
-    shortest_pass = pixels if pixels == 1 else max(pixels, Accumulator.SPACING)
+    shortest_pass = max(pixels, pass_spacing(design.dtype, alone=pixels == 1))
 
     input_cycles = compute = weight_rows = 0.0
     for piece in tiling.input_slices(mapping, schedule, channels):
@@ -131,10 +132,10 @@ class _Timeline:
     ) -> None:
         design = mapping.design
         # The share of a tile that has to wait until the tile before has left its buffer.
-        self._late_input = max(0.0, 2 - design.scratchpad_bytes / size.input_bytes)
-        self._late_output = max(0.0, 2 - design.output_bytes / size.output_bytes)
+        self._late_input = max(0.0, 2 - design.scratchpad_items / size.input_items)
+        self._late_output = max(0.0, 2 - design.output_items / size.output_items)
         self._load_latency = _LOAD_CYCLES + memory.latency_cycles
-        self._array_latency = _SCALE_CYCLES + design.rows + design.columns / (1 + design.packed)
+        self._array_latency = _SCALE_CYCLES + array_latency(design) + add_latency(design.dtype)
         self._lookahead = WEIGHT_BUFFER_ROWS * design.weight_row_beats + BUFFER_BYTES / BEAT_BYTES
         self._residual = mapping.geometry.residual
         self._store_gap = _TILE_STORE_CYCLES + self._load_latency * self._residual

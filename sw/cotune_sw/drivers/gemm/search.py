@@ -26,6 +26,8 @@ def best_schedules(
     design: GemmDesign, geometry: Geometry, memory: MemoryTiming
 ) -> list[tuple[GemmSchedule, int]]:
     """A few schedules and their predicted cycles, best first. Raises `Unsupported`."""
+    if geometry.dtype != design.dtype:
+        raise Unsupported(f"the layer is {geometry.dtype}, and the design {design.dtype}")
     found: dict[GemmSchedule, int] = {}
     tried: list[Mapping] = []
     for mapping in sorted(_mappings(design, geometry), key=_bound):
@@ -136,9 +138,8 @@ def _one_pixel_schedules(mapping: Mapping) -> Iterator[GemmSchedule]:
     schedules = [widest, *_fewer_channels(mapping, widest)]
     yield from schedules
     if mapping.layout is Layout.TAPS and not mapping.grouped:
-        window_bytes = math.prod(mapping.window.extent) * mapping.geometry.dtype.size_bytes
         for share in (2, 32):
-            room = design.scratchpad_bytes // window_bytes // share
+            room = design.scratchpad_items // math.prod(mapping.window.extent) // share
             if 0 < (size := room - room % design.rows or room) < mapping.input.channels:
                 yield replace(schedules[-1], update_channels=size)
 

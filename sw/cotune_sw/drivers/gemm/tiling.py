@@ -28,8 +28,8 @@ class Slice(NamedTuple):
 
 class TileSize(NamedTuple):
     pixels: int
-    input_bytes: int
-    output_bytes: int
+    input_items: int
+    output_items: int
 
 
 def cut(total: int, size: int, first: int = 0, last: int = 0) -> Iterator[range]:
@@ -107,11 +107,10 @@ def _largest_tile(mapping: Mapping, schedule: GemmSchedule) -> TileSize:
     if input_rows >= 1 << COUNT_BITS:
         raise Unsupported(f"a tile reads {input_rows} rows; the limit is {(1 << COUNT_BITS) - 1}")
     input_channels = len(input_slices(mapping, schedule, channels)[0].inputs)
-    item_bytes = mapping.geometry.dtype.size_bytes
     return TileSize(
         rows * columns,
-        input_rows * input_columns * input_channels * item_bytes,
-        rows * columns * len(channels) * item_bytes,
+        input_rows * input_columns * input_channels,
+        rows * columns * len(channels),
     )
 
 
@@ -127,8 +126,8 @@ def check(mapping: Mapping, schedule: GemmSchedule) -> TileSize:
     size = _largest_tile(mapping, schedule)
     for needed, unit, place, limit in (
         (size.pixels, "pixels", "accumulator", design.accumulator),
-        (size.input_bytes, "bytes of input", "scratchpad", design.scratchpad_bytes),
-        (size.output_bytes, "bytes of output", "output buffer", design.output_bytes),
+        (size.input_items, "input values", "scratchpad", design.scratchpad_items),
+        (size.output_items, "output values", "output buffer", design.output_items),
         (channels, "channels", "register", (1 << CHANNEL_BITS) - 1),
         (entries(mapping, channels), "entries of constants", "epilogue", ENTRIES),
     ):

@@ -1,4 +1,4 @@
-"""Memories that are read and written at any byte address."""
+"""Memories that are read and written at any address."""
 
 from typing import Any
 
@@ -18,14 +18,14 @@ def rotate_right(m: Module, value: Value, steps: Value, step_bits: int) -> Value
     return value
 
 
-def bank_count(write_bytes: int, read_bytes: int) -> int:
-    return 1 << ceil_log2(max(write_bytes, read_bytes, 2))
+def bank_count(write_items: int, read_items: int) -> int:
+    return 1 << ceil_log2(max(write_items, read_items, 2))
 
 
-class ByteMemory(wiring.Component):
-    """One write and one read a cycle, each of consecutive bytes. Addresses wrap around.
+class BankedMemory(wiring.Component):
+    """One write and one read a cycle, each of consecutive items. Addresses wrap around.
 
-    Byte n lives in bank n mod the number of banks, so any run touches each bank once. A write
+    Item n lives in bank n mod the number of banks, so any run touches each bank once. A write
     can be read from the next cycle. Read latency is 2 cycles if `synchronous`, else 0.
     `write_alignment` promises that write addresses are multiples of it, which saves logic.
     """
@@ -34,24 +34,26 @@ class ByteMemory(wiring.Component):
 
     def __init__(
         self,
-        size_bytes: int,
-        write_bytes: int,
-        read_bytes: int,
+        size: int,
+        write_items: int,
+        read_items: int,
         *,
         synchronous: bool,
         write_alignment: int = 1,
+        item_bits: int = 8,
     ) -> None:
-        self._banks = bank_count(write_bytes, read_bytes)
-        self._depth = size_bytes // self._banks
+        self._banks = bank_count(write_items, read_items)
+        self._depth = size // self._banks
         self._synchronous = synchronous
+        self._item_bits = item_bits
         self._write_alignment = write_alignment
         super().__init__(
             {
-                "write_address": In(exact_log2(size_bytes)),
-                "write_data": In(8 * write_bytes),
-                "write_mask": In(write_bytes),
-                "read_address": In(exact_log2(size_bytes)),
-                "read_data": Out(8 * read_bytes),
+                "write_address": In(exact_log2(size)),
+                "write_data": In(item_bits * write_items),
+                "write_mask": In(write_items),
+                "read_address": In(exact_log2(size)),
+                "read_data": Out(item_bits * read_items),
             }
         )
 
@@ -65,13 +67,14 @@ class ByteMemory(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         lane_bits = exact_log2(self._banks)
+        item_bits = self._item_bits
         aligned_bits = exact_log2(self._write_alignment)
 
         turn = named(m, (-self.write_address[aligned_bits:lane_bits])[: lane_bits - aligned_bits])
         spare = self._banks - len(self.write_mask)
         # Repeating the data, where zeros would do, lets aligned writes skip the multiplexers.
-        data = self.write_data.replicate(self._banks)[: 8 * self._banks]
-        data = rotate_right(m, data, turn, 8 * self._write_alignment)
+        data = self.write_data.replicate(self._banks)[: item_bits * self._banks]
+        data = rotate_right(m, data, turn, item_bits * self._write_alignment)
         mask = rotate_right(m, Cat(self.write_mask, *[0] * spare), turn, self._write_alignment)
         if self._write_alignment >= len(self.write_mask):
             write_rows = [self.write_address[lane_bits:]] * self._banks
@@ -80,12 +83,14 @@ class ByteMemory(wiring.Component):
 
         outputs = []
         for bank, read_row in enumerate(self._rows(m, self.read_address)):
-            m.submodules[f"bank{bank}"] = memory = Memory(shape=8, depth=self._depth, init=[])
+            m.submodules[f"bank{bank}"] = memory = Memory(
+                shape=item_bits, depth=self._depth, init=[]
+            )
             write = memory.write_port()
             read = memory.read_port(domain="sync" if self._synchronous else "comb")
             m.d.comb += [
                 write.addr.eq(write_rows[bank]),
-                write.data.eq(data.word_select(bank, 8)),
+                write.data.eq(data.word_select(bank, item_bits)),
                 write.en.eq(mask[bank]),
                 read.addr.eq(read_row),
             ]
@@ -93,6 +98,6 @@ class ByteMemory(wiring.Component):
 
         stages = int(self._synchronous)
         lane = delay(m, self.read_address[:lane_bits], stages)
-        rotated = rotate_right(m, Cat(outputs), lane, 8)[: len(self.read_data)]
+        rotated = rotate_right(m, Cat(outputs), lane, item_bits)[: len(self.read_data)]
         m.d.comb += self.read_data.eq(delay(m, rotated, stages))
         return m

@@ -1,0 +1,62 @@
+"""What a GEMM is built from, for the fitted resource model, and the designs that fit it."""
+
+from cotune.families.base import Sweep
+from cotune.families.slot_resources import product_dsps, shared_blocks
+from cotune_bitstreams.resources import Structure, memory_resources
+from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.gemm.design import WEIGHT_BUFFER_ROWS, GemmDesign
+from cotune_hw.slot.banked_memory import bank_count
+
+# Rows, columns, lanes, scratchpad, accumulator and output; the last two designs are held out.
+_SWEEPS = {
+    "int8": (
+        (2, 2, 1, 4, 32, 2),
+        (4, 4, 4, 16, 256, 8),
+        (16, 2, 1, 128, 64, 2),
+        (2, 16, 2, 4, 512, 64),
+        (8, 8, 8, 4, 32, 8),
+        (32, 4, 2, 16, 256, 32),
+        (12, 16, 2, 64, 32, 8),
+        (8, 8, 4, 64, 256, 32),
+        (16, 16, 8, 64, 256, 32),
+    ),
+    "float32": (
+        (1, 1, 1, 4, 32, 2),
+        (2, 2, 2, 16, 256, 8),
+        (8, 1, 1, 128, 64, 2),
+        (1, 6, 1, 4, 512, 64),
+        (4, 4, 2, 4, 32, 8),
+        (12, 2, 1, 16, 256, 32),
+        (4, 2, 1, 64, 256, 32),
+        (16, 4, 2, 64, 256, 32),
+    ),
+}
+
+
+def gemm_sweep(dtype: str, fpga_family: str) -> Sweep[GemmDesign]:
+    packed = dtype == "int8" and fpga_family == "xc7"
+    designs = [GemmDesign(*sizes, packed, dtype) for sizes in _SWEEPS[dtype]]
+    return Sweep(designs[:-2], designs[-2:])
+
+
+def gemm_structure(design: GemmDesign, fpga_family: str) -> Structure:
+    blocks = shared_blocks(design.dtype, design.lanes, fpga_family)
+    input_banks = bank_count(BEAT_BYTES // design.item_bytes, design.rows)
+    output_banks = bank_count(design.lanes, design.lanes)
+    for width, depth, copies in (
+        (design.item_bits, design.scratchpad_items // input_banks, input_banks),
+        (design.item_bits, design.output_items // output_banks, output_banks),
+        (design.item_bits * design.columns, WEIGHT_BUFFER_ROWS, 1),
+        (32 * design.columns, design.accumulator, 2),
+    ):
+        blocks = sum([memory_resources(width, depth, fpga_family)] * copies, blocks)
+    features = {
+        "products": design.rows * design.columns,
+        "columns": design.columns,
+        "input_banks": input_banks,
+        "epilogue_lanes": design.lanes,
+        "memory_luts": blocks.lut,
+    }
+    cells = design.rows * -(-design.columns // (1 + design.packed))
+    dsps = blocks.dsp + cells * product_dsps(design.dtype, fpga_family)
+    return Structure(features, dsps, blocks.bram)
