@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from cotune.checking import check_steps
 from cotune.errors import CotuneError
-from cotune_host.device import Ending, Execution
+from cotune_host.device import Device, Ending, Execution
 from cotune_hw.step_log import RECORD_BYTES, parse_log
 from cotune_sims.device import SimulatedDevice
 from cotune_sw import runtime
@@ -66,50 +66,64 @@ def run_firmware(
     expected_cycles: int | None = None,
 ) -> Run:
     """Runs loaded firmware once. A trap, a hang or a wrong tensor raises `CotuneError`."""
-    addresses = firmware.layout.tensors
-
-    def read(tensor: Tensor) -> np.ndarray:
-        data = device.read(addresses[tensor.name], tensor.size_bytes)
-        return np.frombuffer(data, tensor.dtype.value).reshape(tensor.count, *tensor.shape)
-
-    for tensor in firmware.inputs:
-        device.write(addresses[tensor.name], inputs[tensor.name].tobytes())
-    results = {tensor.name: read(tensor) for tensor in firmware.inputs}
-    ends = list(itertools.accumulate(task.records for task in firmware.tasks))
+    write_inputs(device, firmware, inputs)
+    results = read_tensors(device, firmware, firmware.inputs)
+    ends = itertools.accumulate(task.records for task in firmware.tasks)
     ending_at = {
         end - 1: task for end, task in zip(ends, firmware.tasks, strict=True) if task.records
     }
 
     def on_step(record: int) -> None:
         if record in ending_at:
-            output = ending_at[record].step.output
-            results[output.name] = read(output)
+            results.update(read_tensors(device, firmware, [ending_at[record].step.output]))
 
     execution = device.execute(
         firmware.layout.entry,
         log_address=firmware.layout.log_address,
-        cycle_limit=_cycle_limit(firmware, expected_cycles),
+        cycle_limit=cycle_limit(firmware, expected_cycles),
         on_step=on_step,
     )
+    run = collect_run(device, firmware, execution)
+    check_steps((task.step for task in firmware.tasks), results, run.outputs)
+    return run
+
+
+def write_inputs(device: Device, firmware: Firmware, inputs: Mapping[str, np.ndarray]) -> None:
+    for tensor in firmware.inputs:
+        device.write(firmware.layout.tensors[tensor.name], inputs[tensor.name].tobytes())
+
+
+def read_tensors(
+    device: Device, firmware: Firmware, tensors: Sequence[Tensor]
+) -> dict[str, np.ndarray]:
+    """By name, each with a leading axis of instances."""
+    return {
+        tensor.name: np.frombuffer(
+            device.read(firmware.layout.tensors[tensor.name], tensor.size_bytes), tensor.dtype.value
+        ).reshape(tensor.count, *tensor.shape)
+        for tensor in tensors
+    }
+
+
+def collect_run(device: Device, firmware: Firmware, execution: Execution) -> Run:
+    """What an execution left in memory, unchecked. A trap or a hang raises `CotuneError`."""
+    ends = list(itertools.accumulate(task.records for task in firmware.tasks))
     halted = execution.ending is Ending.HALTED and execution.exit_code == 0
     if not halted or execution.steps_done != ends[-1]:
         raise CotuneError(_describe_failure(device, firmware.tasks, ends, execution))
-
-    outputs = {tensor.name: read(tensor) for tensor in firmware.outputs}
-    check_steps((task.step for task in firmware.tasks), results, outputs)
-    records = _read_records(device, firmware, execution)
-    total = _total(records, execution)
-    return Run(total, _split_by_task(ends, records, total), records, outputs)
+    run = read_log(device, firmware.layout.log_address, ends, execution)
+    return replace(run, outputs=read_tensors(device, firmware, firmware.outputs))
 
 
-def _read_records(
-    device: SimulatedDevice, firmware: Firmware, execution: Execution
-) -> tuple[Counts, ...]:
-    log = device.read(firmware.layout.log_address, execution.steps_done * RECORD_BYTES)
-    return tuple(
+def read_log(device: Device, log_address: int, ends: Sequence[int], execution: Execution) -> Run:
+    """A run's counts, without its outputs. `ends` has the records logged by each task's end."""
+    log = device.read(log_address, execution.steps_done * RECORD_BYTES)
+    records = tuple(
         Counts(r.cycles, r.instructions, r.compute, r.memory, r.core, r.fill)
         for r in parse_log(log)
     )
+    total = _total(records, execution)
+    return Run(total, _split_by_task(ends, records, total), records, {})
 
 
 def _total(records: Sequence[Counts], execution: Execution) -> Counts:
@@ -127,7 +141,8 @@ def _split_by_task(
     return tuple(after - before for before, after in itertools.pairwise(totals))
 
 
-def _cycle_limit(firmware: Firmware, expected_cycles: int | None) -> int:
+def cycle_limit(firmware: Firmware, expected_cycles: int | None) -> int:
+    """Where a run counts as hung."""
     if expected_cycles is None:
         layers = [layer for task in firmware.tasks for layer in task.step.layers]
         expected_cycles = sum(_slow_cycles(layer, firmware.isa) for layer in layers)
@@ -151,7 +166,7 @@ def _slow_cycles(layer: Layer, isa: str) -> int:
 
 
 def _describe_failure(
-    device: SimulatedDevice, tasks: Sequence[Task], ends: Sequence[int], execution: Execution
+    device: Device, tasks: Sequence[Task], ends: Sequence[int], execution: Execution
 ) -> str:
     program_counter = execution.program_counter
     if execution.ending is Ending.TIMED_OUT:

@@ -14,6 +14,7 @@ from cotune.readers import parse_budget, read_board
 from cotune.readers.problems import not_one_of
 from cotune_bitstreams.resources import base_resources
 from cotune_bitstreams.synthesis import SynthesisError
+from cotune_host.errors import HostError, UsageError
 from cotune_hw.config import ISAS, CoreConfig
 from cotune_sims.errors import SimulationError
 from cotune_sw.compiler import CompileError
@@ -71,7 +72,7 @@ def public_errors() -> Iterator[None]:
     """Raises the lower packages' failures as the two errors that callers know."""
     try:
         yield
-    except TooLarge as error:
+    except (TooLarge, UsageError) as error:
         raise InputError(str(error)) from error
-    except (SimulationError, CompileError, SynthesisError, OSError) as error:
+    except (SimulationError, CompileError, SynthesisError, HostError, OSError) as error:
         raise CotuneError(str(error)) from error

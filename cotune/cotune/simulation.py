@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cotune.basis import Basis
 from cotune.execution import Counts, Run, load_firmware, run_firmware
 from cotune.executor import Executor
 from cotune.progress import Progress
@@ -30,6 +31,7 @@ class WholeRun:
 
     steps: tuple[Counts, ...]
     memory_bytes: int
+    basis: Basis = Basis.SIMULATED
 
     @property
     def cycles(self) -> int:

@@ -45,18 +45,24 @@ def compile_program(
     `sources` maps file names to text. Those ending in .c, .S or .s are compiled, and the others
     can be included. `linker_script` is text too.
     """
+    files = {name: text.encode() for name, text in {**sources, "program.ld": linker_script}.items()}
+    arguments = [
+        *("-target", "riscv32-freestanding", f"-mcpu={_cpu(isa)}"),
+        *FLAGS,
+        *(f"-I{Path(path).absolute()}" for path in include_dirs),
+        *(name for name in sources if name.endswith(_COMPILED_SUFFIXES)),
+        *("-T", "program.ld"),
+    ]
+    return run_zig(files, arguments, isa)
+
+
+def run_zig(files: Mapping[str, bytes], arguments: Iterable[str], target_name: str) -> bytes:
+    """The executable that `zig cc` makes with these arguments, in a folder that holds `files`."""
     with tempfile.TemporaryDirectory(prefix="cotune-") as scratch:
         folder = Path(scratch)
-        for name, text in {**sources, "program.ld": linker_script}.items():
-            (folder / name).write_text(text, encoding="utf-8")
-        command = [
-            *(str(zig_path()), "cc", "-target", "riscv32-freestanding", f"-mcpu={_cpu(isa)}"),
-            *FLAGS,
-            "-I.",
-            *(f"-I{Path(path).absolute()}" for path in include_dirs),
-            *(name for name in sources if name.endswith(_COMPILED_SUFFIXES)),
-            *("-T", "program.ld", "-o", "program.elf"),
-        ]
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        command = [str(zig_path()), "cc", "-I.", *arguments, "-o", "program.elf"]
         # zig keeps every object in its local cache, so that one goes with the scratch folder.
         # The global one holds only the runtime library of each ISA.
         caches = {
@@ -67,7 +73,7 @@ def compile_program(
             command, cwd=folder, env=os.environ | caches, capture_output=True, text=True
         )
         if result.returncode:
-            raise CompileError(f"compiling for {isa} failed:\n{result.stderr}")
+            raise CompileError(f"compiling for {target_name} failed:\n{result.stderr}")
         return (folder / "program.elf").read_bytes()
 
 

@@ -48,7 +48,7 @@ class Candidate:
 
     @property
     def basis(self) -> Basis:
-        return Basis.SIMULATED if self.run else self.plan.basis
+        return self.run.basis if self.run else self.plan.basis
 
     @property
     def step_cycles(self) -> list[int]:

@@ -60,7 +60,7 @@ class VirtualLinux(Linux):
     """
 
     basis = "simulated"
-    emulator = ("qemu-arm",)
+    emulator = ("qemu-arm", "-cpu", "cortex-a9")
 
     def __init__(self, root: Path, chip: Chip, has_pynq: bool) -> None:
         super().__init__(root)
