@@ -6,6 +6,8 @@ from dataclasses import asdict, astuple, dataclass
 
 from cotune_hw.bus import MemoryTiming
 
+_ECP5_BLOCK_BYTES = 2048
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -25,6 +27,17 @@ class Resources:
 
 
 @dataclass(frozen=True)
+class Bridge:
+    """A board with no processor: a UART reaches the system, and block RAM is its main memory."""
+
+    oscillator_mhz: float
+    baud: int
+    clock_pin: str
+    rx_pin: str  # into the FPGA
+    tx_pin: str
+
+
+@dataclass(frozen=True)
 class Board:
     """An FPGA, its clock and its main memory."""
 
@@ -35,6 +48,12 @@ class Board:
     clock_mhz: float
     memory_bytes: int
     memory: MemoryTiming
+    bridge: Bridge | None = None
+
+    @property
+    def memory_resources(self) -> Resources:
+        """The fabric that main memory takes."""
+        return Resources(bram=self.memory_bytes // _ECP5_BLOCK_BYTES if self.bridge else 0)
 
     @property
     def default_budget(self) -> Resources:

@@ -97,11 +97,11 @@ def synthesize_verilog(verilog: str, module: str, fpga_family: str) -> Synthesis
     script = ("read_verilog top.v", f"hierarchy -top {module}", *_SCRIPTS[fpga_family])
 
     def run(folder: Path) -> None:
-        _prepare_yosys()
+        prepare_yosys()
         logger.info("Synthesising %s for %s with Yosys", module, fpga_family)
         (folder / "top.v").write_text(verilog, encoding="utf-8")
         (folder / "brams_defs.vh").write_text(_BLOCK_RAM_HEADER)
-        _run_yosys(["-q", "-p", "; ".join(script)], folder)
+        run_yosys(["-q", "-p", "; ".join(script)], folder)
         (folder / "top.v").unlink()
 
     key = digest(verilog, script, yosys_version())
@@ -149,17 +149,17 @@ def _critical_path(timing: str) -> tuple[int | None, str]:
     return int(match[1]), "\n".join(lines)
 
 
-def _prepare_yosys() -> None:
+def prepare_yosys() -> None:
     """Yosys compiles itself on its first start, which parallel runs would each repeat."""
 
     def start(folder: Path) -> None:
         logger.info("Preparing Yosys, which takes a minute or two once")
-        _run_yosys(["-V"], folder)
+        run_yosys(["-V"], folder)
 
     cached_folder(tools_dir() / f"yosys-{yosys_version()}", start)
 
 
-def _run_yosys(arguments: list[str], folder: Path) -> None:
+def run_yosys(arguments: list[str], folder: Path) -> None:
     command = [sys.executable, "-c", _RUN_YOSYS, *arguments]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if result.returncode:

@@ -7,6 +7,8 @@ from cotune.basis import Basis
 from cotune.errors import CotuneError, InputError
 
 if TYPE_CHECKING:
+    from cotune.building.builder import build
+    from cotune.building.result import BuildResult
     from cotune.diagnosis import Diagnosis, doctor
     from cotune.exploration import explore
     from cotune.inference import run
@@ -15,12 +17,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Basis",
+    "BuildResult",
     "CotuneError",
     "Diagnosis",
     "Exploration",
     "InputError",
     "Inspection",
     "RunResult",
+    "build",
     "doctor",
     "explore",
     "inspect",
@@ -29,10 +33,12 @@ __all__ = [
 
 # Imported on first use, so that `cotune --help` and worker processes start quickly.
 _MODULES = {
+    "BuildResult": "building.result",
     "Diagnosis": "diagnosis",
     "Exploration": "results",
     "Inspection": "inspection",
     "RunResult": "results",
+    "build": "building.builder",
     "doctor": "diagnosis",
     "explore": "exploration",
     "inspect": "inspection",

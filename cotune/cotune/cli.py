@@ -171,6 +171,62 @@ def run(
 
 
 @app.command()
+def build(
+    network: Network,
+    out: Annotated[Path, typer.Option(help="A new folder, or an earlier build.", metavar="DIR")],
+    design: Annotated[
+        str | None,
+        typer.Option(help="best (the default), none, or a design such as stencil:3.", metavar="D"),
+    ] = None,
+    board: Annotated[
+        str | None,
+        typer.Option(help="A board's name or file. By default, pynq-z2.", metavar="NAME|FILE"),
+    ] = None,
+    clock_mhz: Annotated[
+        float | None, typer.Option(help="The clock, in place of the board's own.", metavar="F")
+    ] = None,
+    reuse: Annotated[
+        Path | None,
+        typer.Option("--build", help="Keep this build's hardware and bitstream.", metavar="DIR"),
+    ] = None,
+    no_bitstream: Annotated[
+        bool, typer.Option("--no-bitstream", help="Stop before Vivado or nextpnr.")
+    ] = False,
+    budget: Budget = None,
+    dtype: DType = None,
+    core: Core = None,
+    no_share: NoShare = False,
+    overlap: Overlap = False,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Write all that a board needs: RTL, firmware, the agent and, with the tools, a bitstream."""
+    from cotune.terminal.building import warn_of_random_weights
+    from cotune.terminal.progress import show_progress
+
+    with show_progress() as progress:
+        result = cotune.build(
+            network,
+            out,
+            design=design,
+            board=board,
+            clock_mhz=clock_mhz,
+            reuse=reuse,
+            bitstream=not no_bitstream,
+            budget=budget,
+            dtype=dtype,
+            core=core,
+            share=not no_share,
+            overlap=overlap,
+            jobs=jobs,
+            progress=progress,
+        )
+    _print(result, as_json)
+    if not result.real_weights:
+        warn_of_random_weights()
+
+
+@app.command()
 def doctor(as_json: Json = False) -> None:
     """Say which tools were found, and how to get those that are missing."""
     diagnosis = cotune.doctor()

@@ -122,7 +122,7 @@ class _Inference(NamedTuple):
 
 def _on_rtl(job: Job, batch: Batch, trace: Path | None) -> RunResult:
     network, board = job.workload.network, job.target.board
-    bench, candidate = _choose(job)
+    bench, candidate = choose_design(job)
     program = bench.program(candidate)
     firmware = program.compile(board.memory_bytes)
     work = [
@@ -150,7 +150,7 @@ def _on_rtl(job: Job, batch: Batch, trace: Path | None) -> RunResult:
     )
 
 
-def _choose(job: Job) -> tuple[Bench, Candidate]:
+def choose_design(job: Job) -> tuple[Bench, Candidate]:
     # This is found before the long work; the exact size is known only once it is compiled.
     least_bytes = least_memory_bytes(job.workload.network, steps=())
     if least_bytes > job.target.board.memory_bytes:

@@ -37,7 +37,7 @@ def read_target(
     limits = parse_budget(budget, description)
 
     def target(config: CoreConfig) -> Target:
-        base = base_resources(config, description.fpga_family)
+        base = base_resources(config, description.fpga_family) + description.memory_resources
         return Target(description, config, limits, base, FAMILIES)
 
     if core in ISAS:

@@ -13,6 +13,7 @@ from typing import Dict, Iterable, List, Optional, Tuple, Union
 
 from cotune_host import schema
 from cotune_host.errors import BuildError
+from cotune_host.vivado_reports import TIMING_NAME, read_timing
 
 FORMAT = 1
 MANIFEST_NAME = "manifest.json"
@@ -188,12 +189,19 @@ class BuildFolder:
         return [(it.address, image[it.offset : it.offset + it.size]) for it in firmware.segments]
 
     def bitstream(self) -> Optional[bytes]:
-        """The build's own, or one made later from its script, or None."""
+        """The build's own, or one made later whose report shows that it met timing, or None."""
         if self.manifest.bitstream is not None:
             return self.read(self.manifest.bitstream)
-        if (self.path / BITSTREAM_NAME).exists():
-            return self._read_unchecked(BITSTREAM_NAME)
-        return None
+        if not (self.path / BITSTREAM_NAME).exists():
+            return None
+        try:
+            timing = read_timing(self._read_unchecked(TIMING_NAME))
+            failure = timing.failure(self.manifest.clock_mhz)
+        except (BuildError, ValueError) as error:
+            failure = f"nothing shows that it met timing: {error}"
+        if failure:
+            raise BuildError(f"{self.path / BITSTREAM_NAME}: {failure}")
+        return self._read_unchecked(BITSTREAM_NAME)
 
     def _read_unchecked(self, name: str) -> bytes:
         try:

@@ -18,8 +18,8 @@ class FitCheck:
         """Software always passes, since there is nothing smaller to step down to."""
         target, accelerator = self._target, candidate.accelerator
         synthesis = synthesize(target.soc(accelerator), target.board.fpga_family)
-        self.resources[accelerator] = synthesis.resources
-        shortfall = target.shortfall(synthesis.resources)
+        self.resources[accelerator] = synthesis.resources + target.board.memory_resources
+        shortfall = target.shortfall(self.resources[accelerator])
         if shortfall and not candidate.is_software:
             self.notes.append(f"{accelerator.name} is left out: in Yosys it needs {shortfall}.")
             return False

@@ -12,7 +12,7 @@ import cotune_bitstreams
 from cotune.errors import InputError
 from cotune.readers.problems import not_one_of, quote
 from cotune.readers.yaml_document import Document, Format, Name, Section
-from cotune_bitstreams.board import Board, Resources
+from cotune_bitstreams.board import Board, Bridge, Resources
 from cotune_hw.bus import MemoryTiming
 
 _BUILT_IN = Path(cotune_bitstreams.__file__).parent / "boards"
@@ -30,6 +30,17 @@ class _Memory(Section):
     bursts_in_flight: Annotated[int, Field(ge=1, le=64)] = MemoryTiming.bursts_in_flight
 
 
+_Pin = Annotated[str, Field(pattern=r"^[A-Z]{1,2}[0-9]{1,2}$")]
+
+
+class _Bridge(Section):
+    oscillator_mhz: Annotated[float, Field(ge=8, le=400)]
+    baud: Annotated[int, Field(ge=9600, le=12_000_000)]
+    clock_pin: _Pin
+    rx_pin: _Pin
+    tx_pin: _Pin
+
+
 class _BoardFile(Section):
     format: Format = 1
     name: Name | None = None
@@ -39,6 +50,7 @@ class _BoardFile(Section):
     clock_mhz: Annotated[float, Field(ge=1, le=1000)]
     memory_bytes: Annotated[int, Field(ge=2**16, le=2**32)]
     memory: _Memory = Field(default_factory=_Memory)
+    bridge: _Bridge | None = None
 
 
 def board_names() -> list[str]:
@@ -65,6 +77,7 @@ def read_board(name_or_path: str | PathLike[str]) -> Board:
         clock_mhz=board.clock_mhz,
         memory_bytes=board.memory_bytes,
         memory=MemoryTiming(**board.memory.model_dump()),
+        bridge=Bridge(**board.bridge.model_dump()) if board.bridge else None,
     )
 
 

@@ -6,18 +6,22 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from cotune.building.result import BuildResult
 from cotune.diagnosis import Diagnosis
 from cotune.inspection import Inspection
 from cotune.results import Exploration, RunResult
+from cotune.terminal.building import build_report
 from cotune.terminal.exploration import exploration_report
 from cotune.terminal.layout import count, layer_table, milliseconds, plain, shorten, table
 from cotune_sw.layers import Tensor
 from cotune_sw.operators import DType
 
 
-def print_report(result: Diagnosis | Exploration | Inspection | RunResult) -> None:
+def print_report(result: BuildResult | Diagnosis | Exploration | Inspection | RunResult) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     match result:
+        case BuildResult():
+            parts = build_report(result)
         case Diagnosis():
             parts = _diagnosis_report(result)
         case Exploration():

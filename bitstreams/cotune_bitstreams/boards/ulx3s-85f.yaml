@@ -1,0 +1,9 @@
+format: 1
+name: ulx3s-85f
+fpga_family: ecp5
+part: LFE5U-85F-6BG381C
+resources: {lut: 83640, ff: 83640, dsp: 156, bram: 208}
+clock_mhz: 50
+memory_bytes: 262144  # 128 of the block RAMs
+memory: {latency_cycles: 4, bursts_in_flight: 4}
+bridge: {oscillator_mhz: 25, baud: 3000000, clock_pin: G2, rx_pin: M1, tx_pin: L4}

@@ -1,0 +1,1 @@
+"""`cotune.build`: from a network to a folder that a board can run."""

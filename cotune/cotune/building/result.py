@@ -1,0 +1,36 @@
+"""What `build` returns. Field names are the keys of its JSON."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from cotune.basis import Basis
+from cotune.results import FORMAT
+from cotune_bitstreams.board import Resources
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    """A build folder. Its manifest has the rest."""
+
+    folder: Path
+    board: str
+    core: str
+    design: str
+    clock_mhz: float
+    cycles: int
+    time_ms: float
+    basis: Basis
+    memory_bytes: int  # that the firmware needs
+    resources: Resources
+    resources_basis: str  # "predicted" or "routed"
+    real_weights: bool
+    bitstream: str | None  # a file in the folder
+    fmax_mhz: float | None
+    files: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `cotune build --json` prints."""
+        return {"format": FORMAT, **json.loads(json.dumps(asdict(self), default=str))}
