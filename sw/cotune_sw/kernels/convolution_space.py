@@ -8,7 +8,7 @@ from typing import get_args
 
 from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels import estimate
-from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
+from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling, is_pointwise
 from cotune_sw.kernels.machine import DATA_CACHE_BYTES, REGISTERS
 from cotune_sw.kernels.schedule import Block, Rescaling, Schedule, Tiled, Winograd
 from cotune_sw.kernels.winograd import MOST_SUMS, WinogradPlan
@@ -17,6 +17,9 @@ from cotune_sw.operators import NO_PADDING, Convolution, DType
 _BLOCKS_KEPT = 8
 # For one block of filters. A larger tile gains next to nothing, and takes longer to measure.
 _TILE_PRODUCTS = 40_000
+# Code that reads in place depends on the input's width, so it is measured on whole rows of tiles.
+# Where those take more products than this, a copy costs little beside them.
+_IN_PLACE_BAND_PRODUCTS = 400_000
 _MOST_PAIRED_WEIGHTS = 2**22  # pairing doubles the memory that they take
 _BLOCK_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32)
 _TURN_PRODUCTS = {DType.INT8: 300, DType.FLOAT32: 450}  # about 3 KB of code
@@ -134,9 +137,7 @@ def _divisor(number: int, most: int) -> int:
 def _tilings(operator: Convolution, block: Block, rescaling: Rescaling) -> Iterator[Tiled]:
     height, width, _ = operator.output_shape
     window = operator.window
-    stagings = ["in_place"]
-    if window.padding != NO_PADDING or max(window.stride) > 1:
-        stagings.append("copy")
+    stagings = ["in_place"] if is_pointwise(operator) else ["in_place", "copy"]
     if math.prod(window.kernel) > 1 and operator.groups == 1:
         stagings.append("im2col")
     orders = ["filters"]
@@ -148,7 +149,10 @@ def _tilings(operator: Convolution, block: Block, rescaling: Rescaling) -> Itera
         _block_counts(width, block.columns, 64),
     ):
         if down * across == 1 or down * across * block_products <= _TILE_PRODUCTS:
+            band_products = down * block_products * operator.groups * width / block.columns
             for staging, outer in itertools.product(stagings, orders):
+                if staging == "in_place" and width > 1 and band_products > _IN_PLACE_BAND_PRODUCTS:
+                    continue
                 yield Tiled(
                     block, down * block.rows, across * block.columns, staging, outer, rescaling
                 )

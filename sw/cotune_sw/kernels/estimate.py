@@ -2,9 +2,14 @@
 
 import math
 
+import numpy as np
+
+from cotune_hw.config import LINE_BYTES
 from cotune_sw.kernels.block_plan import BlockPlan
 from cotune_sw.kernels.machine import (
     DATA_CACHE_BYTES,
+    DATA_CACHE_WAYS,
+    MISS_CYCLES,
     FLOAT_LATENCY,
     INSTRUCTION_CACHE_BYTES,
     MISS_CYCLES_PER_BYTE,
@@ -27,7 +32,7 @@ def total_cycles(plan: BlockPlan) -> float:
 def block_cycles(plan: BlockPlan) -> float:
     """One block, with warm caches and no spills."""
     block, products = plan.schedule.block, plan.turn.product_count
-    turn = _turn_instructions(plan)
+    turn = _turn_instructions(plan) + _conflict_cycles(plan)
     outputs = block.rows * block.columns * block.filters
     if plan.operator.dtype is DType.FLOAT32:
         turn = max(turn, FLOAT_LATENCY * products / outputs)
@@ -84,6 +89,19 @@ def weight_bytes(plan: BlockPlan) -> int:
 def _turn_instructions(plan: BlockPlan) -> float:
     each = 3.5 if plan.schedule.block.paired else 2 if plan.operator.dtype is DType.INT8 else 1
     return each * plan.turn.product_count + plan.turn.load_count
+
+
+def _conflict_cycles(plan: BlockPlan) -> float:
+    """Rows a power of two apart can evict each other within one turn."""
+    addresses = plan.input_offsets * plan.operator.dtype.size_bytes
+    if addresses[-1, -1] < DATA_CACHE_BYTES:
+        return 0
+    sets = DATA_CACHE_BYTES // DATA_CACHE_WAYS // LINE_BYTES
+    crowds = np.bincount(np.unique(addresses // LINE_BYTES) % sets)
+    evicted = crowds[crowds > DATA_CACHE_WAYS].sum()
+    # Holding weights walks down each column of inputs, so it comes back to a line for each value.
+    comes_back = plan.schedule.block.hold == "weights" or plan.schedule.block.unroll > 1
+    return MISS_CYCLES * evicted * (plan.turn.load_count / crowds.sum() if comes_back else 1)
 
 
 def _finish_instructions(plan: BlockPlan) -> int:

@@ -79,6 +79,9 @@ def grains(operator: Operator, schedule: Schedule) -> tuple[Grain | None, ...]:
     match operator:
         case Convolution() | Pool():
             rows, columns = (_pixel_grain(operator, schedule, axis) for axis in (0, 1))
+            if isinstance(schedule, Tiled) and schedule.staging == "in_place":
+                # Its code, and which of its rows collide in the cache, depend on the width.
+                return rows, None, _filter_grain(operator, schedule)
             return rows, columns, _filter_grain(operator, schedule)
         case Softmax():
             return Grain(1, max(_TABLE_WARMING_ELEMENTS // operator.input_shape[2], 2)), None, None
