@@ -150,7 +150,10 @@ class BlockWriter:
 
     def _accumulate(self, code: StraightLine, product: Product, x: str, w: str) -> None:
         total, before = self._sum(code, product.pixel, product.lane)
-        if self._dtype is DType.FLOAT32:
+        if self._dtype is DType.FLOAT32 and before == total:
+            text = f"ACCUMULATE({total}, {x}, {w});"
+            code.emit(text, total, x, w, changes=total, latency=FLOAT_LATENCY)
+        elif self._dtype is DType.FLOAT32:
             code.assign(total, f"{x} * {w} + {before}", x, w, before, latency=FLOAT_LATENCY)
         else:
             term = self._product(code, product, x, w)

@@ -15,8 +15,12 @@ _MACROS = """\
 #define PIN(value) __asm__ volatile("" : "+r"(value))
 #ifdef __riscv_flen
 #define PIN_FLOAT(value) __asm__ volatile("" : "+f"(value))
+/* As an instruction, so that a sum stays in one register: blocks leave none to spare. */
+#define ACCUMULATE(sum, a, b) \\
+    __asm__ volatile("fmadd.s %0, %1, %2, %0" : "+f"(sum) : "f"(a), "f"(b))
 #else
 #define PIN_FLOAT PIN
+#define ACCUMULATE(sum, a, b) ((sum) += (a) * (b))
 #endif
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))

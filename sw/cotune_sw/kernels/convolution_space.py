@@ -12,7 +12,7 @@ from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_resca
 from cotune_sw.kernels.machine import DATA_CACHE_BYTES, REGISTERS
 from cotune_sw.kernels.schedule import Block, Rescaling, Schedule, Tiled, Winograd
 from cotune_sw.kernels.winograd import MOST_SUMS, WinogradPlan
-from cotune_sw.operators import NO_PADDING, Convolution, DType
+from cotune_sw.operators import Convolution, DType
 
 _BLOCKS_KEPT = 8
 # For one block of filters. A larger tile gains next to nothing, and takes longer to measure.

@@ -9,9 +9,9 @@ from cotune_sw.kernels.block_plan import BlockPlan
 from cotune_sw.kernels.machine import (
     DATA_CACHE_BYTES,
     DATA_CACHE_WAYS,
-    MISS_CYCLES,
     FLOAT_LATENCY,
     INSTRUCTION_CACHE_BYTES,
+    MISS_CYCLES,
     MISS_CYCLES_PER_BYTE,
     STREAM_CYCLES_PER_BYTE,
 )
@@ -86,6 +86,13 @@ def weight_bytes(plan: BlockPlan) -> int:
     return operator.weights.nbytes * (1 + plan.schedule.block.paired) + 16 * len(operator.weights)
 
 
+def weight_passes(plan: BlockPlan) -> int:
+    """How often the loops go through all of the weights."""
+    (height, width, _), block = plan.operator.output_shape, plan.schedule.block
+    rows, columns = plan.tile if plan.schedule.outer == "filters" else (block.rows, block.columns)
+    return math.ceil(height / rows) * math.ceil(width / columns)
+
+
 def _turn_instructions(plan: BlockPlan) -> float:
     each = 3.5 if plan.schedule.block.paired else 2 if plan.operator.dtype is DType.INT8 else 1
     return each * plan.turn.product_count + plan.turn.load_count
@@ -94,11 +101,14 @@ def _turn_instructions(plan: BlockPlan) -> float:
 def _conflict_cycles(plan: BlockPlan) -> float:
     """Rows a power of two apart can evict each other within one turn."""
     addresses = plan.input_offsets * plan.operator.dtype.size_bytes
-    if addresses[-1, -1] < DATA_CACHE_BYTES:
+    if addresses[-1, -1] < DATA_CACHE_BYTES // DATA_CACHE_WAYS:
         return 0
     sets = DATA_CACHE_BYTES // DATA_CACHE_WAYS // LINE_BYTES
     crowds = np.bincount(np.unique(addresses // LINE_BYTES) % sets)
-    evicted = crowds[crowds > DATA_CACHE_WAYS].sum()
+    # A set that is just full still loses a line whenever weights or the stack pass through it.
+    evicted = (
+        crowds[crowds > DATA_CACHE_WAYS].sum() + 0.02 * crowds[crowds == DATA_CACHE_WAYS].sum()
+    )
     # Holding weights walks down each column of inputs, so it comes back to a line for each value.
     comes_back = plan.schedule.block.hold == "weights" or plan.schedule.block.unroll > 1
     return MISS_CYCLES * evicted * (plan.turn.load_count / crowds.sum() if comes_back else 1)
@@ -136,10 +146,7 @@ def _miss_cycles(plan: BlockPlan, tiles: int) -> float:
     if plan.schedule.outer == "filters":
         lost = _lost_share(tile + 2 * weights / filter_blocks)
         missed += tiles * tile * (filter_blocks - 1) * lost
-        streamed = weights * tiles
-    else:
-        streamed = weights * block_count(plan) / filter_blocks
-    streamed = weights + (streamed - weights) * _lost_share(weights + tile)
+    streamed = weights * (1 + (weight_passes(plan) - 1) * _lost_share(weights + tile))
     code = code_bytes(plan)
     missed += code + block_count(plan) * 2 * max(code - INSTRUCTION_CACHE_BYTES, 0)
     return missed * MISS_CYCLES_PER_BYTE + streamed * STREAM_CYCLES_PER_BYTE

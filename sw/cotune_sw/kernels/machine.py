@@ -17,4 +17,4 @@ DATA_CACHE_WAYS = 2
 MISS_CYCLES = 30
 # The caches fetch the next line ahead, so a stream that is read slowly enough rarely waits.
 MISS_CYCLES_PER_BYTE = 0.3
-STREAM_CYCLES_PER_BYTE = 0.02
+STREAM_CYCLES_PER_BYTE = 0.05

@@ -51,10 +51,10 @@ class StraightLine:
         """Reads memory, unless `name` already holds it."""
         return name if name in self else self.assign(name, place, *operands, latency=LOAD_LATENCY)
 
-    def emit(self, text: str, *operands: str, changes: str | None = None) -> None:
+    def emit(self, text: str, *operands: str, changes: str | None = None, latency: int = 1) -> None:
         """Any other statement, such as a store."""
         if text:
-            self._statements.append(_Statement(text, changes, operands, 1, False))
+            self._statements.append(_Statement(text, changes, operands, latency, False))
 
     def text(self) -> str:
         """The statements in the order given, except that later ones fill what would be stalls."""

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from cotune_sw.kernels import estimate
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
 from cotune_sw.kernels.elementwise import add_rescaling
+from cotune_sw.kernels.machine import DATA_CACHE_BYTES, MISS_CYCLES_PER_BYTE
 from cotune_sw.kernels.schedule import Naive, Rescaling, Schedule, Tiled, Unrolled, Winograd
 from cotune_sw.kernels.winograd import WinogradPlan
 from cotune_sw.operators import Add, Convolution, DType, Operator, Pool, Shape, Softmax
 
+_NEGLIGIBLE_SHARE = 0.025
 _TABLE_WARMING_ELEMENTS = 1024
 
 
@@ -100,13 +102,25 @@ def _pixel_grain(operator: Convolution | Pool, schedule: Schedule, axis: int) ->
         return Grain(1, before + after + 1)
     tile = (schedule.tile_rows, schedule.tile_columns)[axis]
     if schedule.staging == "in_place" and before + after:
-        return Grain(tile, math.ceil(before / tile) * tile + max(after, 1))
+        # The smallest slice is two tiles, so the next is twice that: noise is then scaled up less.
+        return Grain(2 * tile, math.ceil(before / tile) * tile + max(after, 1))
     return Grain(tile, max(tile, before + after + 1))
 
 
 def _filter_grain(operator: Convolution | Pool, schedule: Schedule) -> Grain | None:
     if isinstance(operator, Pool) or operator.groups > 1:
         return None
-    # Weights are read as a stream, which takes much the same time from the cache or from memory.
     step = getattr(schedule.block if isinstance(schedule, Tiled) else schedule, "filters", 1)
-    return Grain(step, step)
+    if not isinstance(schedule, Tiled):
+        return Grain(step, step)
+    # A few filters stay in the cache from tile to tile where all of them would not. Where that
+    # could matter, even the smallest slice must overflow the cache as the layer does.
+    plan = BlockPlan(operator, schedule)
+    weight_bytes = estimate.weight_bytes(plan)
+    passes = estimate.weight_passes(plan)
+    refetching = (passes - 1) * weight_bytes * MISS_CYCLES_PER_BYTE
+    is_negligible = refetching < _NEGLIGIBLE_SHARE * estimate.total_cycles(plan)
+    if is_negligible or weight_bytes < DATA_CACHE_BYTES / 2:
+        return Grain(step, step)
+    overflowing = math.ceil(1.5 * DATA_CACHE_BYTES * len(operator.weights) / weight_bytes)
+    return Grain(step, max(step, overflowing))
