@@ -10,7 +10,16 @@ from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels import estimate
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling, is_pointwise
 from cotune_sw.kernels.machine import DATA_CACHE_BYTES, REGISTERS
-from cotune_sw.kernels.schedule import Block, Rescaling, Schedule, Tiled, Winograd
+from cotune_sw.kernels.schedule import (
+    Block,
+    Hold,
+    Outer,
+    Rescaling,
+    Schedule,
+    Staging,
+    Tiled,
+    Winograd,
+)
 from cotune_sw.kernels.winograd import MOST_SUMS, WinogradPlan
 from cotune_sw.operators import Convolution, DType
 
@@ -103,11 +112,11 @@ def _blocks(operator: Convolution) -> Iterator[Block]:
         if not fewest_outputs <= outputs <= registers - 4:
             continue
         room = _TURN_PRODUCTS[dtype] // outputs
-        streams = "inputs" if rows * columns <= lanes else "weights"
+        held: Hold = "inputs" if rows * columns <= lanes else "weights"
         run = depth
         if operator.groups == 1 and operator.window.dilation.x == 1:
             run *= kernel_columns
-        yield replace(block, unroll=_divisor(run, room), hold=streams)
+        yield replace(block, unroll=_divisor(run, room), hold=held)
         if may_pair and lanes % 2 == 0 and run % 2 == 0:
             yield replace(
                 block,
@@ -115,7 +124,7 @@ def _blocks(operator: Convolution) -> Iterator[Block]:
                 hold="inputs" if 2 * rows * columns <= lanes else "weights",
                 paired=True,
             )
-        for hold in ("inputs", "weights"):
+        for hold in get_args(Hold):
             if kernel_columns > 1:
                 yield replace(
                     block, unroll=_divisor(depth, room // kernel_columns), taps="row", hold=hold
@@ -137,10 +146,10 @@ def _divisor(number: int, most: int) -> int:
 def _tilings(operator: Convolution, block: Block, rescaling: Rescaling) -> Iterator[Tiled]:
     height, width, _ = operator.output_shape
     window = operator.window
-    stagings = ["in_place"] if is_pointwise(operator) else ["in_place", "copy"]
+    stagings: list[Staging] = ["in_place"] if is_pointwise(operator) else ["in_place", "copy"]
     if math.prod(window.kernel) > 1 and operator.groups == 1:
         stagings.append("im2col")
-    orders = ["filters"]
+    orders: list[Outer] = ["filters"]
     if len(operator.weights) > block.filters and operator.weights.nbytes <= DATA_CACHE_BYTES // 2:
         orders.append("pixels")
     block_products = block.rows * block.columns * block.filters * operator.weights[0].size

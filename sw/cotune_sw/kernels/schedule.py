@@ -9,6 +9,9 @@ from typing import Literal, get_args, get_origin
 from cotune_sw.kernel import Unsupported
 
 Rescaling = Literal["general", "short", "folded"]
+Hold = Literal["inputs", "weights"]
+Staging = Literal["in_place", "copy", "im2col"]
+Outer = Literal["filters", "pixels"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Block(_Validated):
     # Which taps that turn covers: one, a row of the window, or all. Taps share loaded inputs.
     taps: Literal["one", "row", "window"] = "one"
     # Which operand stays in registers while the other streams past it.
-    hold: Literal["inputs", "weights"] = "inputs"
+    hold: Hold = "inputs"
     # int8 only: one multiplication gives the products for two filters.
     paired: bool = False
 
@@ -52,8 +55,8 @@ class Tiled(_Validated):
     tile_columns: int
     # Where a tile's blocks read: the input itself, unless the tile touches padding; a padded
     # copy of the tile's input; or a matrix with a row for each pixel, which makes it a GEMM.
-    staging: Literal["in_place", "copy", "im2col"] = "in_place"
-    outer: Literal["filters", "pixels"] = "filters"  # the outer loop within a tile
+    staging: Staging = "in_place"
+    outer: Outer = "filters"  # the outer loop within a tile
     rescaling: Rescaling = "general"
 
     def __post_init__(self) -> None:

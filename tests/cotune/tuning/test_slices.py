@@ -63,7 +63,7 @@ def test_slices_of_billions_of_cycles_stay_small(shape, filters, kernel, dtype):
         (convolution((17, 12, 8), 20), True),
         (convolution((200, 256, 1), 1, 5, dtype="float32"), False),
         pytest.param(convolution((30, 30, 24), 22), False, marks=slow),
-        pytest.param(convolution((8, 8, 64), 64, dtype="float32"), False, marks=slow),
+        pytest.param(convolution((8, 8, 64), 96, dtype="float32"), False, marks=slow),
         pytest.param(convolution((8, 8, 64), 32, dtype="float32"), True, marks=slow),
         pytest.param(convolution((40, 40, 32), 48, 1), False, marks=slow),
         pytest.param(convolution((96, 96, 3), 8, 5, stride=2), False, marks=slow),

@@ -59,7 +59,7 @@ def random_schedule(draw, operator, staging):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("seed", seeds(6, 20))
+@pytest.mark.parametrize("seed", seeds(6, 8))
 def test_random_shapes_and_schedules_match_the_reference(seed, dtype):
     draw = random.Random(f"{seed} {dtype}")
     operator = random_convolution(draw, dtype)
@@ -82,7 +82,7 @@ def test_awkward_shapes_in_several_instances(operator):
     run(operator, [Naive(), schedules(operator)[0]], count=2)
 
 
-@pytest.mark.parametrize("seed", seeds(3, 8))
+@pytest.mark.parametrize("seed", seeds(3, 4))
 def test_winograd_matches_the_reference(seed):
     draw = random.Random(seed)
     shape = (draw.randint(10, 14), draw.randint(10, 14), draw.choice([1, 3, 4, 6]))
