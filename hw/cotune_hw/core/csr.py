@@ -54,7 +54,7 @@ class CsrFile(wiring.Component):
         units = self._extensions
         added = {number: field for unit in units for number, field in unit.csrs.items()}
         fixed_status = MACHINE_MODE + sum(unit.mstatus for unit in units)
-        readable = {
+        readable: dict[tuple[Csr, ...], Value] = {
             **{(number,): field.value for number, field in added.items()},
             (Csr.MSTATUS,): Cat(C(0, 3), mie, C(0, 3), mpie) | fixed_status,
             (Csr.MISA,): RV32IM + sum(unit.misa for unit in units),

@@ -77,8 +77,9 @@ class Decoder(wiring.Component):
                 accept(Kind.RETURN, word == isa.MRET)
                 accept(Kind.CONSTANT, word == isa.WFI)  # rd is x0, so it does nothing
             with m.Case(Opcode.COPROCESSOR):
-                offered = [op for op in Operation if self._has_slot or op != Operation.COMMAND]
-                accept(Kind.COPROCESSOR, funct3.matches(*offered) & (self.instruction.rd == 0))
+                offered = (funct3 <= Operation.HALT) & (self.instruction.rd == 0)
+                served = (funct3 != Operation.COMMAND) | self._has_slot
+                accept(Kind.COPROCESSOR, offered & served)
 
     def _find_operands(self, m: Module) -> None:
         word = self.instruction.as_value()

@@ -1,11 +1,13 @@
 """Encodings from the RISC-V specification, and the kinds of instruction that they decode to."""
 
-from amaranth.lib import data, enum
+from enum import IntEnum
+
+from amaranth.lib import data
 
 from cotune_hw import coprocessor
 
 
-class Opcode(enum.IntEnum, shape=7):
+class Opcode(IntEnum):
     LOAD = 0b0000011
     LOAD_FP = 0b0000111
     COPROCESSOR = coprocessor.OPCODE
@@ -27,7 +29,7 @@ class Opcode(enum.IntEnum, shape=7):
     SYSTEM = 0b1110011
 
 
-class Cause(enum.IntEnum, shape=4):
+class Cause(IntEnum):
     """Values of `mcause`."""
 
     MISALIGNED_JUMP = 0
@@ -38,7 +40,7 @@ class Cause(enum.IntEnum, shape=4):
     ENVIRONMENT_CALL = 11
 
 
-class Csr(enum.IntEnum, shape=12):
+class Csr(IntEnum):
     FFLAGS = 0x001
     FRM = 0x002
     FCSR = 0x003
@@ -65,7 +67,7 @@ class Csr(enum.IntEnum, shape=12):
     MHARTID = 0xF14
 
 
-class Kind(enum.Enum, shape=4):
+class Kind(IntEnum):
     """Which unit runs an instruction."""
 
     NOTHING = 0  # a bubble

@@ -115,7 +115,7 @@ class _Pipeline:
         return m
 
     def _x_is(self, *kinds: Kind) -> Value:
-        return self.x_kind.as_value().matches(*kinds)
+        return self.x_kind.matches(*kinds)
 
     def _read_register(self, number: Value, used: Value, otherwise: Value) -> Value:
         """The newest value of a register, whichever stage holds it."""

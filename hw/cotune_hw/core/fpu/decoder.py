@@ -1,13 +1,15 @@
 """What an F instruction asks of the unit."""
 
+from enum import IntEnum
+
 from amaranth import Module
-from amaranth.lib import data, enum, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw.core.isa import INSTRUCTION, Kind, Opcode
 
 
-class Operation(enum.Enum, shape=4):
+class Operation(IntEnum):
     """Those from ADD on go through the multiply-add pipeline."""
 
     NONE = 0

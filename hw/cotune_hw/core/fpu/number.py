@@ -1,7 +1,9 @@
 """The float32 format, rounding modes and exception flags."""
 
+from enum import IntEnum
+
 from amaranth import Cat, Mux, Value, signed
-from amaranth.lib import data, enum
+from amaranth.lib import data
 
 BIAS = 127
 ONE = 0x3F800000
@@ -27,7 +29,7 @@ SCALE = data.StructLayout(
 )
 
 
-class Rounding(enum.IntEnum, shape=3):
+class Rounding(IntEnum):
     NEAREST_EVEN = 0
     TO_ZERO = 1
     DOWN = 2

@@ -57,10 +57,10 @@ class FloatUnit(Extension):
         return m
 
     def _x_is(self, *operations: Operation) -> Value:
-        return self._x_operation.as_value().matches(*operations)
+        return self._x_operation.matches(*operations)
 
     def _x_is_pipelined(self) -> Value:
-        return self._x_operation.as_value()[-1]
+        return self._x_operation[-1]
 
     def _decode(self, m: Module, registers: FloatRegisters, multiply_add: MultiplyAdd) -> None:
         m.submodules.decoder = decoder = FloatDecoder()
