@@ -1,0 +1,101 @@
+"""The stencil's C drivers on the whole system: cycle counts, and the model that predicts them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cotune.families import FAMILIES
+from cotune.measure import measure_step
+from cotune_hw.bus import MemoryTiming
+from cotune_hw.config import SocConfig
+from cotune_hw.stencil.design import StencilDesign
+from cotune_sims.bench import run_soc
+from cotune_sims.device import SimulatedDevice
+from cotune_sw.drivers.commands import Fence
+from cotune_sw.drivers.stencil.schedule import StencilSchedule
+from cotune_sw.firmware import build_firmware
+from cotune_sw.reference import agrees
+from tests import operators
+from tests.accelerators.bench import random_step
+
+FAMILY = FAMILIES["stencil"]
+TIMING = MemoryTiming()
+DESIGN = StencilDesign(
+    3, lanes=8, filters=2, epilogue=8, weights=64, partials=256, pool=True, packed=True
+)
+
+
+def measure(design, step, timing=TIMING, schedule=None):
+    """The measurement, which checks the output, and the model's cycles."""
+    best = FAMILY.estimates(design, step, timing)[0]
+    kernel = FAMILY.kernel(design, step, schedule or best.schedule)
+    return measure_step(step, kernel, SocConfig(slot=design), timing, best.cycles), best.cycles
+
+
+def test_a_depthwise_layer_runs_near_the_speed_of_the_bus():
+    measured, _ = measure(DESIGN, operators.step(operators.depthwise((25, 5, 64))))
+    assert measured.chained.compute == 25 * 5 * 64 // 8
+    assert measured.chained.cycles <= 1400
+    assert measured.cold.cycles <= 1600
+
+
+def test_a_single_channel_image_takes_at_most_a_cycle_a_pixel():
+    measured, _ = measure(DESIGN, operators.step(operators.convolution((61, 61, 1), 1)))
+    assert measured.chained.cycles <= 61 * 61 + 200
+
+
+def test_the_next_steps_weights_load_while_this_one_computes():
+    step = operators.step(operators.convolution((8, 8, 32), 16))
+    measured, _ = measure(DESIGN, step)
+    weight_beats = step.head.operator.weights.size // 8
+    assert measured.cold.memory > weight_beats / 2 > measured.chained.memory
+
+
+def test_the_model_predicts_seeded_layers():
+    random = np.random.default_rng(0)
+    errors = []
+    for timing in [TIMING] * 12 + [MemoryTiming(40, 1)] * 4:
+        measured, predicted = measure(DESIGN, random_step(random, side=20, channels=32), timing)
+        errors.append(abs(predicted / measured.chained.cycles - 1))
+    assert np.median(errors) <= 0.05 and max(errors) <= 0.15, np.round(errors, 2)
+
+
+def test_fences_change_the_time_but_not_the_result():
+    step = operators.step(operators.convolution((8, 8, 8), 4), add=True)
+    tiled = StencilSchedule(rows=2, columns=8, filters=4, channels=8)
+    deferred, each_step, each_tile = (
+        measure(DESIGN, step, schedule=replace(tiled, fence=fence))[0].chained.cycles
+        for fence in Fence
+    )
+    assert deferred < each_step < each_tile
+
+
+@pytest.mark.slow
+def test_cocotb_counts_the_same_cycles_as_the_harness():
+    step = operators.step(operators.depthwise((6, 5, 12)), add=True)
+    kernel = FAMILY.kernel(DESIGN, step, FAMILY.estimates(DESIGN, step, TIMING)[0].schedule)
+    firmware = build_firmware([(step, kernel)], step.inputs, [step.output], "rv32im")
+    layout, values = firmware.layout, operators.inputs(step)
+    segments = list(firmware.segments)
+    for tensor, array in zip(step.inputs, values, strict=True):
+        segments.append((layout.tensors[tensor.name], array.tobytes()))
+    config, options = SocConfig(slot=DESIGN), {"log_address": layout.log_address}
+    with SimulatedDevice(config, TIMING, firmware.size_bytes) as device:
+        for segment in segments:
+            device.write(*segment)
+        execution = device.execute(layout.entry, cycle_limit=10_000, **options)
+    result = run_soc(
+        config, segments, entry=layout.entry, memory_bytes=firmware.size_bytes, **options
+    )
+    assert result.execution == execution
+    output = result.memory[layout.tensors[step.output.name] :][: step.output.size_bytes]
+    assert agrees(step, values, np.frombuffer(output, np.int8))
+
+
+@pytest.mark.slow
+def test_a_float32_image_takes_a_cycle_a_pixel():
+    step = operators.step(operators.convolution((512, 512, 1), 1, dtype="float32"))
+    measured, predicted = measure(StencilDesign(3, dtype="float32"), step)
+    assert measured.cold.cycles <= 1.01 * 512 * 512
+    assert predicted == pytest.approx(measured.cold.cycles, rel=0.01)
