@@ -24,7 +24,7 @@ ODD = StencilDesign(
 PLAIN = StencilDesign(3, row=2048, lanes=8, filters=2, epilogue=8, weights=512, pool=True)
 EVEN = StencilDesign(2, row=64, lanes=5, filters=16, epilogue=4, partials=128, pool=True)
 LARGEST = StencilDesign(
-    11, row=32768, lanes=2, fold=121, weights=4096, depth=128, partials=8192, pool=True
+    11, row=32768, lanes=2, fold=121, weights=4096, depth=128, column=128, partials=8192, pool=True
 )
 FLOAT = StencilDesign(
     2, row=32, lanes=2, filters=3, fold=2, depth=8, partials=64, pool=True, dtype="float32"
@@ -175,5 +175,6 @@ def test_a_tile_that_exceeds_a_buffer_is_refused():
     ]:
         with pytest.raises(Unsupported, match=buffer):
             stencil_commands(ODD, step, replace(fits, **change))
-    with pytest.raises(Unsupported, match="window buffer holds 8"):
-        stencil_commands(replace(ODD, row=600), step, replace(fits, channels=30))
+    for column, buffer in [(8, "column buffer holds 8"), (32, "window buffer holds 8")]:
+        with pytest.raises(Unsupported, match=buffer):
+            stencil_commands(replace(ODD, row=600, column=column), step, replace(fits, channels=30))

@@ -38,8 +38,8 @@ def test_every_sized_design_runs_every_step():
 
 @pytest.mark.parametrize("dtype", list(DType))
 def test_a_design_string_names_exactly_its_design(dtype):
-    for design in designs(dtype=dtype)[::7]:
-        assert designs(str(design).removeprefix("stencil:"), steps=[]) == [design]
+    for design in designs(steps=[], dtype=dtype)[::3]:
+        assert designs(str(design).removeprefix("stencil:"), [], dtype) == [design]
 
 
 def test_named_parameters_are_kept_and_the_rest_chosen():
@@ -52,8 +52,9 @@ def test_named_parameters_are_kept_and_the_rest_chosen():
 
 def test_a_design_holds_only_what_its_steps_need():
     image = operators.step(operators.convolution((100, 100, 1), 1, 7))
-    (design,) = designs("7,lanes=1,filters=1,fold=1", [image], fpga_family="ecp5")
-    assert design == StencilDesign(7, row=128)
+    assert designs("7,lanes=1,filters=1,fold=1", [image]) == [
+        StencilDesign(7, row=128, column=1, weights=words) for words in (512, 32)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -63,8 +64,7 @@ def test_a_design_holds_only_what_its_steps_need():
         ("3x3", "window is '3x3'; it must be a whole number"),
         ("3,lane=8", "did you mean lanes"),
         ("3,lanes=9", "lanes is 9; it must be from 1 to 8"),
-        ("3,lanes=4,dtype=float32", "lanes is 4; it must be from 1 to 2"),
-        ("3,dtype=int4", "dtype is int4; it must be one of int8, float32"),
+        ("3,dtype=float32", "dtype is float32, but the network computes in int8"),
         ("3,fold=10", "fold is 10; it must be from 1 to 9"),
         ("3,row=5", "row is 5; it must be from 6 to"),
         ("3,weights=100", "weights is 100; it must be one of 8, 16"),
@@ -76,6 +76,11 @@ def test_a_design_holds_only_what_its_steps_need():
 def test_impossible_parameters_are_refused_with_the_cause(parameters, cause):
     with pytest.raises(ValueError, match=cause):
         designs(parameters)
+
+
+def test_float32_beats_hold_two_lanes():
+    with pytest.raises(ValueError, match="lanes is 4; it must be from 1 to 2"):
+        designs("3,lanes=4", [], DType.FLOAT32)
 
 
 def test_only_7_series_dsps_are_packed():
@@ -124,6 +129,6 @@ def test_sizes_beyond_the_registers_are_cut_into_tiles():
 
 
 def test_a_9x9_float32_window_is_predicted_to_fit_a_zynq_7020():
-    design = StencilDesign(9, dtype="float32")
+    design = StencilDesign(9, column=1, dtype="float32")
     total = base_resources(CoreConfig("rv32imf"), "xc7") + FAMILY.resources(design, "xc7")
     assert not total.exceeding(read_board("pynq-z2").default_budget)

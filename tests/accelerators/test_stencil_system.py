@@ -96,6 +96,6 @@ def test_cocotb_counts_the_same_cycles_as_the_harness():
 @pytest.mark.slow
 def test_a_float32_image_takes_a_cycle_a_pixel():
     step = operators.step(operators.convolution((512, 512, 1), 1, dtype="float32"))
-    measured, predicted = measure(StencilDesign(3, dtype="float32"), step)
+    measured, predicted = measure(StencilDesign(3, column=1, dtype="float32"), step)
     assert measured.cold.cycles <= 1.01 * 512 * 512
     assert predicted == pytest.approx(measured.cold.cycles, rel=0.01)

@@ -4,105 +4,76 @@ from dataclasses import replace
 from typing import Any
 
 from cotune.families.base import Sweep
+from cotune.families.slot_resources import product_dsps, shared_blocks
 from cotune_bitstreams.board import Resources
-from cotune_bitstreams.resources import Structure, memory_resources, multiplier_dsps
+from cotune_bitstreams.resources import Structure, memory_resources
 from cotune_hw.bus import BEAT_BYTES
-from cotune_hw.coprocessor import COMMAND
-from cotune_hw.slot.commands import QUEUE_DEPTH
-from cotune_hw.slot.constants import CHANNEL_CONSTANTS, ENTRIES, TABLE_ROW, TABLE_ROWS
-from cotune_hw.slot.multiplier import LIMB_BITS
 from cotune_hw.stencil.design import StencilDesign
 
-_REQUANTISER_DSPS = 4
-
-_INT8_FITTED = (
-    StencilDesign(1, row=64),
-    StencilDesign(3, row=2048, weights=512),
-    StencilDesign(3, row=512, lanes=4, fold=3, epilogue=2, pool=True),
-    StencilDesign(3, row=256, lanes=2, filters=4, epilogue=1, weights=64, depth=64, partials=512),
-    StencilDesign(2, row=4096, lanes=8, filters=2, epilogue=8, weights=512, partials=64),
-    StencilDesign(3, row=1024, lanes=8, filters=2, fold=3, epilogue=2, weights=128),
-    StencilDesign(5, row=1024, filters=2, epilogue=2, weights=1024, pool=True),
-    StencilDesign(7, row=512, fold=7, depth=64),
-    StencilDesign(1, row=256, lanes=4, filters=8, epilogue=4, partials=2048),
-    StencilDesign(3, row=2048, lanes=8, filters=2, epilogue=4, weights=512, pool=True),
-)
-_INT8_HELD_OUT = (
-    StencilDesign(3, row=512, lanes=4, filters=2, epilogue=4, weights=256, partials=1024),
-    StencilDesign(5, row=128, lanes=2, fold=5, weights=64, pool=True),
-    StencilDesign(3, row=1024, lanes=8, filters=4, epilogue=4, weights=512, depth=64),
-)
-_FLOAT_FITTED = (
-    StencilDesign(1, row=64),
-    StencilDesign(3, row=2048, weights=512),
-    StencilDesign(3, row=512, lanes=2, fold=3, epilogue=2, pool=True),
-    StencilDesign(2, row=256, filters=4, weights=64, depth=64, partials=512),
-    StencilDesign(1, row=128, lanes=2, filters=4, epilogue=2, partials=64),
-    StencilDesign(5, row=512, fold=5, weights=1024, depth=64),
-    StencilDesign(5, row=64, pool=True),
-    StencilDesign(3, row=1024, lanes=2, filters=2, fold=2, epilogue=2, weights=512, partials=1024),
-    StencilDesign(7, row=512, fold=49, weights=128),
-)
-_FLOAT_HELD_OUT = (
-    StencilDesign(3, row=512, lanes=2, filters=2, epilogue=2, weights=256, partials=512),
-    StencilDesign(9, row=512),
-)
+# The last two designs of each list are held out.
+_SWEEPS = {
+    "int8": (
+        StencilDesign(1, row=64),
+        StencilDesign(3, row=2048, lanes=4, fold=3, epilogue=2, weights=512, pool=True),
+        StencilDesign(3, row=256, lanes=2, filters=4, weights=64, depth=64, partials=512),
+        StencilDesign(2, row=4096, lanes=8, filters=2, epilogue=8, weights=512, partials=64),
+        StencilDesign(7, row=1024, filters=2, epilogue=2, weights=512, column=1),
+        StencilDesign(5, row=128, lanes=4, fold=25, depth=64, column=64),
+        StencilDesign(1, row=256, lanes=4, filters=8, epilogue=2, weights=512),
+        StencilDesign(3, row=512, lanes=8, filters=2, fold=3, epilogue=2, partials=128, pool=True),
+        StencilDesign(3, row=1024, lanes=8, filters=4, epilogue=4, weights=512, partials=2048),
+    ),
+    "float32": (
+        StencilDesign(1, row=64),
+        StencilDesign(3, row=2048, weights=512, column=1),
+        StencilDesign(2, row=512, lanes=2, fold=2, epilogue=2, partials=512, pool=True),
+        StencilDesign(1, row=256, filters=4, weights=64, depth=64),
+        StencilDesign(5, row=512, fold=25, weights=512, depth=64, column=64),
+        StencilDesign(5, row=64, column=1),
+        StencilDesign(3, row=1024, lanes=2, filters=2, fold=3, weights=512, depth=64),
+        StencilDesign(3, row=512, lanes=2, filters=2, epilogue=2, weights=512, partials=512),
+        StencilDesign(5, row=512, fold=2, column=1, pool=True),
+    ),
+}
 
 
 def stencil_sweep(dtype: str, fpga_family: str) -> Sweep[StencilDesign]:
-    def adapted(design: StencilDesign) -> StencilDesign:
-        packed = dtype == "int8" and fpga_family == "xc7" and design.filters > 1
-        return replace(design, dtype=dtype, packed=packed)
-
-    lists = (_INT8_FITTED, _INT8_HELD_OUT) if dtype == "int8" else (_FLOAT_FITTED, _FLOAT_HELD_OUT)
-    return Sweep(*([adapted(design) for design in designs] for designs in lists))
+    can_pack = dtype == "int8" and fpga_family == "xc7"
+    designs = [
+        replace(it, dtype=dtype, packed=can_pack and it.filters > 1) for it in _SWEEPS[dtype]
+    ]
+    return Sweep(designs[:-2], designs[-2:])
 
 
 def stencil_structure(design: StencilDesign, fpga_family: str) -> Structure:
-    memories = sum(_memories(design, fpga_family), Resources())
-    window_items = design.taps * design.lanes
+    blocks = shared_blocks(design.dtype, design.epilogue, fpga_family)
+    blocks = sum(_memories(design, fpga_family), blocks)
+    # A max pool's comparator is about half a product's logic, and a partial sum's adder about a
+    # third of an epilogue lane's.
+    comparators = design.phase_taps * design.lanes * design.pool
     features = {
-        "multipliers": design.multipliers,
-        "window_items": window_items,
-        "folded_items": window_items * (design.fold > 1),
-        "sums": design.sums,
-        "epilogue_lanes": design.epilogue,
-        "partial_lanes": design.epilogue * (design.partials > 0),
-        "comparators": design.phase_taps * design.lanes * design.pool,
-        "memory_luts": memories.lut,
+        "products": design.multipliers + comparators / 2,
+        "window_items": design.taps * design.lanes,
+        "accumulators": design.sums,
+        "epilogue_lanes": design.epilogue * (1 + (design.partials > 0) / 3),
+        "memory_luts": blocks.lut,
     }
-    return Structure(features, _dsps(design, fpga_family), memories.bram)
-
-
-def _dsps(design: StencilDesign, fpga_family: str) -> int:
-    if design.dtype == "float32":
-        limbs = (LIMB_BITS, 24 - LIMB_BITS)
-        product = sum(multiplier_dsps(24, bits, fpga_family, signed=False) for bits in limbs)
-        return product * design.multipliers
-    columns = -(-design.filters // 2) if design.packed else design.filters
-    return columns * design.phase_taps * design.lanes + _REQUANTISER_DSPS * design.epilogue
+    filter_pairs = -(-design.filters // (1 + design.packed))
+    cells = filter_pairs * design.phase_taps * design.lanes
+    dsps = blocks.dsp + cells * product_dsps(design.dtype, fpga_family)
+    return Structure(features, dsps, blocks.bram)
 
 
 def _memories(design: StencilDesign, fpga_family: str) -> list[Resources]:
-    """Those that depend on the design or use block RAM."""
-
     def memory(width: int, depth: int, **options: Any) -> Resources:
-        return (
-            memory_resources(width, depth, fpga_family, **options) if width * depth else Resources()
-        )
+        is_memory = width > 0 and depth > 1
+        return memory_resources(width, depth, fpga_family, **options) if is_memory else Resources()
 
-    side, beat_bits = design.window, design.lanes * design.item_bits
-    lane = [memory(32, ENTRIES)]
-    if design.dtype == "int8":
-        lane = [memory(field.width, TABLE_ROWS) for _, field in TABLE_ROW]
-        lane.append(memory(CHANNEL_CONSTANTS.size, ENTRIES))
-    bus_bits = 8 * BEAT_BYTES
+    side, beat_bits, bus_bits = design.window, design.lanes * design.item_bits, 8 * BEAT_BYTES
     return [
-        memory(COMMAND.size, QUEUE_DEPTH),
         memory((side - 1) * beat_bits, design.row_beats),
-        memory((side - 1) * side * beat_bits, design.depth, style="distributed"),
+        memory((side - 1) * side * beat_bits, design.column, style="distributed"),
         memory(design.taps * beat_bits + 2 * side, design.depth),
         memory(design.word_beats(design.filters) * bus_bits, design.weights, granularity=bus_bits),
         memory(32 * design.epilogue, design.partials),
-        *lane * design.epilogue,
     ]

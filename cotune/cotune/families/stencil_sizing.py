@@ -3,13 +3,14 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from cotune_hw.bus import BEAT_BYTES
 from cotune_hw.slot.epilogue import lane_choices
 from cotune_hw.stencil.design import (
+    COLUMN_CHOICES,
     DEPTH_CHOICES,
     LARGEST_WINDOW,
     LONGEST_ROW,
@@ -27,16 +28,31 @@ _USUAL_WINDOW = 3  # always tried: it also serves 1×1 layers, with nine beats o
 _MOST_WINDOWS = 5
 _FILTER_CHOICES = (1, 2, 4, 6, 8)
 _MOST_MULTIPLIERS = {"int8": 450, "float32": 110}  # what the largest board's DSPs can make
-# For a roomy design and a lean one: bytes of line buffer, weights and partial sums, and windows.
-_BUFFER_LIMITS = ((1 << 16, 160 << 10, 32 << 10, 64), (1 << 13, 4 << 10, 4 << 10, 32))
 _SHALLOWEST = 32  # LUT memories save nothing below this depth
+
+
+class _Limits(NamedTuple):
+    """Bounds on a design's buffers."""
+
+    line_bytes: int
+    weight_bytes: int
+    fewest_words: int
+    partial_bytes: int
+    windows: int
+
+
+# A roomy design keeps its weights in block RAM, and a lean one in LUTs.
+_ROOMY = _Limits(
+    64 << 10, weight_bytes=192 << 10, fewest_words=512, partial_bytes=32 << 10, windows=64
+)
+_LEAN = _Limits(8 << 10, weight_bytes=4 << 10, fewest_words=0, partial_bytes=4 << 10, windows=32)
 
 
 def sized_designs(
     steps: Sequence[Step], fixed: Mapping[str, Any], *, can_pack: bool
 ) -> list[StencilDesign]:
     """Designs with the `fixed` parameters. Raises `ValueError` if there can be none."""
-    layers = _distinct_layers([it for it in steps if it.output.dtype == fixed["dtype"]])
+    layers = _distinct_layers(steps)
     datapaths, refusal = [], None
     for choice in _datapath_choices(layers, fixed, can_pack):
         try:
@@ -48,10 +64,10 @@ def sized_designs(
     fewest = min(design.multipliers for design in datapaths)
     most = max(_MOST_MULTIPLIERS[fixed["dtype"]], fewest)
     designs = (
-        replace(design, **(_buffers(design, layers, *limits) | dict(fixed)))
+        replace(design, **(_buffers(design, layers, limits) | dict(fixed)))
         for design in datapaths
         if design.multipliers <= most
-        for limits in _BUFFER_LIMITS
+        for limits in (_ROOMY, _LEAN)
     )
     return list(dict.fromkeys(designs))
 
@@ -89,7 +105,7 @@ def _datapath_choices(
         folds = [1, window] if filters <= 2 else [1]
         if filters == lanes == 1:
             folds += [2, window * window]
-        fitting = [width for width in widths if width < 2 * max(lanes, filters, 1)]
+        fitting = [width for width in widths if width < 2 * max(lanes, filters)]
         for fold in options("fold", list(dict.fromkeys(folds))):
             slower = fitting[-2:] if fold == 1 else fitting[: max(len(fitting) - 1, 1)][-1:]
             for epilogue in options("epilogue", slower):
@@ -108,43 +124,56 @@ def _choose(choices: Sequence[int], wanted: float, least: int, most: float) -> i
     return next((choice for choice in allowed if choice >= wanted), allowed[-1])
 
 
-def _buffers(
-    design: StencilDesign,
-    layers: Sequence[Lowered],
-    line_bytes: int,
-    weight_bytes: int,
-    partial_bytes: int,
-    most_windows: int,
-) -> dict[str, int]:
+def _buffers(design: StencilDesign, layers: Sequence[Lowered], limits: _Limits) -> dict[str, int]:
     """Buffers that hold each layer whole, or else as much as the limits allow."""
     views = [view_of(layer, design.lanes, 1) for layer in layers]
+
+    def most(need: Callable[[StencilDesign, View], int]) -> int:
+        return max((need(design, view) for view in views), default=0)
+
     column_bytes = max(design.window - 1, 1) * design.lanes * design.item_bytes
+    row_choices = [1 << bits for bits in range((LONGEST_ROW // design.lanes).bit_length())]
     row_beats = _choose(
-        [1 << bits for bits in range((LONGEST_ROW // design.lanes).bit_length())],
-        max((_row_beats(design, view) for view in views), default=0),
-        _SHALLOWEST,
-        line_bytes / column_bytes,
+        row_choices, most(_row_beats), _SHALLOWEST, limits.line_bytes / column_bytes
     )
-    wanted = max((_windows_held(design, view) for view in views), default=0)
-    depth = _choose(DEPTH_CHOICES, wanted, _SHALLOWEST, most_windows)
+    # Without layers to go by, a design should serve many channels.
+    one_beat = bool(views) and most(_column_beats) <= 1
+    fewest_beats = 1 if one_beat else _SHALLOWEST
+    column = _choose(COLUMN_CHOICES, most(_column_beats), fewest_beats, limits.windows)
+    depth = _choose(DEPTH_CHOICES, 2 * most(_terms), _SHALLOWEST, limits.windows)
     # Twice a layer's weights leave room for the next layer's.
     weights = _choose(
         WEIGHTS_CHOICES,
-        max((2 * _words(design, view) for view in views), default=0),
+        max(2 * most(_words), limits.fewest_words),
         max(_SHALLOWEST, design.fold),
-        weight_bytes / (design.word_beats(design.filters) * BEAT_BYTES),
+        limits.weight_bytes / (design.word_beats(design.filters) * BEAT_BYTES),
     )
-    chunks = [
-        view.output.height * view.output.width * pixel_chunks(design, view, view.output.channels)
-        for view in views
-        if max(view.window.kernel) > design.window
-        or _terms(design, view) > min(depth, weights // design.fold)
-        or (_row_beats(design, view) > row_beats and _terms(design, view) > row_beats // 16)
-    ]
-    most_partials = partial_bytes / (4 * design.epilogue)
-    partials = _choose(PARTIALS_CHOICES, max(chunks, default=0), 0, most_partials)
-    row = row_beats * design.lanes
-    return {"row": row, "depth": depth, "weights": weights, "partials": partials}
+    sized = replace(
+        design, row=row_beats * design.lanes, column=column, depth=depth, weights=weights
+    )
+    chunks = max((_partial_chunks(sized, view) for view in views), default=0)
+    partials = _choose(PARTIALS_CHOICES, chunks, 0, limits.partial_bytes / (4 * design.epilogue))
+    return {
+        "row": sized.row,
+        "column": column,
+        "depth": depth,
+        "weights": weights,
+        "partials": partials,
+    }
+
+
+def _partial_chunks(design: StencilDesign, view: View) -> int:
+    """The whole output's, if the layer needs several passes or would gain by them."""
+    kernel, dilation = view.window.kernel, view.window.dilation
+    most_terms = min(design.depth, design.weights // design.fold)
+    if kernel.x > 1:
+        most_terms = min(most_terms, design.column // dilation.x)
+    if kernel.y > 1:
+        narrowest_strip = min(view.input.width, 4 * view.window.extent.x)
+        most_terms = min(most_terms, design.row_beats // (narrowest_strip * dilation.y))
+    if max(kernel) <= design.window and _terms(design, view) <= max(most_terms, 1):
+        return 0
+    return view.output.height * view.output.width * pixel_chunks(design, view, view.output.channels)
 
 
 def _beats(design: StencilDesign, view: View) -> int:
@@ -161,9 +190,8 @@ def _row_beats(design: StencilDesign, view: View) -> int:
     return view.input.width * _beats(design, view) * view.window.dilation.y
 
 
-def _windows_held(design: StencilDesign, view: View) -> int:
-    columns = _beats(design, view) * view.window.dilation.x if view.window.kernel.x > 1 else 0
-    return max(columns, 2 * _terms(design, view))
+def _column_beats(design: StencilDesign, view: View) -> int:
+    return _beats(design, view) * view.window.dilation.x if view.window.kernel.x > 1 else 0
 
 
 def _words(design: StencilDesign, view: View) -> int:

@@ -11,6 +11,7 @@ LARGEST_WINDOW = 11
 MOST_FILTERS = 16
 LONGEST_ROW = 1 << 15
 DEPTH_CHOICES = (8, 16, 32, 64, 128)
+COLUMN_CHOICES = (1, *DEPTH_CHOICES)  # 1 needs only registers
 WEIGHTS_CHOICES = tuple(1 << bits for bits in range(3, 13))
 PARTIALS_CHOICES = (0, *(1 << bits for bits in range(5, 14)))
 
@@ -26,7 +27,8 @@ class StencilDesign:
     fold: int = 1  # cycles that one window's products are spread over
     epilogue: int = 1  # results finished a cycle
     weights: int = 32  # words in the weight buffer; a word holds one weight for each multiplier
-    depth: int = 32  # windows in the window buffer, which bounds a pixel's beats in one pass
+    depth: int = 32  # windows in the window buffer, which bounds the beats that one result sums
+    column: int = 32  # the most beats from a tap to its neighbour in the row: one pixel's
     partials: int = 0  # words of `epilogue` unfinished sums, for tiles of several passes
     pool: bool = False  # comparators for max pools
     packed: bool = False  # two filters share a DSP
@@ -42,6 +44,7 @@ class StencilDesign:
         self._require("epilogue", lane_choices(self.dtype))
         self._require("weights", tuple(words for words in WEIGHTS_CHOICES if words >= self.fold))
         self._require("depth", DEPTH_CHOICES)
+        self._require("column", COLUMN_CHOICES)
         self._require("partials", PARTIALS_CHOICES)
         if self.packed and (self.dtype != "int8" or self.filters == 1):
             raise ValueError("packed is 1, which needs int8 and at least 2 filters")

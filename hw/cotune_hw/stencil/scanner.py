@@ -154,7 +154,7 @@ class Scanner(wiring.Component):
         if design.window == 1:
             return s2_column
         m.submodules.columns = columns = Memory(
-            shape=len(s2_column) * (design.window - 1), depth=design.depth, init=[]
+            shape=len(s2_column) * (design.window - 1), depth=design.column, init=[]
         )
         write, read = columns.write_port(), columns.read_port(domain="comb")
         place = _ring(m, len(read.addr), self.job.payload.column_beats, moves, ends)

@@ -147,8 +147,9 @@ def plan_pass(design: StencilDesign, view: View, tile: Tile, taps: Taps) -> Pass
     offset, extent = box(view.input, rows, columns, channels, design.item_bytes)
     word_beats = design.word_beats(min(len(tile.filters), 1 if view.lanewise else design.filters))
 
-    _check("a row of beats", scan.line_beats, design.row_beats, "line buffer")
-    _check("a pixel's beats", max(scan.column_beats, loops.terms), design.depth, "window buffer")
+    _check("a row's beats", scan.line_beats, design.row_beats, "line buffer")
+    _check("a pixel's beats", scan.column_beats, design.column, "column buffer")
+    _check("a result's windows", loops.terms, design.depth, "window buffer")
     _check("a pass's weight words", loops.words, design.weights, "weight buffer")
     _check("a pixel's chunks", pixel_chunks(design, view, len(tile.filters)), ENTRIES, "epilogue")
     return Pass(offset, extent, scan, loops, section_groups, gathers, word_beats)

@@ -116,7 +116,7 @@ def _why_nothing_fits(design: StencilDesign, view: View) -> str:
         return f"a {height}×{width} kernel needs a larger window, or partial sums"
     if view.group_channels > design.lanes and not design.partials:
         return f"{view.group_channels} channels need larger buffers, or partial sums"
-    return "one output's window exceeds the line buffer or the window buffer"
+    return "one output's window exceeds the line buffer or the column buffer"
 
 
 def _balanced(total: int, most: int, unit: int = 1) -> int:
@@ -137,7 +137,7 @@ def _depths(design: StencilDesign, view: View) -> Iterator[tuple[int, int]]:
     # Bounds on a pixel's beats: the last is worth meeting, since rows then need no cutting.
     most_beats = _MOST_WINDOWS
     if min(kernel.x, design.window) > 1:
-        most_beats = design.depth // dilation.x
+        most_beats = design.column // dilation.x
     bounds = [most_beats]
     if min(kernel.y, design.window) > 1:
         widths = (min(view.input.width, 4 * view.window.extent.x), view.input.width)
