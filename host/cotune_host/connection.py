@@ -3,11 +3,12 @@
 from typing import Optional
 
 from cotune_host.board import Board, Design
+from cotune_host.bridge import BridgeBoard
 from cotune_host.channel import find_token
 from cotune_host.client import PATIENCE_SECONDS, RemoteBoard
 from cotune_host.errors import UsageError
 from cotune_host.manifest import BRIDGE, BuildFolder
-from cotune_host.streams import Address, TcpAddress, open_stream, parse_url
+from cotune_host.streams import Address, SerialAddress, TcpAddress, open_stream, parse_url
 
 
 def connect(
@@ -25,7 +26,10 @@ def connect(
     design = Design(manifest.part, manifest.clock_mhz, manifest.registers, memory_bytes)
     address = None if url is None else parse_url(url)
     if manifest.link == BRIDGE:
-        raise UsageError(f"{manifest.board} is reached over its UART, as serial:PORT")
+        if not isinstance(address, SerialAddress):
+            raise UsageError(f"{manifest.board} is reached over its UART, as serial:PORT")
+        address = address._replace(baud=address.baud or manifest.baud)
+        return BridgeBoard(open_stream(address, PATIENCE_SECONDS), design)
     if address is None:
         from cotune_host.agent.zynq import Setup, ZynqBoard  # imports only on Unix
 

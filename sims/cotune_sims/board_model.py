@@ -20,7 +20,7 @@ class BoardModel:
     All but `create` take the instance first, which `functions` leaves out.
     """
 
-    def __init__(self, verilog: str, harness: str, functions: Functions, *arguments: int) -> None:
+    def __init__(self, verilog: str, harness: str, functions: Functions, *arguments: float) -> None:
         folder = resources.files("cotune_sims") / "cpp"
         recipe = Recipe(
             binary_name="model.so",

@@ -19,7 +19,7 @@ from cotune_hw.config import SocConfig
 
 
 def ecp5_rtl(config: SocConfig, board: Board) -> Rtl:
-    return export_rtl(config, lambda design: Ecp5Top(design, board), board.part, board.bridge)
+    return export_rtl(config, lambda design: Ecp5Top(design, board), board)
 
 
 def bridge_of(board: Board) -> Bridge:

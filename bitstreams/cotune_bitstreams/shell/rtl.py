@@ -1,13 +1,17 @@
 """All the Verilog of one bitstream."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from amaranth.lib import wiring
 
+from cotune_bitstreams.board import Board
 from cotune_bitstreams.shell.registers import TOP_MODULE, design_hash
+from cotune_hw.cache import digest
 from cotune_hw.config import SocConfig
-from cotune_hw.export import soc_verilog, to_verilog
+from cotune_hw.export import cached_verilog, soc_verilog
 
 SOC_FILE, TOP_FILE = "soc.v", "top.v"
 
@@ -25,8 +29,18 @@ class Rtl:
         return {SOC_FILE: self.soc, TOP_FILE: self.top}
 
 
-def export_rtl(config: SocConfig, top: Callable[[int], wiring.Component], *settings: object) -> Rtl:
-    """`top` takes the design's hash. `settings` is whatever else decides the bitstream."""
+def export_rtl(config: SocConfig, top: Callable[[int], wiring.Component], board: Board) -> Rtl:
+    """`top` makes the top level of `board`, given the design's hash."""
+
+    def export(design: int) -> str:
+        key = (board, design, _generators_digest())
+        return cached_verilog(key, lambda: top(design), TOP_MODULE)
+
     soc = soc_verilog(config)
-    design = design_hash(soc, to_verilog(top(0), TOP_MODULE), *settings)
-    return Rtl(soc, to_verilog(top(design), TOP_MODULE), design)
+    design = design_hash(soc, export(0), board.part, float(board.clock_mhz), board.bridge)
+    return Rtl(soc, export(design), design)
+
+
+@functools.cache
+def _generators_digest() -> str:
+    return digest([path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))])

@@ -18,7 +18,7 @@ GP0_PREFIX, HP0_PREFIX = "MAXIGP0", "SAXIHP0"
 
 
 def zynq_rtl(config: SocConfig, board: Board) -> Rtl:
-    return export_rtl(config, ZynqTop, board.part, float(board.clock_mhz))
+    return export_rtl(config, ZynqTop, board)
 
 
 class ZynqTop(wiring.Component):

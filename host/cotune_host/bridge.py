@@ -1,0 +1,237 @@
+"""A board with no processor, through the UART bridge in its top level.
+
+docs/build.md has the protocol. Every request can be repeated without harm, and is after any damage.
+"""
+
+import contextlib
+import os
+import struct
+import time
+import zlib
+from typing import Dict, Optional
+
+from cotune_host import self_test
+from cotune_host.board import Design, NativeRun, Segments, check_run, check_span
+from cotune_host.device import Ending, Execution
+from cotune_host.errors import BoardError, BuildError, HostError, LinkError, UsageError
+from cotune_host.streams import Stream
+
+VERSION = 1
+READ, WRITE, READ_REGISTERS, WRITE_REGISTER = range(4)
+DONE, DAMAGED, REFUSED = range(3)
+LARGEST_TRANSFER_BYTES = 4096
+END = b"\xc0"
+SIMULATED_MARK = b"simulated"  # what a virtual board sends between its frames
+PATIENCE_SECONDS = 2.0
+
+_ESCAPES = ((b"\xdb", b"\xdb\xdd"), (END, b"\xdb\xdc"))
+_HEADER = struct.Struct("<BBBII")
+_CRC_BYTES = 4
+_ATTEMPTS = 4
+_POLL_SECONDS = 0.001
+_NOISE_LIMIT_BYTES = 8 * LARGEST_TRANSFER_BYTES  # more than two whole answers, all escaped
+
+
+def encode_request(tag: int, operation: int, address: int, size: int, data: bytes = b"") -> bytes:
+    body = _with_crc(_HEADER.pack(VERSION, tag, operation, address, size))
+    if operation == WRITE:
+        body += _with_crc(data)
+    for plain, escaped in _ESCAPES:
+        body = body.replace(plain, escaped)
+    return END + body
+
+
+def decode_answer(frame: bytes) -> Optional[bytes]:
+    """What lay between two ENDs, without its escapes and its CRC, or None if it is damaged."""
+    for plain, escaped in reversed(_ESCAPES):
+        frame = frame.replace(escaped, plain)
+    body = frame[:-_CRC_BYTES]
+    return body if len(body) >= 3 and _with_crc(body) == frame else None
+
+
+def _with_crc(data: bytes) -> bytes:
+    return data + zlib.crc32(data).to_bytes(_CRC_BYTES, "little")
+
+
+class BridgeLink:
+    """Requests and their answers. `patience` is the seconds of silence before it asks again."""
+
+    def __init__(self, stream: Stream, patience: float = PATIENCE_SECONDS) -> None:
+        self.bytes_sent = 0
+        self.is_simulated = False
+        self._stream, self._patience = stream, patience
+        # Random, so that an answer left over from an earlier program is unlikely to match.
+        self._tag = os.urandom(1)[0]
+        self._unread = b""
+
+    def ask(self, operation: int, address: int, size: int, data: bytes = b"") -> bytes:
+        self._tag = (self._tag + 1) % 256
+        request = encode_request(self._tag, operation, address, size, data)
+        expected_bytes = size if operation in (READ, READ_REGISTERS) else 0
+        for _ in range(_ATTEMPTS):
+            self._stream.send(request)
+            self.bytes_sent += len(request)
+            answer = self._await_answer()
+            if answer is not None and len(answer) == expected_bytes:
+                return answer
+        raise LinkError(
+            f"the board's bridge gave no sound answer in {_ATTEMPTS} attempts; "
+            "check the cable, and that this build's bitstream is loaded"
+        )
+
+    def _await_answer(self) -> Optional[bytes]:
+        """None after silence, endless noise, or word that the request arrived damaged."""
+        received = 0
+        while received < _NOISE_LIMIT_BYTES:
+            if END not in self._unread:
+                data = self._stream.receive(self._patience)
+                if not data:
+                    break
+                self._unread += data
+                received += len(data)
+                continue
+            frame, _, self._unread = self._unread.partition(END)
+            self.is_simulated |= frame == SIMULATED_MARK
+            body = decode_answer(frame)
+            if body is None or body[1] != self._tag:
+                continue
+            if body[0] != VERSION:
+                raise LinkError(f"the bridge speaks version {body[0]}, and this client {VERSION}")
+            if body[2] == REFUSED:
+                raise BoardError("the bridge refused a request; is this build's bitstream loaded?")
+            return body[3:] if body[2] == DONE else None
+        return None
+
+
+class BridgeBoard:
+    """A `Board` whose bitstream the user has loaded. It checks the design, resets it and tests it.
+
+    It owns `stream` from here on.
+    """
+
+    def __init__(self, stream: Stream, design: Design, patience: float = PATIENCE_SECONDS) -> None:
+        self.clock_mhz = design.clock_mhz
+        self._stream, self._registers = stream, design.registers
+        self._link = BridgeLink(stream, patience)
+        self._may_be_running = False
+        try:
+            registers = self._read_registers(*design.registers.values, "buffer_bytes")
+            if any(registers[name] != value for name, value in design.registers.values.items()):
+                raise BuildError("the board holds another design; load this build's bitstream")
+            self.memory_bytes = registers["buffer_bytes"]
+            check_span(0, design.memory_bytes, self.memory_bytes)
+            self.reset()
+            self_test.self_test(self)
+        except BaseException:
+            stream.close()
+            raise
+
+    @property
+    def basis(self) -> str:
+        return "simulated" if self._link.is_simulated else "board"
+
+    @property
+    def bytes_sent(self) -> int:
+        return self._link.bytes_sent
+
+    def close(self) -> None:
+        with contextlib.closing(self._stream), contextlib.suppress(HostError):
+            self._stop_if_running()
+
+    def read(self, address: int, size: int) -> bytes:
+        check_span(address, size, self.memory_bytes)
+        self._stop_if_running()
+        end = address + size
+        return b"".join(
+            self._link.ask(READ, start, min(LARGEST_TRANSFER_BYTES, end - start))
+            for start in range(address, end, LARGEST_TRANSFER_BYTES)
+        )
+
+    def write(self, address: int, data: bytes) -> None:
+        check_span(address, len(data), self.memory_bytes)
+        self._stop_if_running()
+        for start in range(0, len(data), LARGEST_TRANSFER_BYTES):
+            part = bytes(data[start : start + LARGEST_TRANSFER_BYTES])
+            self._link.ask(WRITE, address + start, len(part), part)
+
+    def write_segments(self, segments: Segments) -> None:
+        for address, data in segments:
+            self.write(address, data)
+
+    def execute(self, entry: int, *, log_address: int, cycle_limit: int) -> Execution:
+        check_run(entry, log_address, cycle_limit, self.memory_bytes)
+        self._stop_if_running()
+        self._set("entry", entry)
+        self._set("log_address", log_address)
+        self._may_be_running = True
+        self._set("run", 1)
+        state = self._watch(cycle_limit)
+        if self._has(state, "busy"):
+            self._set("run", 0)
+            state = self._run_state()
+        self._may_be_running = self._has(state, "busy")
+        ending = Ending.HALTED if self._has(state, "halted") else Ending.TIMED_OUT
+        return Execution(
+            ending=Ending.BUS_ERROR if self._has(state, "bus_error") else ending,
+            exit_code=state["exit_code"],
+            cycles=_long(state, "cycles"),
+            instructions=_long(state, "instructions"),
+            program_counter=state["program_counter"],
+            steps_done=state["steps_done"],
+        )
+
+    def reset(self) -> None:
+        """Ends any run. Memory stays as it is."""
+        self._set("reset", 1)
+        # Draining takes a few dozen cycles, and a request on the line takes thousands.
+        if not self._read_registers("drained")["drained"]:
+            raise BoardError("the design did not finish its reset; load the bitstream again")
+        self._set("reset", 0)
+        self._may_be_running = False
+
+    def run_native(self, program: bytes, standard_input: bytes) -> NativeRun:
+        raise UsageError("this board has no processor of its own")
+
+    def _stop_if_running(self) -> None:
+        """Ends a run that an exception left behind."""
+        if self._may_be_running:
+            self.reset()
+
+    def _watch(self, cycle_limit: int) -> Dict[str, int]:
+        """Until the run ends, passes its limit, or has a counter that stands still."""
+        earlier_cycles = -1
+        while True:
+            state = self._run_state()
+            cycles = _long(state, "cycles")
+            if not self._has(state, "busy") or cycles >= cycle_limit or cycles == earlier_cycles:
+                return state
+            earlier_cycles = cycles
+            time.sleep(_POLL_SECONDS)
+
+    def _run_state(self) -> Dict[str, int]:
+        # Status lies lowest and is read first, so if it says "ended" the others are final.
+        counters = ("cycles_low", "cycles_high", "instructions_low", "instructions_high")
+        others = ("exit_code", "program_counter", "steps_done")
+        return self._read_registers("status", *counters, *others)
+
+    def _has(self, state: Dict[str, int], bit: str) -> bool:
+        return bool(state["status"] & self._registers.bits[bit])
+
+    def _read_registers(self, *names: str) -> Dict[str, int]:
+        """In one request, since USB adds milliseconds to each."""
+        offsets = {name: self._offset(name) for name in names}
+        first = min(offsets.values())
+        data = self._link.ask(READ_REGISTERS, first, max(offsets.values()) + 4 - first)
+        return {name: struct.unpack_from("<I", data, at - first)[0] for name, at in offsets.items()}
+
+    def _set(self, name: str, value: int) -> None:
+        self._link.ask(WRITE_REGISTER, self._offset(name), value)
+
+    def _offset(self, name: str) -> int:
+        if name not in self._registers.offsets:
+            raise BuildError(f"the manifest's registers lack {name}")
+        return self._registers.offsets[name]
+
+
+def _long(state: Dict[str, int], name: str) -> int:
+    return state[f"{name}_high"] << 32 | state[f"{name}_low"]

@@ -1,0 +1,69 @@
+"""An ECP5 with the real top level in it, seen from its serial line. Only the PLL is a stand-in."""
+
+import ctypes
+from ctypes import c_char_p, c_double, c_uint64, c_void_p
+from typing import Self
+
+from cotune_bitstreams.shell.registers import TOP_MODULE
+from cotune_sims.board_model import BENCH_MODULE, BoardModel, Functions
+
+_POWER_ON_CYCLES = 64
+_FUNCTIONS: Functions = {
+    "create": (c_void_p, [c_double]),
+    "unsent": (c_uint64, []),
+    "send": (None, [c_char_p, c_uint64]),
+    "advance": (c_uint64, [c_uint64, c_char_p]),
+}
+# The bench feeds the oscillator's pin with the clock that the PLL would make.
+_BENCH = f"""
+module EHXPLLL #(
+    parameter CLKI_DIV = 1, CLKFB_DIV = 1, CLKOP_DIV = 1, CLKOP_CPHASE = 0,
+    parameter CLKOP_ENABLE = "", FEEDBK_PATH = ""
+) (
+    input CLKI, CLKFB, RST, STDBY, PLLWAKESYNC, ENCLKOP,
+    input PHASESEL0, PHASESEL1, PHASEDIR, PHASESTEP, PHASELOADREG,
+    output CLKOP, LOCK
+);
+    reg [4:0] age = 0;
+    always @(posedge CLKI) age <= age + !LOCK;
+    assign CLKOP = CLKI, LOCK = age[4];
+endmodule
+
+module {BENCH_MODULE}(input clk, input rx, output tx);
+    {TOP_MODULE} top(.oscillator(clk), .rx(rx), .tx(tx));
+endmodule
+"""
+
+
+class SimulatedEcp5:
+    """The FPGA just after a bitstream of `verilog` (soc.v and top.v, joined) has been loaded.
+
+    Time passes only in `advance`. One thread at a time may call it.
+    """
+
+    def __init__(self, verilog: str, clock_mhz: float, baud: float) -> None:
+        self._model = BoardModel(verilog + _BENCH, "uart.cpp", _FUNCTIONS, clock_mhz * 1e6 / baud)
+        self.advance(_POWER_ON_CYCLES)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._model.close()
+
+    @property
+    def is_sending(self) -> bool:
+        return self._model.call("unsent") > 0
+
+    def send(self, data: bytes) -> None:
+        """Queues bytes for the line, which takes them at its own rate."""
+        self._model.call("send", data, len(data))
+
+    def advance(self, cycles: int) -> bytes:
+        """Returns what the board sent meanwhile."""
+        received = ctypes.create_string_buffer(cycles)
+        size = self._model.call("advance", cycles, received)
+        return received.raw[:size]
