@@ -19,6 +19,7 @@ _RECORD = struct.Struct("<8I")
 _PRODUCTS = ("mul", "mulh", "mulhsu", "mulhu")  # in the order of their funct3
 _ZERO, _POINTER, _COUNT, _A, _B, _RESULT = 0, 10, 11, 12, 13, 14
 _LOAD, _IMMEDIATE, _STORE, _REGISTER, _BRANCH = 0x03, 0x13, 0x23, 0x33, 0x63
+_FENCE = 0x0FF0000F  # without it the last stores would stay in the write buffer
 _WORD, _EQUAL, _NOT_EQUAL, _MULTIPLY = 2, 0, 1, 1
 
 
@@ -58,7 +59,8 @@ def _program(records: int) -> List[int]:
         body.append(_store(_RESULT, 16 + 4 * funct3))
     body += [_add(_POINTER, _POINTER, _RECORD.size), _add(_COUNT, _COUNT, -1)]
     start = [_add(_POINTER, _ZERO, _RECORDS), _add(_COUNT, _ZERO, records)]
-    return [*start, *body, _branch(_NOT_EQUAL, _COUNT, -4 * len(body)), _branch(_EQUAL, _ZERO, 0)]
+    loop = [*body, _branch(_NOT_EQUAL, _COUNT, -4 * len(body))]
+    return [*start, *loop, _FENCE, _branch(_EQUAL, _ZERO, 0)]
 
 
 def _immediate(opcode: int, funct3: int, target: int, source: int, value: int) -> int:
