@@ -48,6 +48,8 @@ class Port:
     def __post_init__(self) -> None:
         if self.type not in ITEM_BYTES:
             raise ValueError(f"the type of {self.name!r} is {self.type!r}, which is unknown")
+        if min(self.shape, default=1) < 1:
+            raise ValueError(f"the shape of {self.name!r} is {self.shape}; sizes are at least 1")
 
     @property
     def size_bytes(self) -> int:
@@ -118,6 +120,10 @@ class Manifest:
     def __post_init__(self) -> None:
         if self.link not in (AGENT, BRIDGE):
             raise ValueError(f"link is {self.link!r}; it must be {AGENT!r} or {BRIDGE!r}")
+        if not (self.inputs and self.outputs and self.firmware.steps):
+            raise ValueError("inputs, outputs and the firmware's steps must not be empty")
+        if not all(step.layers for step in self.firmware.steps):
+            raise ValueError("every step must have a layer")
         for name in self.files:
             if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
                 raise ValueError(f"the file {name!r} lies outside the folder")

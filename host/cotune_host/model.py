@@ -6,7 +6,7 @@ from typing import Any, List, Optional, Sequence, Union
 
 from cotune_host.connection import connect
 from cotune_host.device import Execution
-from cotune_host.errors import FirmwareError
+from cotune_host.errors import FirmwareError, UsageError
 from cotune_host.manifest import BuildFolder
 from cotune_host.monitor import run_to_end
 from cotune_host.values import read_inputs
@@ -31,6 +31,7 @@ class Model:
         self.last_execution: Execution
         self._one_at_a_time = threading.Lock()
         self.board = connect(build, url, token)
+        self._is_open = True
         try:
             self.board.write_segments(build.segments())
             self._check(build)
@@ -45,7 +46,10 @@ class Model:
         self.close()
 
     def close(self) -> None:
-        self.board.close()
+        with self._one_at_a_time:
+            was_open, self._is_open = self._is_open, False
+            if was_open:
+                self.board.close()
 
     @property
     def cycles(self) -> int:
@@ -64,6 +68,8 @@ class Model:
 
     def _infer(self, inputs: Sequence[bytes]) -> List[bytes]:
         with self._one_at_a_time:
+            if not self._is_open:
+                raise UsageError("the model is closed")
             for port, data in zip(self.manifest.inputs, inputs):
                 self.board.write(port.address, data)
             self.last_execution = run_to_end(self.board, self.manifest.firmware)

@@ -24,8 +24,10 @@ _POLL_SECONDS = 0.1  # how soon `stop` takes effect
 class Agent:
     """`patience` is how many seconds it waits for a handshake, the rest of a frame, or its turn."""
 
-    def __init__(self, setup: Setup, token: bytes, patience: float = 5.0) -> None:
-        self._setup, self._token, self._patience = setup, token, patience
+    patience = 5.0
+
+    def __init__(self, setup: Setup, token: bytes) -> None:
+        self._setup, self._token = setup, token
         self._store = ChunkStore()
         self._turn = threading.Lock()
         self._holder = ""
@@ -70,9 +72,9 @@ class Agent:
     def _converse(self, link: FrameLink, hello: Optional[Frame], peer: str) -> Optional[Frame]:
         """One session. Returns the next one's first frame, if that is what ended it."""
         try:
-            hello = hello or link.receive(self._patience, strict=True)
+            hello = hello or link.receive(self.patience, strict=True)
             channel = challenge(link, hello, self._token)
-            response = link.receive(self._patience, strict=True)
+            response = link.receive(self.patience, strict=True)
             if response.kind == Kind.HELLO:
                 return response
             try:
@@ -88,7 +90,7 @@ class Agent:
         return None
 
     def _hold_board(self, channel: Channel, message: Message, peer: str) -> Optional[Frame]:
-        if not self._turn.acquire(timeout=self._patience):
+        if not self._turn.acquire(timeout=self.patience):
             busy = BoardError(f"the board is held by a client at {self._holder}; try again later")
             channel.send(error_message(busy))
             return None
@@ -111,7 +113,7 @@ class Agent:
         self._check_running()
         while not link.wait(_POLL_SECONDS):
             self._check_running()
-        return link.receive(self._patience)
+        return link.receive(self.patience)
 
     def _check_running(self) -> None:
         if self._stopping.is_set():

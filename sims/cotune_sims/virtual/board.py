@@ -39,7 +39,6 @@ class VirtualZynq:
         address: TcpAddress | None,
         token: bytes,
         loader: str = PYNQ,
-        **agent_options: float,
     ) -> None:
         self._builds = list(builds)
         designs = {verilog_of(build): timing for build, timing in builds.items()}
@@ -49,7 +48,7 @@ class VirtualZynq:
             self._held.callback(self.chip.close)
             self.linux = VirtualLinux(root, self.chip, has_pynq=loader != FPGA_MANAGER)
             self.setup = Setup(self.linux, stand_in=self._stand_in)
-            agent = Agent(self.setup, token, **agent_options)
+            agent = Agent(self.setup, token)
             self.url, serve = self._open(agent, address)
             for verilog, timing in designs.items():
                 SimulatedZynq(verilog, timing).close()  # compiled now, so that no client times out
