@@ -9,40 +9,56 @@ from cotune.errors import CotuneError, InputError
 if TYPE_CHECKING:
     from cotune.building.builder import build
     from cotune.building.result import BuildResult
+    from cotune.deployment.deploy import deploy
+    from cotune.deployment.results import Deployment
+    from cotune.deployment.virtual import VirtualBoard, virtual_board
     from cotune.diagnosis import Diagnosis, doctor
     from cotune.exploration import explore
     from cotune.inference import run
     from cotune.inspection import Inspection, inspect
-    from cotune.results import Exploration, RunResult
+    from cotune.layer_tuning import tune
+    from cotune.results import Exploration, RunResult, Tuning
 
 __all__ = [
     "Basis",
     "BuildResult",
     "CotuneError",
+    "Deployment",
     "Diagnosis",
     "Exploration",
     "InputError",
     "Inspection",
     "RunResult",
+    "Tuning",
+    "VirtualBoard",
     "build",
+    "deploy",
     "doctor",
     "explore",
     "inspect",
     "run",
+    "tune",
+    "virtual_board",
 ]
 
 # Imported on first use, so that `cotune --help` and worker processes start quickly.
 _MODULES = {
     "BuildResult": "building.result",
+    "Deployment": "deployment.results",
     "Diagnosis": "diagnosis",
     "Exploration": "results",
     "Inspection": "inspection",
     "RunResult": "results",
+    "Tuning": "results",
+    "VirtualBoard": "deployment.virtual",
     "build": "building.builder",
+    "deploy": "deployment.deploy",
     "doctor": "diagnosis",
     "explore": "exploration",
     "inspect": "inspection",
     "run": "inference",
+    "tune": "layer_tuning",
+    "virtual_board": "deployment.virtual",
 }
 
 

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,17 @@ class Batch:
         """An output, with a leading axis if the inputs had one."""
         stacked = np.stack([result.reshape(array_shape(tensor)) for result in results])
         return stacked if self.has_leading_axis else stacked[0]
+
+
+def read_batch(inputs: Arrays | str | PathLike[str], tensors: Sequence[Tensor]) -> Batch:
+    """`make_batch`, for arrays or for the file that holds them."""
+    if not isinstance(inputs, str | PathLike):
+        return make_batch(inputs, tensors)
+    arrays = load_arrays(Path(inputs))
+    try:
+        return make_batch(arrays, tensors)
+    except InputError as error:
+        raise InputError(f"{inputs}: {error}") from None
 
 
 def make_batch(arrays: Arrays, tensors: Sequence[Tensor]) -> Batch:

@@ -45,6 +45,13 @@ Overlap = Annotated[
 Jobs = Annotated[
     int | None, typer.Option(help="Worker processes. By default, one for each CPU.", metavar="N")
 ]
+Device = Annotated[
+    str, typer.Option(help="The RTL in simulation, or a board with --build.", metavar="sim|URL")
+]
+Builds = Annotated[
+    list[Path] | None,
+    typer.Option("--build", help="A build that the board may load. Repeatable.", metavar="DIR"),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a report.")]
 
 
@@ -90,6 +97,8 @@ def explore(
     synthesize: Annotated[
         bool, typer.Option("--synthesize", help="Check with Yosys that the winner fits.")
     ] = False,
+    device: Device = "sim",
+    builds: Builds = None,
     jobs: Jobs = None,
     as_json: Json = False,
 ) -> None:
@@ -109,6 +118,8 @@ def explore(
             overlap=overlap,
             reconfigure_ms=reconfigure_ms,
             synthesize=synthesize,
+            device=device,
+            builds=builds or (),
             jobs=jobs,
             progress=progress,
         )
@@ -133,8 +144,10 @@ def run(
         str, typer.Option(help="best, none, or a design such as stencil:3.", metavar="D")
     ] = "best",
     device: Annotated[
-        str, typer.Option(help="The RTL in simulation, or NumPy.", metavar="sim|reference")
+        str,
+        typer.Option(help="The RTL in simulation, NumPy, or a board.", metavar="sim|reference|URL"),
     ] = "sim",
+    builds: Builds = None,
     board: Board = "pynq-z2",
     budget: Budget = None,
     dtype: DType = None,
@@ -157,6 +170,7 @@ def run(
             output=output,
             design=design,
             device=device,
+            builds=builds or (),
             board=board,
             budget=budget,
             dtype=dtype,
@@ -164,6 +178,40 @@ def run(
             share=not no_share,
             overlap=overlap,
             trace=trace,
+            jobs=jobs,
+            progress=progress,
+        )
+    _print(result, as_json)
+
+
+@app.command()
+def tune(
+    network: Network,
+    layer: Annotated[str | None, typer.Option(help="Only this layer.", metavar="NAME")] = None,
+    trials: Annotated[
+        int | None, typer.Option(help="Try the N most promising schedules of each.", metavar="N")
+    ] = None,
+    board: Board = "pynq-z2",
+    dtype: DType = None,
+    core: Core = None,
+    device: Device = "sim",
+    builds: Builds = None,
+    jobs: Jobs = None,
+    as_json: Json = False,
+) -> None:
+    """Tune each layer's software kernel, and show the gain over plain loops."""
+    from cotune.terminal.progress import show_progress
+
+    with show_progress() as progress:
+        result = cotune.tune(
+            network,
+            layer=layer,
+            trials=trials,
+            board=board,
+            dtype=dtype,
+            core=core,
+            device=device,
+            builds=builds or (),
             jobs=jobs,
             progress=progress,
         )
@@ -224,6 +272,54 @@ def build(
     _print(result, as_json)
     if not result.real_weights:
         warn_of_random_weights()
+
+
+@app.command()
+def deploy(
+    folder: Annotated[Path, typer.Argument(help="A folder from `cotune build`.", metavar="DIR")],
+    device: Annotated[str, typer.Option(help="tcp://HOST:PORT or serial:PORT.", metavar="URL")],
+    input_file: Annotated[
+        Path | None,
+        typer.Option("--input", help="By default, the build's check input.", metavar="X.npy"),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="Where the outputs go.", metavar="Y.npy")
+    ] = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Compare with simulation and with the ARM core.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Load a build on a board, check it, and run it. The secret is in COTUNE_TOKEN."""
+    from cotune.terminal.progress import show_progress
+
+    with show_progress() as progress:
+        result = cotune.deploy(
+            folder, device, input_file, output=output, compare=compare, progress=progress
+        )
+    _print(result, as_json)
+
+
+@app.command()
+def virtual_board(
+    folders: Annotated[
+        list[Path], typer.Argument(help="The builds whose RTL it can hold.", metavar="DIR...")
+    ],
+    listen: Annotated[
+        str, typer.Option(help="A TCP address, or a pseudo-terminal.", metavar="HOST:PORT|pty")
+    ] = "127.0.0.1:7460",
+    loader: Annotated[
+        str, typer.Option(help="What its Linux has.", metavar="pynq|fpga-manager")
+    ] = "pynq",
+) -> None:
+    """Serve a simulated board until interrupted. Its URL is printed once it is ready."""
+    from cotune.terminal.progress import show_progress
+
+    with show_progress():
+        board = cotune.virtual_board(folders, listen, loader=loader)
+    with board:
+        print(board.url, flush=True)
+        signal.pause()
 
 
 @app.command()

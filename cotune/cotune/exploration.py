@@ -17,6 +17,7 @@ from cotune.cotuner.summary import Summary
 from cotune.cotuner.supplied import PICOSECONDS_PER_MS, rank_supplied
 from cotune.cotuner.target import Target
 from cotune.cotuner.workload import Workload
+from cotune.deployment.hardware import SIMULATOR, Folders, Hardware, is_board
 from cotune.errors import InputError
 from cotune.executor import Executor
 from cotune.fingerprint import source_digest
@@ -43,6 +44,8 @@ def explore(
     overlap: bool = False,
     reconfigure_ms: float | None = None,
     synthesize: bool = False,
+    device: str = SIMULATOR,
+    builds: Folders = (),
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Exploration:
@@ -56,8 +59,16 @@ def explore(
         raise InputError(f"--reconfigure-ms is {reconfigure_ms}; it must be a finite number from 0")
     if costs is not None:
         _refuse_with_costs(budget=budget is not None, overlap=overlap, synthesize=synthesize)
+    on_board = is_board(device, builds, SIMULATOR)
     with public_errors(), Executor(jobs) as executor:
         workload = Workload(read_network(path, dtype))
+        if on_board:
+            unwanted = {"budget": budget, "core": core, "design": names, "costs": costs}
+            unwanted_too = {"synthesize": synthesize, "reconfigure-ms": reconfigure_ms is not None}
+            hardware = Hardware(device, builds, board, **unwanted, **unwanted_too)
+            target, requests = hardware.target(workload.network), read_designs([*hardware.builds])
+            job = Job(workload, target, requests, share, overlap, executor, progress)
+            return explore_on_rtl(job, hardware=hardware)
         target = read_target(workload.network, board, budget, core)
         if costs is not None:
             names = [] if BEST in names else names
@@ -100,10 +111,17 @@ def _from_costs(
     return Summary(ranking, target, clock, swap_ms=swap_ms, phases=phases).result()
 
 
-def explore_on_rtl(job: Job, swap_ms: float | None = None, synthesize: bool = False) -> Exploration:
-    """`explore`, once its options are read."""
+def explore_on_rtl(
+    job: Job,
+    swap_ms: float | None = None,
+    synthesize: bool = False,
+    hardware: Hardware | None = None,
+) -> Exploration:
+    """`explore`, once its options are read. With `hardware`, every row is then run there."""
     clock = Clock(job.target.board.clock_mhz * 1000)
     search, fit = Search(job), FitCheck(job.target)
+    if hardware:
+        search.ranking.pool = [hardware.run(search.bench, it)[0] for it in search.ranking.pool]
     while True:
         phases = [] if swap_ms is None else search.reconfigure(swap_ms * clock.ticks_per_ms)
         winner = search.ranking.rows()[0]

@@ -13,16 +13,16 @@ from cotune.arrays import (
     Batch,
     check_output,
     check_writable,
-    load_arrays,
-    make_batch,
+    read_batch,
     save_arrays,
 )
 from cotune.cotuner.bench import Bench
-from cotune.cotuner.candidate import Candidate
+from cotune.cotuner.candidate import NO_ACCELERATOR, Candidate
 from cotune.cotuner.clock import Clock
 from cotune.cotuner.profile import SOFTWARE, layer_rows, least_memory_bytes
 from cotune.cotuner.search import Job, Search, plan_one_design, plan_software
 from cotune.cotuner.workload import Workload
+from cotune.deployment.hardware import Folders, Hardware, is_board
 from cotune.errors import InputError
 from cotune.execution import Run
 from cotune.executor import Executor
@@ -46,6 +46,7 @@ def run(
     output: str | PathLike[str] | None = None,
     design: str = BEST,
     device: str = _SIMULATOR,
+    builds: Folders = (),
     board: str | PathLike[str] = "pynq-z2",
     budget: str | None = None,
     dtype: str | None = None,
@@ -62,37 +63,32 @@ def run(
     against the reference. Raises `InputError` for a bad file or option, before any long work, and
     `CotuneError` for any other failure.
     """
-    if device not in (_SIMULATOR, _REFERENCE):
-        raise InputError(not_one_of("device", device, [_SIMULATOR, _REFERENCE]))
-    if trace is not None and device == _REFERENCE:
-        raise InputError("--trace needs --device sim: the reference has no waveform")
+    on_board = is_board(device, builds, _SIMULATOR, _REFERENCE)
+    if trace is not None and device != _SIMULATOR:
+        raise InputError("--trace needs --device sim: nothing else has a waveform")
     requests = read_designs([design])
     with public_errors(), Executor(jobs) as executor:
         network = read_network(path, dtype)
         target = read_target(network, board, budget, core)
-        batch = _read_batch(inputs, network)
+        batch = read_batch(inputs, network.inputs)
         if output is not None:
             check_output(Path(output), network.outputs)
         if trace is not None:
             check_writable(Path(trace))
         if device == _REFERENCE:
             result = _on_reference(network, batch)
+        elif on_board:
+            hardware = Hardware(device, builds, board, budget=budget, core=core)
+            job = Job(
+                Workload(network), hardware.target(network), (), share, overlap, executor, progress
+            )
+            result = _on_board(job, batch, hardware, design)
         else:
             job = Job(Workload(network), target, requests, share, overlap, executor, progress)
             result = _on_rtl(job, batch, None if trace is None else Path(trace).absolute())
     if output is not None:
         save_arrays(Path(output), result.outputs)
     return result
-
-
-def _read_batch(inputs: Arrays | str | PathLike[str], network: Network) -> Batch:
-    if not isinstance(inputs, str | PathLike):
-        return make_batch(inputs, network.inputs)
-    arrays = load_arrays(Path(inputs))
-    try:
-        return make_batch(arrays, network.inputs)
-    except InputError as error:
-        raise InputError(f"{inputs}: {error}") from None
 
 
 def _on_reference(network: Network, batch: Batch) -> RunResult:
@@ -121,10 +117,9 @@ class _Inference(NamedTuple):
 
 
 def _on_rtl(job: Job, batch: Batch, trace: Path | None) -> RunResult:
-    network, board = job.workload.network, job.target.board
     bench, candidate = choose_design(job)
     program = bench.program(candidate)
-    firmware = program.compile(board.memory_bytes)
+    firmware = program.compile(job.target.board.memory_bytes)
     work = [
         _Inference(program, firmware, inputs, None if index else trace)
         for index, inputs in enumerate(batch.inferences)
@@ -136,17 +131,34 @@ def _on_rtl(job: Job, batch: Batch, trace: Path | None) -> RunResult:
         job.progress("Running inputs", len(runs), len(work))
 
     first = replace(candidate, run=WholeRun(runs[0].steps, firmware.size_bytes))
-    clock = Clock(board.clock_mhz * 1000)
+    return _result(job, first, batch, [runs[index].outputs for index in sorted(runs)])
+
+
+def _on_board(job: Job, batch: Batch, hardware: Hardware, design: str) -> RunResult:
+    """`best` is the built design with the best plan."""
+    if design not in (choices := [BEST, NO_ACCELERATOR, *hardware.builds]):
+        raise InputError(not_one_of("design among the builds", design, choices))
+    names = hardware.builds if design == BEST else [design]
+    plans = [choose_design(replace(job, requests=read_designs([name]))) for name in names]
+    bench, candidate = min(plans, key=lambda plan: plan[1].cycles)
+    measured, outputs = hardware.run(bench, candidate, batch.inferences)
+    return _result(job, measured, batch, outputs)
+
+
+def _result(
+    job: Job, first: Candidate, batch: Batch, outputs: Sequence[Mapping[str, np.ndarray]]
+) -> RunResult:
+    network, clock = job.workload.network, Clock(job.target.board.clock_mhz * 1000)
     return RunResult(
         design=first.accelerator.name,
         core=job.target.core.isa,
         cycles=first.cycles,
         time_ms=clock.time_ms(first.cycles),
         basis=first.basis,
-        inferences=len(runs),
+        inferences=len(outputs),
         layers=layer_rows(network, first, job.target, clock),
         notes=network.notes,
-        outputs=_outputs(network, batch, [runs[index].outputs for index in sorted(runs)]),
+        outputs=_outputs(network, batch, outputs),
     )
 
 

@@ -1,4 +1,4 @@
-"""What `explore` and `run` return. Field names are the keys of their JSON."""
+"""What `explore`, `run` and `tune` return. Field names are the keys of their JSON."""
 
 import json
 from collections.abc import Mapping
@@ -178,5 +178,31 @@ class RunResult:
         return values
 
 
-def _as_json(result: Exploration | RunResult) -> dict[str, Any]:
+@dataclass(frozen=True)
+class TunedRow:
+    """One instance of a layer, from cold caches."""
+
+    name: str
+    type: str
+    schedule: str
+    cycles: int
+    instructions: int
+    basis: Basis
+    naive_cycles: int
+    naive_basis: Basis
+
+
+@dataclass(frozen=True)
+class Tuning:
+    network: str
+    core: str
+    layers: tuple[TunedRow, ...]
+    notes: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `cotune tune --json` prints."""
+        return _as_json(self)
+
+
+def _as_json(result: Exploration | RunResult | Tuning) -> dict[str, Any]:
     return {"format": FORMAT, **json.loads(json.dumps(asdict(result)))}

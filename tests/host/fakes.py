@@ -18,10 +18,25 @@ from cotune_host.streams import SerialAddress, SerialStream, TcpAddress
 from cotune_sims.virtual.cable import NullModem
 
 TOKEN = "a secret of the tests"
-NAMES = (
-    "identity run entry log_address status exit_code cycles_low cycles_high instructions_low "
-    "instructions_high program_counter steps_done design buffer_base buffer_bytes reset drained"
-).split()
+NAMES = [
+    "identity",
+    "run",
+    "entry",
+    "log_address",
+    "status",
+    "exit_code",
+    "cycles_low",
+    "cycles_high",
+    "instructions_low",
+    "instructions_high",
+    "program_counter",
+    "steps_done",
+    "design",
+    "buffer_base",
+    "buffer_bytes",
+    "reset",
+    "drained",
+]
 BUSY, HALTED, BUS_ERROR = 1, 2, 4
 REGISTERS = manifest.Registers(
     0x4000_0000,
@@ -46,11 +61,15 @@ def bitstream(part="7z020clg400", design=77):
     return Bitfile("top", part, "2026/01/01", "12:00:00", payload).to_bytes()
 
 
-def write_build(folder, program=b"GOOD", part="xc7z020clg400-1", clock_mhz=100, cycle_limit=10**5):
+BITSTREAM = bitstream()
+
+
+def write_build(folder, program=b"GOOD", part="xc7z020clg400-1", bits=BITSTREAM):
     folder.mkdir(exist_ok=True)
     image, segments = manifest.pack_image([(ENTRY, program), (WEIGHTS, WEIGHT_DATA)])
     files = {"image": image, "x": CHECK_INPUT, "y": answer(CHECK_INPUT)}
-    for name, data in {**files, manifest.BITSTREAM_NAME: bitstream()}.items():
+    files.update({"top.bit": bits} if bits else {})
+    for name, data in files.items():
         (folder / name).write_bytes(data)
     steps = tuple(
         manifest.StepEntry((manifest.LayerName(name, "dense"),), "software", 1, 500, 400)
@@ -63,17 +82,17 @@ def write_build(folder, program=b"GOOD", part="xc7z020clg400-1", clock_mhz=100, 
         link=manifest.AGENT,
         core="rv32im",
         design="none",
-        clock_mhz=clock_mhz,
+        clock_mhz=100,
         cycles=1000,
         resources={},
         registers=REGISTERS,
         inputs=(manifest.Port("x", (2, 3), "int8", 0.5, -1, INPUT, "x"),),
         outputs=(manifest.Port("y", (6,), "int8", 1.0, 0, OUTPUT, "y"),),
         firmware=manifest.FirmwareEntry(
-            "image", segments, WEIGHTS + WEIGHT_BYTES, ENTRY, LOG, cycle_limit, TRAP, 1, steps
+            "image", segments, WEIGHTS + WEIGHT_BYTES, ENTRY, LOG, 100_000, TRAP, 1, steps
         ),
         real_weights=True,
-        bitstream=None,
+        bitstream="top.bit" if bits else None,
         fmax_mhz=None,
         files={},
     )

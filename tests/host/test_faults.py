@@ -184,9 +184,7 @@ def test_the_agent_refuses_a_bad_request_and_goes_on(tcp, request_, message):
     ids=["part", "design", "short", "rejected", "none"],
 )
 def test_a_wrong_bitstream(tcp, build, bitstream, error, message):
-    (build / "cotune.bit").unlink()
-    if bitstream:
-        (build / "cotune.bit").write_bytes(bitstream)
+    fakes.write_build(build, bits=bitstream)
     with pytest.raises(error, match=message):
         Model(build, tcp)
     assert works(fakes.write_build(build), tcp)

@@ -6,7 +6,7 @@ import pytest
 from cotune_host import frames
 from cotune_host.channel import Channel, Message, Unauthentic
 from cotune_host.errors import LinkError, UsageError
-from cotune_host.frames import Frame, FrameError, FrameLink, Kind, Silence, encode
+from cotune_host.frames import Frame, FrameError, FrameLink, Silence, encode
 from cotune_host.streams import SerialAddress, TcpAddress, parse_listen, parse_url
 
 

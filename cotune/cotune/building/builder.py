@@ -28,6 +28,7 @@ from cotune_bitstreams.shell.registers import register_map
 from cotune_bitstreams.shell.rtl import Rtl
 from cotune_host import bundle
 from cotune_host.manifest import AGENT, MANIFEST_NAME, Manifest, Registers
+from cotune_sw.portable import portable_files
 
 _DEFAULT_BOARD = "pynq-z2"
 _CLOCKS_MHZ = (1, 1000)
@@ -83,6 +84,8 @@ def build(
         manifest = _manifest(job, candidate.accelerator, toolchain, rtl, software)
         sources = rtl.files | toolchain.scripts()
         files = {**software.files, **_other_files(manifest, toolchain.board, sources)}
+        if manifest.link == AGENT:
+            files |= portable_files(network.layers, network.inputs, network.outputs)
         destination.check_free([*files, *toolchain.products])
         if not routed and bitstream and toolchain.is_installed():
             routed = toolchain.run(sources)

@@ -21,6 +21,11 @@ def exploration_report(result: Exploration) -> Iterator[RenderableType]:
     yield from (plain(f"Note: {note}") for note in result.notes)
     if result.software.basis is Basis.SUPPLIED:
         yield "All times come from the supplied table; speedups are against its software rows."
+    elif result.winner.basis is Basis.BOARD:
+        yield (
+            f"Speedups are against tuned software on the {result.core} soft core. "
+            f"The board ran at {result.board.clock_mhz:g} MHz."
+        )
     else:
         yield (
             f"Speedups are against tuned software on the {result.core} soft core. Times assume "

@@ -6,22 +6,31 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from cotune.basis import Basis
 from cotune.building.result import BuildResult
+from cotune.deployment.results import Deployment
 from cotune.diagnosis import Diagnosis
 from cotune.inspection import Inspection
-from cotune.results import Exploration, RunResult
+from cotune.results import Exploration, RunResult, Tuning
 from cotune.terminal.building import build_report
+from cotune.terminal.deployment import deployment_report, tuning_report
 from cotune.terminal.exploration import exploration_report
 from cotune.terminal.layout import count, layer_table, milliseconds, plain, shorten, table
 from cotune_sw.layers import Tensor
 from cotune_sw.operators import DType
 
 
-def print_report(result: BuildResult | Diagnosis | Exploration | Inspection | RunResult) -> None:
+def print_report(
+    result: BuildResult | Diagnosis | Exploration | Inspection | RunResult | Tuning,
+) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     match result:
         case BuildResult():
             parts = build_report(result)
+        case Deployment():
+            parts = deployment_report(result)
+        case Tuning():
+            parts = tuning_report(result)
         case Diagnosis():
             parts = _diagnosis_report(result)
         case Exploration():
@@ -92,7 +101,8 @@ def _run_report(result: RunResult) -> Iterator[RenderableType]:
         title = f"Design {result.design} beside {result.core}"
         yield Text(plain(title), "bold", no_wrap=True, overflow="ignore")
         yield layer_table(result.layers)
-        yield f"Ran {inputs} on RTL, and every step matches the reference."
+        where = "the board" if result.basis is Basis.BOARD else "RTL"
+        yield f"Ran {inputs} on {where}, and every step matches the reference."
         yield (
             f"The first took {result.cycles:,} cycles ({result.basis}): "
             f"{milliseconds(result.time_ms)} ms, assuming "

@@ -1,4 +1,4 @@
-/* Times network.c on 32-bit ARM Linux, on one core, with no C library. */
+/* Times arm_network.c on 32-bit ARM Linux, on one core, with no C library. */
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -18,10 +18,10 @@ void *memset(void *target, int value, size_t size);
 extern const uint8_t constants[];
 __asm__(".pushsection .rodata\n"
         ".balign 128\n"
-        "constants: .incbin \"constants.bin\"\n"
+        "constants: .incbin \"arm_constants.bin\"\n"
         ".popsection");
 
-#include "network.c"
+#include "arm_network.c"
 
 __attribute__((naked)) static long system_call(long first, long second, long third, long number) {
     __asm__("push {r7, lr}\n"

@@ -1,0 +1,168 @@
+"""`--device URL --build DIR`: new firmware, measured on designs that are already built."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from os import PathLike
+
+import numpy as np
+
+from cotune.basis import Basis
+from cotune.checking import WrongResult, check_steps
+from cotune.cotuner.bench import Bench
+from cotune.cotuner.candidate import NO_ACCELERATOR, Candidate
+from cotune.cotuner.target import Target
+from cotune.deployment.folders import board_of
+from cotune.errors import InputError
+from cotune.execution import Run, collect_run, cycle_limit, read_tensors, write_inputs
+from cotune.network import Network
+from cotune.options import read_target
+from cotune.readers.problems import not_one_of
+from cotune.reference import sample_inputs
+from cotune.simulation import Program, WholeRun
+from cotune_bitstreams.shell.rtl import SOC_FILE
+from cotune_host.board import Board
+from cotune_host.connection import connect
+from cotune_host.manifest import BuildFolder
+from cotune_host.streams import parse_url
+from cotune_hw.export import soc_verilog
+from cotune_sw.firmware import Firmware, TooLarge
+
+Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
+Inputs = Mapping[str, np.ndarray]
+
+SIMULATOR = "sim"
+_DEFAULT_BOARD = "pynq-z2"
+
+
+def read_builds(folders: Folders) -> list[BuildFolder]:
+    paths = [folders] if isinstance(folders, str | PathLike) else folders
+    return [BuildFolder(path) for path in paths]
+
+
+def is_board(device: str, folders: Folders, *others: str) -> bool:
+    """Whether `device` is a URL and not one of `others`. `--build` goes with a URL alone."""
+    if device not in others and ":" not in device:
+        raise InputError(not_one_of("device", device, [*others, "tcp://HOST:PORT", "serial:PORT"]))
+    if device in others and folders:
+        raise InputError("--build needs --device tcp://HOST:PORT or serial:PORT")
+    return device not in others
+
+
+class Hardware:
+    """A board, and the builds that it may load. Each is loaded once now, before any long work.
+
+    The builds decide the board, the core and the designs, so `fixed` options must be left out.
+    """
+
+    def __init__(
+        self, url: str, folders: Folders, board: str | PathLike[str], **fixed: object
+    ) -> None:
+        parse_url(url)
+        self._url, builds = url, read_builds(folders)
+        if not builds:
+            raise InputError(f"--device {url} needs --build DIR, a folder from `cotune build`")
+        self.builds = {build.manifest.design: build for build in builds}
+        self._first = builds[0]
+        fixed["board"] = str(board) not in (_DEFAULT_BOARD, self._first.manifest.board)
+        if given := [f"--{name}" for name, value in fixed.items() if value]:
+            raise InputError(f"with --device URL and --build, leave out {', '.join(given)}")
+        if len({(board_of(it), it.manifest.core) for it in builds}) > 1:
+            raise InputError("the builds must be for one board, one clock and one core")
+        for build in self.builds.values():
+            with contextlib.closing(connect(build, url)) as device:
+                self.basis, self.clock_mhz = Basis(device.basis), device.clock_mhz
+        self.memory_bytes = board_of(self._first).memory_bytes
+
+    def target(self, network: Network) -> Target:
+        """The designs are built, so the budget is the whole chip."""
+        manifest, board = self._first.manifest, board_of(self._first)
+        whole_chip = ",".join(f"{name}={it}" for name, it in asdict(board.resources).items())
+        path = self._first.path / manifest.board_file if manifest.board_file else manifest.board
+        target = read_target(network, path, whole_chip, manifest.core)
+        return replace(target, board=replace(board, clock_mhz=self.clock_mhz))
+
+    @contextlib.contextmanager
+    def hold(self, design: str, memory_bytes: int) -> Iterator[Board]:
+        """Software runs beside any accelerator, so with no build of its own it gets the first."""
+        build = self.builds.get(design, self._first)
+        with contextlib.closing(connect(build, self._url, memory_bytes=memory_bytes)) as device:
+            yield device
+
+    def run(
+        self, bench: Bench, candidate: Candidate, inferences: Sequence[Inputs] = ()
+    ) -> tuple[Candidate, list[Inputs]]:
+        """The candidate timed on the first input, by default a seeded one, and all the outputs.
+
+        A board cannot pause after each step. So the steps are checked in a second firmware that
+        keeps all tensors, or in simulation if that one does not fit.
+        """
+        design, program = candidate.accelerator.name, bench.program(candidate)
+        self._check_rtl(design, program)
+        inferences = inferences or [sample_inputs(program.inputs)]
+        firmware, keeping = program.compile(self.memory_bytes), None
+        with contextlib.suppress(TooLarge):
+            every_tensor = tuple(task.step.output for task in program.tasks)
+            keeping = replace(program, outputs=every_tensor).compile(self.memory_bytes)
+        with self.hold(
+            design, max(firmware.size_bytes, (keeping or firmware).size_bytes)
+        ) as device:
+            device.write_segments(firmware.segments)
+            timed = run_loaded(device, firmware, inferences[0], program.expected_cycles)
+            device.write_segments((keeping or firmware).segments)
+            outputs = []
+            for inputs in inferences:
+                bench.progress("Running inputs on the device", len(outputs), len(inferences))
+                outputs.append(_checked_outputs(device, program, firmware, keeping, inputs))
+        _check_same(timed.outputs, outputs[0], "the run whose steps were checked")
+        run = WholeRun(timed.steps, firmware.size_bytes, self.basis)
+        return replace(candidate, run=run), outputs
+
+    def _check_rtl(self, design: str, program: Program) -> None:
+        build = self.builds.get(design)
+        if build is None and design == NO_ACCELERATOR:
+            return
+        if build is None or build.read(SOC_FILE).decode() != soc_verilog(program.config):
+            raise InputError(
+                f"no build has the RTL that {design} needs: it is for another number type, or "
+                "another version of cotune made it; build again"
+            )
+
+
+def run_loaded(
+    device: Board, firmware: Firmware, inputs: Inputs, expected_cycles: int | None = None
+) -> Run:
+    """Unchecked. Outputs are first overwritten, so that an earlier run's cannot pass for new."""
+    for tensor in firmware.outputs:
+        device.write(firmware.layout.tensors[tensor.name], b"\xa5" * tensor.size_bytes)
+    write_inputs(device, firmware, inputs)
+    layout, limit = firmware.layout, cycle_limit(firmware, expected_cycles)
+    execution = device.execute(layout.entry, log_address=layout.log_address, cycle_limit=limit)
+    return collect_run(device, firmware, execution)
+
+
+def run_checked(
+    device: Board, firmware: Firmware, inputs: Inputs, expected_cycles: int | None = None
+) -> Run:
+    """For firmware whose outputs are those of all its steps."""
+    run = run_loaded(device, firmware, inputs, expected_cycles)
+    written = {**read_tensors(device, firmware, firmware.inputs), **run.outputs}
+    check_steps((task.step for task in firmware.tasks), written, {})
+    return run
+
+
+def _checked_outputs(
+    device: Board, program: Program, firmware: Firmware, keeping: Firmware | None, inputs: Inputs
+) -> Inputs:
+    if keeping is None:
+        outputs = run_loaded(device, firmware, inputs, program.expected_cycles).outputs
+        _check_same(outputs, program.run(firmware, inputs).outputs, "simulation")
+        return outputs
+    run_checked(device, keeping, inputs, program.expected_cycles)
+    return read_tensors(device, keeping, program.outputs)
+
+
+def _check_same(found: Inputs, expected: Inputs, source: str) -> None:
+    for name, array in found.items():
+        if array.tobytes() != expected[name].tobytes():
+            raise WrongResult(f"output {name!r} on the device differs from {source}")
