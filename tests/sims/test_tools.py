@@ -2,12 +2,8 @@ import logging
 
 import pytest
 
-from cotune_hw.bus import MemoryTiming
-from cotune_hw.config import SocConfig
 from cotune_sims import tools
-from cotune_sims.device import SimulatedDevice
 from cotune_sims.errors import SimulationError
-from tests.sims.programs import MEMORY_BYTES, assemble, execute
 
 
 @pytest.fixture
@@ -56,13 +52,10 @@ def test_a_failing_tool_is_reported_with_its_output():
 
 
 @pytest.mark.slow
-def test_a_machine_with_only_python_simulates(tmp_path, monkeypatch, caplog):
-    program = assemble("li a0, 42\nmark\nhalt a0")
-    with SimulatedDevice(SocConfig(), MemoryTiming(), MEMORY_BYTES) as device:
-        expected = execute(device, program)
-    for variable in ("PATH", "COTUNE_TOOLS", "COTUNE_CACHE"):
-        monkeypatch.setenv(variable, str(tmp_path / f"empty {variable}"))
+def test_verilator_is_installed_on_first_use(bare_machine, caplog):
     caplog.set_level(logging.INFO)
-    with SimulatedDevice(SocConfig(), MemoryTiming(), MEMORY_BYTES) as device:
-        assert execute(device, program) == expected
-    assert "Installing Verilator" in caplog.text
+    installed = tools.verilator()
+    assert tools.verilator() == installed
+    assert installed.path.is_relative_to(bare_machine / "tools")
+    assert installed.version == tools.INSTALLED_VERILATOR
+    assert caplog.text.count("Installing Verilator") == 1

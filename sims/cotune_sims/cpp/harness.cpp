@@ -19,7 +19,7 @@ public:
     std::string failure;
 
     Harness(const Ddr& ddr, bool stopIdleClock)
-        : top(singleThreaded(context), ""), idleDdr(ddr), ddr(ddr), stopIdleClock(stopIdleClock) {}
+        : top(singleThreaded(context)), idleDdr(ddr), ddr(ddr), stopIdleClock(stopIdleClock) {}
 
     ~Harness() {
         // Verilator's destructors use the calling thread's context, which may be another model's.
