@@ -1,0 +1,117 @@
+"""The C function, compiled for this machine and run against the Zynq top level."""
+
+import ctypes
+import subprocess
+
+import numpy as np
+import pytest
+
+import cotune
+from cotune_host.manifest import BuildFolder
+from cotune_hw.bus import MemoryTiming
+from cotune_sims.tools import cxx_compiler
+from cotune_sims.virtual.board import verilog_of
+from cotune_sims.zynq import GP0_ADDRESSES, SimulatedZynq
+from cotune_sw.compiler import zig_path
+from tests.cotune.test_end_to_end import IMAGES
+
+OK, OTHER_BITSTREAM, HELD_IN_RESET, BUS_ERROR, TRAPPED, TIMED_OUT = range(6)
+BUFFER = 0x10_0000
+# The program's own array plays the ARM's cache: DDR sees it only through these two calls.
+PLATFORM = f"""
+#include <stddef.h>
+#include <stdint.h>
+uint32_t (*hook)(int kind, uintptr_t first, uintptr_t second);
+#define COTUNE_READ32(address) hook(0, address, 0)
+#define COTUNE_WRITE32(address, value) hook(1, address, value)
+#define COTUNE_PHYSICAL(pointer) {BUFFER}
+#include "cotune_infer.c"
+void *buffer = memory;
+void cotune_flush_cache(void *start, size_t size) {{ hook(2, (uintptr_t)start, size); }}
+void cotune_invalidate_cache(void *start, size_t size) {{ hook(3, (uintptr_t)start, size); }}
+"""
+WARNINGS = ("-std=c99", "-O2", "-Wall", "-Wextra", "-pedantic", "-Werror")
+HOOK = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t)
+
+
+class Processor:
+    def __init__(self, folder):
+        (folder / "platform.c").write_text(PLATFORM)
+        command = [*cxx_compiler().command, "-xc", *WARNINGS, "-shared", "-fPIC", "platform.c"]
+        subprocess.run([*command, "-o", "platform.so"], cwd=folder, check=True)
+        self.library = ctypes.CDLL(str(folder / "platform.so"))
+        self.build = BuildFolder(folder)
+        self.fabric = SimulatedZynq(verilog_of(self.build), MemoryTiming())
+        self.elsewhere = {0xF8008000: 0x101, 0xF8008014: 0x101}
+        self.flushed_bytes = 0
+        self._hook = HOOK(self._serve)
+        address = ctypes.cast(self._hook, ctypes.c_void_p).value
+        ctypes.c_void_p.in_dll(self.library, "hook").value = address
+        self._offset = BUFFER - ctypes.c_void_p.in_dll(self.library, "buffer").value
+
+    def _serve(self, kind, first, second):
+        if kind == 0:
+            return self.elsewhere[first] if first in self.elsewhere else self.fabric.read32(first)
+        if kind == 1 and first in GP0_ADDRESSES:
+            self.fabric.write32(first, second)
+        elif kind == 1:
+            self.elsewhere[first] = second
+        elif kind == 2:
+            self.fabric.write_ddr(first + self._offset, ctypes.string_at(first, second))
+            self.flushed_bytes += second
+        else:
+            ctypes.memmove(first, self.fabric.read_ddr(first + self._offset, second), second)
+        return 0
+
+    def infer(self, image):
+        output = ctypes.create_string_buffer(10)
+        return self.library.cotune_infer(image.tobytes(), output), output.raw
+
+
+@pytest.fixture
+def processor(folder):
+    return Processor(folder)
+
+
+@pytest.fixture
+def expected(network):
+    outputs = cotune.run(network, IMAGES, device="reference").output
+    return [(OK, output.tobytes()) for output in outputs]
+
+
+def test_it_computes_the_network_and_loads_once(processor, expected):
+    assert processor.infer(IMAGES[0]) == expected[0]
+    assert set(processor.elsewhere.values()) == {0x100}
+    processor.flushed_bytes = 0
+    assert [processor.infer(image) for image in IMAGES] == expected
+    assert processor.flushed_bytes == IMAGES.nbytes
+
+
+@pytest.mark.parametrize(
+    ("instruction", "status"),
+    [
+        (0x0000006F, TIMED_OUT),  # j .
+        (0xFE002E23, BUS_ERROR),  # sw zero, -4(zero)
+    ],
+)
+def test_it_reports_a_failure_and_recovers(processor, expected, instruction, status):
+    processor.infer(IMAGES[0])
+    entry = BUFFER + processor.build.manifest.firmware.entry
+    processor.fabric.write_ddr(entry, np.array([instruction, 0x0FF0000F, 0x6F], "<u4").tobytes())
+    assert processor.infer(IMAGES[1])[0] == status
+    assert processor.infer(IMAGES[1]) == expected[1]
+
+
+def test_it_refuses_another_bitstream(processor):
+    registers = processor.build.manifest.registers
+    processor.elsewhere[registers.base + registers.offsets["design_high"]] = 0
+    assert processor.infer(IMAGES[0])[0] == OTHER_BITSTREAM
+    assert processor.flushed_bytes == 0
+
+
+def test_it_compiles_for_a_cortex_a9(folder):
+    target = ("-target", "arm-freestanding-eabihf", "-mcpu=cortex_a9")
+    command = [zig_path(), "cc", *target, *WARNINGS, "-c", "cotune_infer.c", "-o", "infer.o"]
+    caches = {f"ZIG_{kind}_CACHE_DIR": str(folder / "cache") for kind in ("LOCAL", "GLOBAL")}
+    subprocess.run(command, cwd=folder, env=caches, check=True)
+    assert (folder / "firmware.bin").read_bytes() in (folder / "infer.o").read_bytes()

@@ -1,0 +1,244 @@
+"""`cotune build` for a Zynq."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from elftools.elf.elffile import ELFFile
+
+import cotune
+from cotune.readers import read_board
+from cotune_host.errors import BuildError
+from cotune_host.manifest import BuildFolder
+from cotune_host.vivado_reports import read_timing, read_utilization
+from cotune_sw.compiler import compile_program
+from tests.cotune.building.fake_vivado import TIMING, install_vivado
+from tests.cotune.command_line import invoke, invoke_json
+from tests.cotune.test_end_to_end import DESIGN
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def finish_elsewhere(folder, script="build.tcl"):
+    """As a user does on another machine, and from another directory."""
+    command = ["vivado", "-mode", "batch", "-source", folder / script]
+    return subprocess.run(command, cwd=folder.parent, capture_output=True, text=True)
+
+
+@pytest.fixture
+def vivado(tmp_path, monkeypatch):
+    return lambda **options: install_vivado(tmp_path / "vivado", monkeypatch, **options)
+
+
+@pytest.fixture
+def build(network):
+    return lambda out, *options: invoke("build", network, "--out", out, "--jobs", 1, *options)
+
+
+def test_the_manifest_agrees_with_a_run(first_build, network):
+    build = BuildFolder(first_build.folder)
+    manifest = build.manifest
+    (source,), (output,) = manifest.inputs, manifest.outputs
+    check = np.frombuffer(build.read(source.check), source.type).reshape(source.shape)
+    run = cotune.run(network, check, design=DESIGN, jobs=1)
+    assert build.read(output.check) == run.output.tobytes()
+    assert manifest.cycles == run.cycles == sum(it.cycles for it in manifest.firmware.steps)
+    assert (manifest.design, manifest.bitstream, manifest.fmax_mhz) == (DESIGN, None, None)
+    assert set(first_build.files) == set(contents(build.path))
+    assert read_board(build.path / manifest.board_file) == read_board("pynq-z2")
+
+
+def test_the_sources_compile_to_the_firmware(first_build):
+    files = contents(first_build.folder)
+    sources = {name: files[name].decode() for name in ("cotune.h", "runtime.c", "network.c")}
+    elf = compile_program(sources, "rv32im", linker_script=files["link.ld"].decode())
+    assert elf == files["firmware.elf"]
+    with (first_build.folder / "firmware.elf").open("rb") as file:
+        assert ELFFile(file)["e_entry"] == BuildFolder(first_build.folder).manifest.firmware.entry
+
+
+def test_without_vivado_it_says_how_to_finish(build, first_build, tmp_path, monkeypatch):
+    monkeypatch.setattr("cotune_bitstreams.zynq.vivado._PROGRAM", "no-such-vivado")
+    outcome = build(tmp_path / "new" / "out", "--design", DESIGN)
+    assert outcome.status == 0
+    assert "vivado -mode batch -source build.tcl" in outcome.output
+    assert "RANDOM WEIGHTS" in outcome.errors
+    assert contents(tmp_path / "new" / "out") == contents(first_build.folder)
+
+
+def test_with_vivado_it_reads_the_reports(network, vivado, tmp_path):
+    commands = vivado()
+    options = ("--design", DESIGN, "--clock-mhz", 75, "--jobs", 1)
+    result = invoke_json("build", network, "--out", tmp_path / "out", *options)
+    assert result["resources"] == {"lut": 9876, "ff": 7654, "dsp": 20, "bram": 16.5}
+    assert (result["clock_mhz"], result["fmax_mhz"]) == (75, 77.92)
+    assert BuildFolder(tmp_path / "out").bitstream() == (tmp_path / "vivado/bitstream").read_bytes()
+    assert commands()[1:] == [
+        "create_clock -name fabric_clock -period 13.333 {ps7/FCLKCLK[0]}",
+        "synth_design -top cotune_top -part xc7z020clg400-1",
+        *("opt_design", "place_design", "phys_opt_design", "route_design", "write_bitstream"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "message"),
+    [
+        (
+            {"setup": "-1.250"},
+            "misses timing at 100 MHz by 1.25 ns; build again with --clock-mhz 88",
+        ),
+        ({"failing": "place_design"}, "ERROR: [Place 30-4] no room"),
+    ],
+)
+def test_a_failure_leaves_the_folder_as_it_was(build, vivado, folder, trouble, message):
+    vivado(**trouble)
+    before = contents(folder)
+    outcome = build(folder, "--design", DESIGN)
+    assert outcome.status == 1
+    assert message in outcome.errors
+    assert contents(folder) == before
+    kept = Path(outcome.errors.rpartition(" are in ")[2].strip())
+    assert (kept / "output.log").exists()
+    shutil.rmtree(kept)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "message"),
+    [
+        ({"setup": "-1.250"}, "--clock-mhz 88"),
+        ({"hold": "-0.010"}, "hold time"),
+        ({"clocks": "{}"}, "did not apply"),
+    ],
+)
+def test_the_script_leaves_no_bitstream_unless_timing_is_met(vivado, folder, trouble, message):
+    vivado()
+    assert finish_elsewhere(folder).returncode == 0
+    assert BuildFolder(folder).bitstream()
+    vivado(**trouble)
+    second = finish_elsewhere(folder)
+    assert second.returncode != 0
+    assert message in second.stderr
+    assert BuildFolder(folder).bitstream() is None
+
+
+@pytest.mark.parametrize(
+    ("report", "message"),
+    [
+        (TIMING.format(setup="-0.001", hold="0.020"), "--clock-mhz 99"),
+        (TIMING.format(setup="0.300", hold="-0.020"), "hold time"),
+        (TIMING.format(setup="inf", hold="inf"), "nothing shows that it met timing"),
+        (None, "nothing shows that it met timing"),
+    ],
+)
+def test_a_bitstream_made_by_hand_needs_a_passing_report(build, vivado, folder, report, message):
+    vivado()
+    finish_elsewhere(folder)
+    (folder / "timing.rpt").unlink()
+    if report:
+        (folder / "timing.rpt").write_text(report)
+    with pytest.raises(BuildError, match=message):
+        BuildFolder(folder).bitstream()
+    outcome = build(folder.parent / "out", "--build", folder)
+    assert (outcome.status, message in outcome.errors) == (2, True)
+
+
+def test_reports_that_are_something_else():
+    for read in (read_timing, read_utilization):
+        with pytest.raises(ValueError, match="report"):
+            read(b"\xff WNS(ns)")
+
+
+def test_another_network_reuses_a_bitstream(network, vivado, folder, tmp_path):
+    commands = vivado()
+    finish_elsewhere(folder)
+    before = commands()
+    (tmp_path / "other.yaml").write_text(network.read_text().replace("units: 10", "units: 7"))
+    (folder / "notes.txt").write_text("mine")
+    for out in (tmp_path / "out", folder):
+        result = cotune.build(tmp_path / "other.yaml", out, reuse=folder, jobs=1)
+        assert (result.design, result.bitstream, result.fmax_mhz) == (DESIGN, "cotune.bit", 105.26)
+        assert BuildFolder(out).manifest.outputs[0].shape == (7,)
+    assert commands() == before
+    assert contents(folder) == contents(tmp_path / "out") | {"notes.txt": b"mine"}
+
+
+def test_a_bitstream_of_other_rtl_is_not_reused_or_lost(build, vivado, folder):
+    vivado()
+    finish_elsewhere(folder)
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["registers"]["values"]["design_low"] ^= 1
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    before = contents(folder)
+    assert "other RTL" in build(folder.parent / "out", "--build", folder).errors
+    assert "cotune.bit is in the way" in build(folder, "--design", DESIGN).errors
+    assert contents(folder) == before
+    assert not (folder.parent / "out").exists()
+
+
+def test_the_block_design_script_runs(vivado, folder):
+    commands = vivado()
+    assert finish_elsewhere(folder, "block_design.tcl").returncode == 0
+    assert "create_bd_cell -type module -reference cotune_soc_block soc" in commands()
+
+
+def test_a_users_files_are_never_replaced(build, folder, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "soc.v").write_text("mine")
+    (folder / "top.v").write_text("edited")
+    for out, message in (
+        (tmp_path / "mine", "neither empty nor an earlier build"),
+        (tmp_path / "mine" / "soc.v", "cannot be written"),
+        (tmp_path / "mine" / "soc.v" / "out", "cannot be written"),
+        (folder, "top.v has changed"),
+    ):
+        outcome = build(out)
+        assert (outcome.status, message in outcome.errors) == (2, True), outcome.errors
+    assert contents(tmp_path / "mine") == {"soc.v": b"mine"}
+    assert (folder / "top.v").read_text() == "edited"
+
+
+def test_a_full_disk_leaves_no_folder(build, tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("cotune.building.destination.write_manifest", fail)
+    outcome = build(tmp_path / "new" / "out", "--design", DESIGN, "--no-bitstream")
+    assert (outcome.status, "No space left" in outcome.errors) == (1, True)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--clock-mhz", "0"], "from 1 to 1000"),
+        (["--clock-mhz", "nan"], "from 1 to 1000"),
+        (["--clock-mhz", "300"], "at most 250"),
+        (["--board", "ulx3s-85f", "--clock-mhz", "15"], "lower the baud rate"),
+        (["--build", "absent"], "is this a folder from `cotune build`"),
+        (["--build", "FOLDER"], "no bitstream to reuse"),
+        (["--build", "FOLDER", "--design", "none"], "leave out --design"),
+    ],
+)
+def test_bad_options(build, first_build, tmp_path, options, message):
+    options = [first_build.folder if it == "FOLDER" else it for it in options]
+    outcome = build(tmp_path / "out", *options)
+    assert (outcome.status, message in outcome.errors) == (2, True), outcome.errors
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("xc7z020clg400-1", "xc7a35tcsg324-1", "needs a Zynq"),
+        ("fpga_family: xc7", "fpga_family: ecp5", "named like LFE5U"),
+    ],
+)
+def test_boards_that_have_no_top_level(build, folder, old, new, message):
+    (folder / "board.yaml").write_text((folder / "board.yaml").read_text().replace(old, new))
+    outcome = build(folder.parent / "out", "--board", folder / "board.yaml")
+    assert (outcome.status, message in outcome.errors) == (2, True), outcome.errors
