@@ -27,19 +27,16 @@ def simulate(*masters):
 
     async def registers(ctx):
         bus = port.registers
-        while True:
-            sampled = (bus.write, bus.address, bus.write_data)
-            write, address, value = await ctx.tick().sample(*sampled).until(bus.request)
-            if write:
+        sampled = (bus.request & ~bus.done, bus.write, bus.address, bus.write_data)
+        async for _, _, asked, write, address, value in ctx.tick().sample(*sampled):
+            if asked and write:
                 writes.append((address, value))
             ctx.set(bus.read_data, 0x1000 + address)
-            ctx.set(bus.done, 1)
-            await ctx.tick()
-            ctx.set(bus.done, 0)
+            ctx.set(bus.done, asked)
 
     simulator, finished = Simulator(port), []
     simulator.add_clock(1e-8)
-    simulator.add_testbench(registers, background=True)
+    simulator.add_process(registers)
     for master in masters:
 
         async def bench(ctx, master=master):

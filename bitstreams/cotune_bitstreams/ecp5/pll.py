@@ -1,7 +1,6 @@
 """The system's clock, from the board's oscillator."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 
 from amaranth import Instance, Value
 
@@ -36,7 +35,7 @@ class Pll:
 
     @property
     def output_mhz(self) -> float:
-        return float(Fraction(self.input_mhz) * self.feedback_divisor / self.input_divisor)
+        return self.input_mhz * self.feedback_divisor / self.input_divisor
 
     @property
     def output_divisor(self) -> int:
