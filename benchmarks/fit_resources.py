@@ -180,7 +180,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("family", help="an accelerator family, or `base` for the empty system")
     parser.add_argument("--fpga", nargs="+", default=["xc7", "ecp5"], choices=["xc7", "ecp5"])
-    parser.add_argument("--dtype", default="int8", choices=[dtype.value for dtype in DType])
+    parser.add_argument("--dtype", default="int8", choices=["int8", "float32"])
     parser.add_argument("--isa", nargs="+", default=["rv32im"], help="the cores of `base`")
     parser.add_argument(
         "--keep-stale", action="store_true", help="reuse stored runs even if the RTL has changed"

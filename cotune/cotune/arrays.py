@@ -73,7 +73,7 @@ def _checked(array: np.ndarray, tensor: Tensor) -> np.ndarray:
     shape = array_shape(tensor)
     if array.dtype.name != tensor.dtype:
         hint = ""
-        if tensor.dtype is DType.INT8:
+        if tensor.dtype is not DType.FLOAT32:
             hint = f" (scale {tensor.scale:.7g}, zero point {tensor.zero_point})"
         raise InputError(
             f"input {tensor.name!r} is {array.dtype}; the model takes {tensor.dtype}{hint}"

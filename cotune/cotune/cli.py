@@ -20,14 +20,28 @@ app = typer.Typer(
 )
 
 
-Network = Annotated[Path, typer.Argument(help="A network YAML file or a .tflite model.")]
+Network = Annotated[
+    Path, typer.Argument(help="A network YAML file, or a .tflite, .onnx or Darknet .cfg model.")
+]
 Board = Annotated[str, typer.Option(help="A board's name, or a board file.", metavar="NAME|FILE")]
 Budget = Annotated[
     str | None,
     typer.Option(help="Limits for the whole system, such as dsp=64,lut=20000.", metavar="LIMITS"),
 ]
 DType = Annotated[
-    str | None, typer.Option(help="int8 or float32, in place of a YAML file's own.", metavar="TYPE")
+    str | None,
+    typer.Option(help="int8 or float32. int8 quantises a float32 model.", metavar="TYPE"),
+]
+InputShape = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Sizes that the model leaves open, such as 1x3x96x96. Repeatable.",
+        metavar="[NAME=]SHAPE",
+    ),
+]
+Calibrate = Annotated[
+    Path | None,
+    typer.Option(help="Sample inputs, from which --dtype int8 takes its scales.", metavar="X.npy"),
 ]
 Core = Annotated[
     str | None,
@@ -79,6 +93,8 @@ def explore(
     board: Board = "pynq-z2",
     budget: Budget = None,
     dtype: DType = None,
+    input_shape: InputShape = None,
+    calibrate: Calibrate = None,
     core: Core = None,
     design: Annotated[
         list[str] | None,
@@ -111,6 +127,8 @@ def explore(
             board=board,
             budget=budget,
             dtype=dtype,
+            input_shape=input_shape,
+            calibrate=calibrate,
             core=core,
             designs=design or (),
             share=not no_share,
@@ -127,9 +145,15 @@ def explore(
 
 
 @app.command()
-def inspect(network: Network, dtype: DType = None, as_json: Json = False) -> None:
+def inspect(
+    network: Network,
+    dtype: DType = None,
+    input_shape: InputShape = None,
+    calibrate: Calibrate = None,
+    as_json: Json = False,
+) -> None:
     """List a network's layers, shapes and multiply-accumulates."""
-    _print(cotune.inspect(network, dtype), as_json)
+    _print(cotune.inspect(network, dtype, input_shape=input_shape, calibrate=calibrate), as_json)
 
 
 @app.command()
@@ -151,6 +175,8 @@ def run(
     board: Board = "pynq-z2",
     budget: Budget = None,
     dtype: DType = None,
+    input_shape: InputShape = None,
+    calibrate: Calibrate = None,
     core: Core = None,
     no_share: NoShare = False,
     overlap: Overlap = False,
@@ -174,6 +200,8 @@ def run(
             board=board,
             budget=budget,
             dtype=dtype,
+            input_shape=input_shape,
+            calibrate=calibrate,
             core=core,
             share=not no_share,
             overlap=overlap,
@@ -193,6 +221,8 @@ def tune(
     ] = None,
     board: Board = "pynq-z2",
     dtype: DType = None,
+    input_shape: InputShape = None,
+    calibrate: Calibrate = None,
     core: Core = None,
     device: Device = "sim",
     builds: Builds = None,
@@ -209,6 +239,8 @@ def tune(
             trials=trials,
             board=board,
             dtype=dtype,
+            input_shape=input_shape,
+            calibrate=calibrate,
             core=core,
             device=device,
             builds=builds or (),
@@ -242,6 +274,8 @@ def build(
     ] = False,
     budget: Budget = None,
     dtype: DType = None,
+    input_shape: InputShape = None,
+    calibrate: Calibrate = None,
     core: Core = None,
     no_share: NoShare = False,
     overlap: Overlap = False,
@@ -263,6 +297,8 @@ def build(
             bitstream=not no_bitstream,
             budget=budget,
             dtype=dtype,
+            input_shape=input_shape,
+            calibrate=calibrate,
             core=core,
             share=not no_share,
             overlap=overlap,

@@ -17,7 +17,7 @@ from cotune_sims.device import SimulatedDevice
 from cotune_sw import runtime
 from cotune_sw.firmware import Firmware, Task
 from cotune_sw.layers import Layer, Tensor
-from cotune_sw.operators import Convolution, DType, Pool, Softmax
+from cotune_sw.operators import Convolution, DType, Pool, Softmax, Standalone
 
 _LIMIT_OVER_EXPECTED = 8
 _LIMIT_FLOOR_CYCLES = 500_000
@@ -160,6 +160,8 @@ def _slow_cycles(layer: Layer, isa: str) -> int:
         cycles += 12 * elements * math.prod(operator.window.kernel)
     elif isinstance(operator, Softmax):
         cycles += 600 * elements
+    elif isinstance(operator, Standalone):
+        cycles += 2 * operator.rough_cycles
     if operator.dtype is DType.FLOAT32 and "f" not in isa.partition("_")[0]:
         cycles *= 20
     return cycles * layer.output.count

@@ -24,6 +24,7 @@ from cotune.fingerprint import source_digest
 from cotune.options import BEST, public_errors, read_designs, read_target
 from cotune.progress import Progress, silent
 from cotune.readers import read_network
+from cotune.readers.settings import InputShape, Samples
 from cotune.results import Exploration, Verification
 from cotune.store import Table
 from cotune_bitstreams.synthesis import yosys_version
@@ -37,6 +38,8 @@ def explore(
     board: str | PathLike[str] = "pynq-z2",
     budget: str | None = None,
     dtype: str | None = None,
+    input_shape: InputShape | None = None,
+    calibrate: Samples | None = None,
     core: str | None = None,
     designs: str | Sequence[str] = (),
     share: bool = True,
@@ -61,7 +64,7 @@ def explore(
         _refuse_with_costs(budget=budget is not None, overlap=overlap, synthesize=synthesize)
     on_board = is_board(device, builds, SIMULATOR)
     with public_errors(), Executor(jobs) as executor:
-        workload = Workload(read_network(path, dtype))
+        workload = Workload(read_network(path, dtype, input_shape, calibrate))
         if on_board:
             unwanted = {"budget": budget, "core": core, "design": names, "costs": costs}
             unwanted_too = {"synthesize": synthesize, "reconfigure-ms": reconfigure_ms is not None}

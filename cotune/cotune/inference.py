@@ -31,6 +31,7 @@ from cotune.options import BEST, public_errors, read_designs, read_target
 from cotune.progress import Progress, silent
 from cotune.readers import read_network
 from cotune.readers.problems import not_one_of
+from cotune.readers.settings import InputShape, Samples
 from cotune.reference import run_reference
 from cotune.results import LayerRow, RunResult
 from cotune.simulation import Program, WholeRun
@@ -50,6 +51,8 @@ def run(
     board: str | PathLike[str] = "pynq-z2",
     budget: str | None = None,
     dtype: str | None = None,
+    input_shape: InputShape | None = None,
+    calibrate: Samples | None = None,
     core: str | None = None,
     share: bool = True,
     overlap: bool = False,
@@ -68,7 +71,7 @@ def run(
         raise InputError("--trace needs --device sim: nothing else has a waveform")
     requests = read_designs([design])
     with public_errors(), Executor(jobs) as executor:
-        network = read_network(path, dtype)
+        network = read_network(path, dtype, input_shape, calibrate)
         target = read_target(network, board, budget, core)
         batch = read_batch(inputs, network.inputs)
         if output is not None:

@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass
 from os import PathLike
 from typing import Any
 
+from cotune.network import Agreement
 from cotune.readers import read_network
+from cotune.readers.settings import InputShape, Samples
 from cotune_sw.layers import Layer, Tensor
 from cotune_sw.operators import Convolution, DType
 
@@ -33,6 +35,7 @@ class Inspection:
     layers: tuple[LayerSummary, ...]
     real_weights: bool
     notes: tuple[str, ...]
+    agreement: tuple[Agreement, ...]  # with the float32 original, if it was calibrated
 
     @property
     def macs(self) -> int:
@@ -50,21 +53,34 @@ class Inspection:
         return totals | json.loads(json.dumps(asdict(self)))
 
 
-def inspect(path: str | PathLike[str], dtype: DType | str | None = None) -> Inspection:
+def inspect(
+    path: str | PathLike[str],
+    dtype: DType | str | None = None,
+    *,
+    input_shape: InputShape | None = None,
+    calibrate: Samples | None = None,
+) -> Inspection:
     """Reads a model and lists its layers. Raises `InputError` if it cannot be read."""
-    network = read_network(path, dtype)
+    network = read_network(path, dtype, input_shape, calibrate)
     producers = {layer.output: layer.name for layer in network.layers}
     layers = tuple(_summarise(layer, producers) for layer in network.layers)
     return Inspection(
-        network.name, network.inputs, network.outputs, layers, network.real_weights, network.notes
+        network.name,
+        network.inputs,
+        network.outputs,
+        layers,
+        network.real_weights,
+        network.notes,
+        network.agreement,
     )
 
 
 def _summarise(layer: Layer, producers: dict[Tensor, str]) -> LayerSummary:
     operator, output = layer.operator, layer.output
     macs = parameters = 0
-    if isinstance(operator, Convolution):
-        macs, parameters = output.count * operator.macs, operator.weights.size + operator.bias.size
+    if isinstance(operator, Convolution) and layer.model_macs != 0:
+        macs = output.count * (layer.model_macs or operator.macs)
+        parameters = operator.weights.size + operator.bias.size
     inputs = tuple(producers.get(tensor, tensor.name) for tensor in layer.inputs)
     return LayerSummary(
         layer.name, operator.type, inputs, output.shape, output.count, macs, parameters

@@ -14,6 +14,7 @@ from cotune.options import public_errors, read_target
 from cotune.progress import Progress, silent
 from cotune.readers import read_network
 from cotune.readers.problems import not_one_of
+from cotune.readers.settings import InputShape, Samples
 from cotune.reference import sample_inputs
 from cotune.results import TunedRow, Tuning
 from cotune.simulation import Program
@@ -36,6 +37,8 @@ def tune(
     trials: int | None = None,
     board: str | PathLike[str] = "pynq-z2",
     dtype: str | None = None,
+    input_shape: InputShape | None = None,
+    calibrate: Samples | None = None,
     core: str | None = None,
     device: str = SIMULATOR,
     builds: Folders = (),
@@ -51,7 +54,7 @@ def tune(
         raise InputError(f"--trials is {trials}; it must be at least 1")
     on_board = is_board(device, builds, SIMULATOR)
     with public_errors(), Executor(jobs) as executor:
-        network = read_network(path, dtype)
+        network = read_network(path, dtype, input_shape, calibrate)
         layers = _layers(network, layer)
         if on_board:
             hardware = Hardware(device, builds, board, core=core)

@@ -5,6 +5,24 @@ from dataclasses import dataclass
 from cotune_sw.layers import Layer, Tensor
 
 
+@dataclass(frozen=True)
+class Agreement:
+    """One output of a quantised network against the original's, on the calibration samples."""
+
+    output: str
+    samples: int
+    same_largest: int  # samples whose largest value is in the same place, as a class would be
+    largest_error: float
+    relative_error: float  # the root mean square of the error, over that of the original
+
+    def __str__(self) -> str:
+        return (
+            f"In int8, output {self.output!r} has its largest value where float32 has it in "
+            f"{self.same_largest} of {self.samples} calibration samples. Its error is "
+            f"{self.relative_error:.2%} (root mean square), and at most {self.largest_error:.3g}."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """Layers in an order in which each comes after those that it reads."""
@@ -13,5 +31,6 @@ class Network:
     inputs: tuple[Tensor, ...]
     layers: tuple[Layer, ...]
     outputs: tuple[Tensor, ...]
-    real_weights: bool  # False when they were drawn at random
+    real_weights: bool  # False when they were drawn at random, or quantised without samples
     notes: tuple[str, ...] = ()  # what the user should know about how the file was read
+    agreement: tuple[Agreement, ...] = ()  # if it was quantised from samples

@@ -22,8 +22,10 @@ def sample_inputs(tensors: Iterable[Tensor], seed: int = 0) -> dict[str, np.ndar
     """Seeded arrays by tensor name: uniform over the whole range in int8, normal in float32."""
     random = np.random.default_rng(seed)
     return {
-        tensor.name: random.integers(-128, 128, array_shape(tensor), np.int8)
-        if tensor.dtype is DType.INT8
+        tensor.name: random.integers(-128, 128, array_shape(tensor), np.int8).view(
+            tensor.dtype.value
+        )
+        if tensor.dtype is not DType.FLOAT32
         else random.standard_normal(array_shape(tensor), np.float32)
         for tensor in tensors
     }

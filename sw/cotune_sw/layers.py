@@ -34,6 +34,8 @@ class Layer:
     operator: Operator
     inputs: tuple[Tensor, ...]
     output: Tensor
+    # What the model counts, where a convolution stands for something else, such as a mean.
+    model_macs: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

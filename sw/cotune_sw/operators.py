@@ -6,13 +6,17 @@ multipliers when a model is read, the way TensorFlow Lite Micro computes them.
 
 from __future__ import annotations
 
+import abc
 import enum
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+
+from cotune_sw.kernel import Kernel
 
 
 class DType(enum.StrEnum):
@@ -20,16 +24,26 @@ class DType(enum.StrEnum):
 
     INT8 = "int8"
     FLOAT32 = "float32"
+    UINT8 = "uint8"  # only as a network's input or output
 
     @property
     def size_bytes(self) -> int:
         return 1 if self is DType.INT8 else 4
 
 
+COMPUTING_TYPES = (DType.INT8, DType.FLOAT32)
+
+
 class Shape(NamedTuple):
     height: int
     width: int
     channels: int
+
+
+def image_shape(shape: tuple[int, ...]) -> Shape:
+    """Any shape as an image whose channels are its last axis."""
+    *outer, width, channels = (1, 1, *shape)
+    return Shape(math.prod(outer), width, channels)
 
 
 class Pair(NamedTuple):
@@ -51,7 +65,11 @@ class Clamp(NamedTuple):
     high: float
 
 
-FULL_RANGE = {DType.INT8: Clamp(-128, 127), DType.FLOAT32: Clamp(-math.inf, math.inf)}
+FULL_RANGE = {
+    DType.INT8: Clamp(-128, 127),
+    DType.FLOAT32: Clamp(-math.inf, math.inf),
+    DType.UINT8: Clamp(0, 255),
+}
 UNIT = Pair(1, 1)
 NO_PADDING = Padding()
 
@@ -197,4 +215,55 @@ class Reshape:
     type: Literal["reshape"] = "reshape"
 
 
-Operator = Convolution | Pool | Add | Lookup | Softmax | Reshape
+class Standalone(abc.ABC):
+    """An operator that runs in software only, and brings its own reference and kernels.
+
+    A frozen dataclass that derives from this needs no other registration.
+    """
+
+    type: str
+    dtype: DType  # float32 if it needs any float32 arithmetic
+
+    @property
+    @abc.abstractmethod
+    def input_shape(self) -> Shape:
+        """The image that names its layer type."""
+
+    @property
+    @abc.abstractmethod
+    def inputs(self) -> tuple[tuple[DType, int], ...]:
+        """Each input's type and number of values."""
+
+    @property
+    @abc.abstractmethod
+    def output(self) -> tuple[DType, int]:
+        """The output's type and number of values."""
+
+    @property
+    @abc.abstractmethod
+    def rough_cycles(self) -> int:
+        """For sizing slices and time limits; no reported figure rests on it."""
+
+    @abc.abstractmethod
+    def compute(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        """The right result for flat inputs, in any shape and at any precision."""
+
+    @abc.abstractmethod
+    def kernel(self, unroll: int | None) -> Kernel:
+        """With up to `unroll` values in each turn of a loop. None asks for plain loops."""
+
+    def error(self, inputs: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
+        """How far each output of a correct kernel may lie from `result`."""
+        return np.zeros(result.shape)
+
+    @property
+    def rows(self) -> int:
+        """How many equal parts its work has, so that timing a few is enough."""
+        return 1
+
+    def with_rows(self, rows: int) -> Standalone:
+        """The same operator with only its first parts."""
+        return self
+
+
+Operator = Convolution | Pool | Add | Lookup | Softmax | Reshape | Standalone

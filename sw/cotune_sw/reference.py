@@ -22,7 +22,9 @@ from cotune_sw.operators import (
     Operator,
     Pool,
     Reshape,
+    Shape,
     Softmax,
+    Standalone,
     Window,
 )
 
@@ -33,9 +35,10 @@ _BLOCK_ELEMENTS = 2**21  # of patches or weights held as float64 at a time
 
 def evaluate(operator: Operator, *inputs: np.ndarray) -> np.ndarray:
     """One instance's result, as height × width × channels. Inputs need only the right size."""
-    images = [_as_image(operator, values) for values in inputs]
+    images = _as_images(operator, inputs)
+    dtype = operator.output[0] if isinstance(operator, Standalone) else operator.dtype
     with np.errstate(invalid="ignore", over="ignore"):
-        return _compute(operator, images).astype(operator.dtype.value)
+        return _compute(operator, images).astype(dtype.value)
 
 
 def evaluate_step(step: Step, *inputs: np.ndarray) -> np.ndarray:
@@ -90,10 +93,16 @@ def agrees(step: Step, inputs: Sequence[np.ndarray], actual: np.ndarray) -> bool
     return disagreement(step, inputs, actual) is None
 
 
-def _as_image(operator: Operator, values: np.ndarray) -> np.ndarray:
-    if values.dtype != operator.dtype.value:
-        raise ValueError(f"a {operator.dtype} {operator.type} was given {values.dtype} values")
-    return values.reshape(operator.input_shape)
+def _as_images(operator: Operator, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    forms: Sequence[tuple[DType, int | Shape]] = (
+        operator.inputs
+        if isinstance(operator, Standalone)
+        else [(operator.dtype, operator.input_shape)] * len(inputs)
+    )
+    for values, (dtype, _) in zip(inputs, forms, strict=True):
+        if values.dtype != dtype.value:
+            raise ValueError(f"a {dtype} {operator.type} was given {values.dtype} values")
+    return [values.reshape(shape) for values, (_, shape) in zip(inputs, forms, strict=True)]
 
 
 def _walk(
@@ -102,7 +111,7 @@ def _walk(
     """Each layer's operator, inputs and result."""
     values = dict(zip(step.inputs, inputs, strict=True))
     for layer in step.layers:
-        images = [_as_image(layer.operator, values[tensor]) for tensor in layer.inputs]
+        images = _as_images(layer.operator, [values[tensor] for tensor in layer.inputs])
         values[layer.output] = evaluate(layer.operator, *images)
         yield layer.operator, images, values[layer.output]
 
@@ -124,6 +133,8 @@ def _compute(operator: Operator, images: Sequence[np.ndarray]) -> np.ndarray:
             return exponentials / exponentials.sum(axis=-1, keepdims=True)
         case Reshape():
             return images[0]
+        case Standalone():
+            return operator.compute(images)
         case _:
             assert_never(operator)
 
@@ -223,5 +234,7 @@ def _own_error(operator: Operator, images: Sequence[np.ndarray], result: np.ndar
             own = (16 + 2 * np.abs(_softmax_exponents(operator, images[0]))) * ULP
             total = _sum_error(result.shape[-1]) + np.nansum(own * result, axis=-1, keepdims=True)
             return (own + total) * result + 4 * SMALLEST_NORMAL
+        case Standalone():
+            return operator.error(images, result)
         case _:
             return np.zeros(result.shape)

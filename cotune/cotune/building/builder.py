@@ -23,6 +23,7 @@ from cotune.inference import choose_design
 from cotune.options import BEST, public_errors, read_designs, read_target
 from cotune.progress import Progress, silent
 from cotune.readers import read_network
+from cotune.readers.settings import InputShape, Samples
 from cotune_bitstreams.board import Board, Resources
 from cotune_bitstreams.shell.registers import register_map
 from cotune_bitstreams.shell.rtl import Rtl
@@ -45,6 +46,8 @@ def build(
     bitstream: bool = True,
     budget: str | None = None,
     dtype: str | None = None,
+    input_shape: InputShape | None = None,
+    calibrate: Samples | None = None,
     core: str | None = None,
     share: bool = True,
     overlap: bool = False,
@@ -59,7 +62,7 @@ def build(
     """
     with public_errors(), Executor(jobs) as executor:
         destination = Destination(Path(out))
-        network = read_network(path, dtype)
+        network = read_network(path, dtype, input_shape, calibrate)
         earlier = None
         if reuse is not None:
             hardware = {"--design": design, "--board": board, "--clock-mhz": clock_mhz}

@@ -8,7 +8,7 @@ from cotune.fingerprint import fingerprint
 from cotune.network import Network
 from cotune_sw.layers import Layer, Step
 from cotune_sw.memory_plan import is_alias
-from cotune_sw.operators import UNIT, Add, Convolution, Lookup, Pool
+from cotune_sw.operators import UNIT, Add, Convolution, Lookup, Pool, Standalone
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,7 @@ class Workload:
     def steps(self, only_type: LayerType | None = None) -> list[Step]:
         """The steps to offer an accelerator. A type alone has nothing to fuse with."""
         layers = only_type.layers if only_type else self.network.layers
+        layers = tuple(it for it in layers if not isinstance(it.operator, Standalone))
         singles = [self.single[layer] for layer in layers if not is_alias(self.single[layer])]
         return singles if only_type else [*singles, *self.fused]
 

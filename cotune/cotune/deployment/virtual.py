@@ -2,8 +2,6 @@
 
 from typing import Protocol, Self
 
-from cotune_sims.virtual.bridge import VirtualBridge
-
 from cotune.deployment.folders import board_of
 from cotune.deployment.hardware import Folders, read_builds
 from cotune.errors import InputError
@@ -14,6 +12,7 @@ from cotune_host.channel import find_token
 from cotune_host.manifest import AGENT
 from cotune_host.streams import TcpAddress, parse_listen
 from cotune_sims.virtual.board import VirtualZynq
+from cotune_sims.virtual.bridge import VirtualBridge
 
 PTY = "pty"
 

@@ -9,26 +9,42 @@ from cotune.network import Network
 from cotune.readers.boards import board_names, parse_budget, read_board
 from cotune.readers.costs import Cost, read_costs
 from cotune.readers.problems import Problems, not_one_of
-from cotune_sw.operators import DType
+from cotune.readers.settings import InputShape, Samples, Settings, parse_input_shapes
+from cotune_sw.operators import COMPUTING_TYPES, DType
 
 __all__ = ["Cost", "board_names", "parse_budget", "read_board", "read_costs", "read_network"]
 
-# A format is a module with `read(path: Path, dtype: DType | None) -> Network`, imported on use.
+# A format is a module with `read(path: Path, settings: Settings) -> Network`, imported on use.
 FORMATS = {
     ".yaml": "cotune.readers.network_yaml",
     ".yml": "cotune.readers.network_yaml",
     ".tflite": "cotune.readers.tflite_model",
+    ".onnx": "cotune.readers.onnx_model",
+    ".cfg": "cotune.readers.darknet_model",
+    ".weights": "cotune.readers.darknet_model",
 }
 
 
-def read_network(path: str | PathLike[str], dtype: DType | str | None = None) -> Network:
-    """Reads a model in the format that its suffix names. `dtype` overrides a YAML file's own."""
+def read_network(
+    path: str | PathLike[str],
+    dtype: DType | str | None = None,
+    input_shape: InputShape | None = None,
+    calibrate: Samples | None = None,
+) -> Network:
+    """Reads a model in the format that its suffix names.
+
+    `dtype` overrides a YAML file's own, and as int8 quantises a float32 model, from the samples in
+    `calibrate` if there are any. `input_shape` gives the sizes that a model leaves open.
+    """
     path = Path(path)
-    if dtype is not None and dtype not in list(DType):
-        raise InputError(not_one_of("number type", dtype, DType))
+    if dtype is not None and dtype not in COMPUTING_TYPES:
+        raise InputError(not_one_of("number type", dtype, COMPUTING_TYPES))
+    if calibrate is not None and dtype != DType.INT8:
+        raise InputError("--calibrate needs --dtype int8")
+    settings = Settings(DType(dtype) if dtype else None, parse_input_shapes(input_shape), calibrate)
     if path.is_dir():
         Problems(path).fail("this is a folder, not a file")
     module = FORMATS.get(path.suffix.lower())
     if module is None:
         Problems(path).fail(not_one_of("model suffix", path.suffix, FORMATS))
-    return import_module(module).read(path, None if dtype is None else DType(dtype))
+    return import_module(module).read(path, settings)

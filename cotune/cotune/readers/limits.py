@@ -8,6 +8,7 @@ TEXT_FILE_BYTES = 2**20
 MODEL_FILE_BYTES = 2**31  # what a flatbuffer can address
 YAML_NODES = 200_000  # with aliases expanded
 LAYERS = 4096
+NODES = 65_536  # of an ONNX model, where one layer may take many
 TENSOR_ELEMENTS = 2**28  # of one instance, padding included
 WEIGHT_ELEMENTS = 2**29  # of a whole network
 INSTANCES = 10**6
@@ -22,6 +23,12 @@ def check_tensor(shape: tuple[int, ...], what: str) -> None:
         raise ValueError(
             f"{what} has {shape_text(shape)} values; the limit is {TENSOR_ELEMENTS:,} a tensor"
         )
+
+
+def check_size(shape: tuple[int, ...]) -> None:
+    """Raises `ValueError` if an array that is about to be made is too large. It may be empty."""
+    if 0 not in shape:
+        check_tensor(shape, "its output")
 
 
 def check_window(window: Window, shape: Shape) -> None:

@@ -12,9 +12,8 @@ from cotune.readers import network_schema as schema
 from cotune.readers.limits import shape_text
 from cotune.readers.names import Names
 from cotune.readers.problems import not_one_of, quote
-from cotune.readers.quantization import CLAMPS
 from cotune.readers.yaml_document import Document
-from cotune_sw.operators import NO_PADDING, UNIT, DType, Padding, Pair, Shape, Window
+from cotune_sw.operators import NO_PADDING, UNIT, Padding, Pair, Shape, Window
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +37,12 @@ class _FollowsFromEarlier(Exception):
 class Outline:
     """The `nodes` of a file in order. What is wrong goes to the document's problems."""
 
-    def __init__(self, document: Document, header: schema.NetworkFile | None, dtype: DType) -> None:
+    def __init__(self, document: Document, header: schema.NetworkFile | None) -> None:
         layers = document.data["layers"]
         given = [_given_name(layer) for layer in layers]
         self.names = Names(filter(None, given))
         self.nodes: list[Node] = []
-        self._document, self._dtype, self._given = document, dtype, set(given)
+        self._document, self._given = document, set(given)
         self._by_name: dict[str, Node | None] = {}
         self._previous = ""
         if header is None or header.input:
@@ -79,7 +78,6 @@ class Outline:
             if name in self._by_name:
                 raise ValueError("an earlier layer has this name")
             if entry is not None:
-                self._check_activation(entry, subject, location)
                 node = _shaped(name, entry, self._sources(name, entry))
                 limits.check_tensor(node.shape, "the output")
                 self.nodes.append(node)
@@ -90,16 +88,6 @@ class Outline:
             pass
         self._previous = name or self.names.numbered("layer")
         self._by_name[self._previous] = node
-
-    def _check_activation(
-        self, entry: schema.Entry, subject: str, location: tuple[str, int]
-    ) -> None:
-        activation = getattr(entry, "activation", "none")
-        if self._dtype is DType.FLOAT32 and activation not in CLAMPS:
-            self._document.problems.add(
-                f"{subject}{activation} is supported in int8 only; float32 has relu and relu6",
-                self._document.line([*location, "activation"]),
-            )
 
     def _sources(self, name: str, entry: schema.Entry) -> tuple[Node, ...]:
         if entry.input and entry.sources is not None:

@@ -7,8 +7,9 @@ from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, Valida
 from cotune.readers import limits
 from cotune.readers.problems import quote
 from cotune.readers.yaml_document import Format, Name, Section
-from cotune_sw.operators import UNIT, DType, Padding, Pair
+from cotune_sw.operators import UNIT, Padding, Pair
 
+LEAKY_SLOPE = 0.1
 Size = Annotated[int, Field(ge=1, le=limits.TENSOR_ELEMENTS)]
 _SIZES = TypeAdapter(list[Size])
 _MARGINS = TypeAdapter(list[Annotated[int, Field(ge=0, le=limits.TENSOR_ELEMENTS)]])
@@ -71,6 +72,10 @@ class Activated(Entry):
     )
 
 
+def parameters_of(activation: str) -> tuple[float, ...]:
+    return (LEAKY_SLOPE,) if activation == "leaky_relu" else ()
+
+
 class Sliding(Activated):
     kernel: Sizes
     stride: Sizes = UNIT
@@ -125,7 +130,7 @@ LAYER_TYPES: dict[str, TypeAdapter[Any]] = {
 class NetworkFile(Section):
     format: Format = 1
     name: Name | None = None
-    dtype: DType = DType.INT8
+    dtype: Literal["int8", "float32"] = "int8"
     input: Input | None = None
     weights: Name | None = None
     layers: list[Any]  # each is checked apart, so that one mistake hides no other

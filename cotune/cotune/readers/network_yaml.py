@@ -11,9 +11,12 @@ from pydantic import TypeAdapter
 from cotune.network import Network
 from cotune.readers import limits, quantization, random_weights
 from cotune.readers import network_schema as schema
+from cotune.readers.graph import finish
 from cotune.readers.names import Names
+from cotune.readers.network_graph import as_graph
 from cotune.readers.network_outline import Node, Outline
-from cotune.readers.quantization import CLAMPS, clamp_for, image_shape, make_add
+from cotune.readers.quantization import CLAMPS, clamp_for, make_add
+from cotune.readers.settings import Settings
 from cotune.readers.weights_file import Filters, read_weights
 from cotune.readers.yaml_document import Document
 from cotune_sw.fixed_point import make_rescale, round_half_away
@@ -28,28 +31,23 @@ from cotune_sw.operators import (
     Reshape,
     Shape,
     Softmax,
+    image_shape,
 )
-
-LEAKY_SLOPE = 0.1
-# Each activation that is no clamp: its real function, and the maker of its int8 table.
-_LOOKUPS = {
-    "sigmoid": (quantization.sigmoid, partial(quantization.function_table, quantization.sigmoid)),
-    "tanh": (quantization.tanh, partial(quantization.function_table, quantization.tanh)),
-    "leaky_relu": (
-        lambda x: np.maximum(x, LEAKY_SLOPE * x),
-        partial(quantization.leaky_relu_table, LEAKY_SLOPE),
-    ),
-    "hard_swish": (lambda x: x * np.clip(x + 3, 0, 6) / 6, partial(quantization.hard_swish_table)),
-}
+from cotune_sw.standalone.elementwise import Elementwise, Operand
+from cotune_sw.standalone.real import Real
 
 
-def read(path: Path, dtype: DType | None) -> Network:
-    header, outline = _check(Document(path), dtype)
+def read(path: Path, settings: Settings) -> Network:
+    document = Document(path)
+    header, outline = _check(document, settings)
     read_by_some = {source for node in outline.nodes for source in node.sources}
     unread = [node for node in outline.nodes if node not in read_by_some]
     nodes = [node for node in outline.nodes if node.entry or node in read_by_some]
     filters = read_weights(path.parent / header.weights, nodes) if header.weights else {}
-    builder = _Builder(header.dtype, filters, outline.names)
+    if header.weights and header.dtype == DType.INT8:
+        graph = as_graph(nodes, [node for node in unread if node.entry], filters)
+        return replace(finish(graph, document.problems, settings), name=header.name or path.stem)
+    builder = _Builder(DType(header.dtype), filters, outline.names)
     for node in nodes:
         builder.add(node)
     return Network(
@@ -64,7 +62,7 @@ def read(path: Path, dtype: DType | None) -> Network:
     )
 
 
-def _check(document: Document, dtype: DType | None) -> tuple[schema.NetworkFile, Outline]:
+def _check(document: Document, settings: Settings) -> tuple[schema.NetworkFile, Outline]:
     """Raises `InputError` unless the whole file makes sense."""
     problems, layers = document.problems, document.data.get("layers")
     header = document.validate(TypeAdapter(schema.NetworkFile), document.data)
@@ -73,16 +71,25 @@ def _check(document: Document, dtype: DType | None) -> tuple[schema.NetworkFile,
     if not 1 <= len(layers) <= limits.LAYERS:
         cause = f"there are {len(layers):,} layers; a network has 1 to {limits.LAYERS:,}"
         problems.fail(cause, document.line(["layers"]))
-    dtype = dtype or (DType.FLOAT32 if document.data.get("dtype") == "float32" else DType.INT8)
-    outline = Outline(document, header, dtype)
+    dtype = settings.dtype or (
+        DType.FLOAT32 if document.data.get("dtype") == "float32" else DType.INT8
+    )
+    outline = Outline(document, header)
     weights = sum(math.prod(node.weight_shape) for node in outline.nodes if node.weight_shape)
     if weights > limits.WEIGHT_ELEMENTS:
         problems.add(
             f"the layers have {weights:,} weights; the limit is {limits.WEIGHT_ELEMENTS:,}"
         )
+    if settings.input_shapes:
+        problems.add("--input-shape does not apply to a YAML file, which states every size")
     if header and header.weights and dtype is DType.INT8:
-        cause = "`weights` needs `dtype: float32`; real int8 weights come in a .tflite file"
-        problems.add(cause, document.line(["weights"]))
+        if settings.dtype is None:
+            cause = "`weights` needs `dtype: float32`; --dtype int8 then quantises them"
+            problems.add(cause, document.line(["weights"]))
+        elif any(node.count > 1 for node in outline.nodes):
+            problems.add("a network with a `count` cannot be quantised")
+    elif header and settings.samples is not None:
+        problems.add("--calibrate has nothing to do: without `weights`, they are drawn as int8")
     problems.check()
     assert header is not None
     return header.model_copy(update={"dtype": dtype}), outline
@@ -107,13 +114,13 @@ class _Builder:
         bounds = CLAMPS.get(activation, CLAMPS["none"])
         sources = tuple(self.tensors[source] for source in node.sources)
         output, sample = self._output(node, bounds)
-        if activation in _LOOKUPS:
+        if activation not in CLAMPS:
             output = replace(output, name=self._names.unique(f"{node.name}_linear"))
         operator = self._operator(node, sources, output, bounds)
         self.layers.append(Layer(node.name, operator, sources, output))
         self.tensors[node], self._samples[node] = output, np.clip(sample, *bounds)
-        if activation in _LOOKUPS:
-            self._add_lookup(node, activation)
+        if activation not in CLAMPS:
+            self._add_activation(node, activation)
 
     def _tensor(self, node: Node, scale: float, zero_point: int) -> Tensor:
         if self._dtype is DType.FLOAT32:
@@ -176,13 +183,17 @@ class _Builder:
         rescale = make_rescale(scales / output.scale)
         return make(weights, whole_bias, clamp, rescale, source.zero_point, output.zero_point)
 
-    def _add_lookup(self, node: Node, activation: str) -> None:
-        function, make_table = _LOOKUPS[activation]
-        source = self.tensors[node]
-        reachable = function((np.arange(-128, 128) - source.zero_point) * source.scale)
+    def _add_activation(self, node: Node, activation: str) -> None:
+        parameters = np.array(schema.parameters_of(activation), np.float32).tolist()
+        function, source = Real(activation, tuple(parameters)), self.tensors[node]
+        reachable = function.compute((np.arange(-128, 128) - source.zero_point) * source.scale)
         values = Clamp(reachable.min(), reachable.max())
         output = self._tensor(node, *random_weights.scale_and_zero_point(values))
-        operator = Lookup(activation, image_shape(node.shape), make_table(source, output))
+        operator: Operator = Elementwise(function, (Operand(self._dtype, node.shape),))
+        if self._dtype is DType.INT8:
+            table = quantization.tflite_table(function, source, output)
+            assert table is not None
+            operator = Lookup(activation, image_shape(node.shape), table)
         name = self._names.unique(f"{node.name}_{activation}")
         self.layers.append(Layer(name, operator, (source,), output))
-        self.tensors[node], self._samples[node] = output, function(self._samples[node])
+        self.tensors[node], self._samples[node] = output, function.compute(self._samples[node])

@@ -43,6 +43,32 @@ class Problems:
         )
 
 
+class Refusals:
+    """Operators that cannot be read, gathered into one line for each kind and cause."""
+
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
+        self._places: dict[tuple[str, str], list[str]] = {}
+
+    def add(self, kind: str, place: str, cause: str) -> None:
+        self._places.setdefault((kind, cause), []).append(place)
+
+    def check(self) -> None:
+        """Raises `InputError` if there are any, or any other problems."""
+        for (kind, cause), (first, *others) in self._places.items():
+            more = f", and {len(others)} more" if others else ""
+            self._problems.add(f"{kind} ({first}{more}): {cause}")
+        self._problems.check()
+
+
+def read_model_file(path: Path, limit_bytes: int) -> bytes:
+    """As `read_file`, and refuses what Git leaves in place of a large file."""
+    content = read_file(path, limit_bytes)
+    if content.startswith(b"version https://git-lfs"):
+        Problems(path).fail("this is a Git LFS pointer, not the model; run `git lfs pull`")
+    return content
+
+
 def read_file(path: Path, limit_bytes: int) -> bytes:
     """The file's content. Raises `InputError` if it is missing, empty or too large."""
     problems = Problems(path)

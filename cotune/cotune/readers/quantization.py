@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -14,30 +15,44 @@ from cotune_sw.fixed_point import (
     rounding_shift,
 )
 from cotune_sw.layers import Tensor
-from cotune_sw.operators import Add, Clamp, DType, Shape
+from cotune_sw.operators import FULL_RANGE, Add, Clamp, DType, image_shape
+from cotune_sw.standalone.real import Real
 
 CLAMPS = {
     "none": Clamp(-math.inf, math.inf),
     "relu": Clamp(0.0, math.inf),
     "relu6": Clamp(0.0, 6.0),
     "relu_n1_to_1": Clamp(-1.0, 1.0),
+    "relu_0_to_1": Clamp(0.0, 1.0),
 }
 SOFTMAX_SCALE, SOFTMAX_ZERO_POINT = 1 / 256, -128
 _ALL_INT8 = np.arange(-128, 128)
 
 
-def image_shape(shape: tuple[int, ...]) -> Shape:
-    """Any shape as an image whose channels are its last axis."""
-    *outer, width, channels = (1, 1, *shape)
-    return Shape(math.prod(outer), width, channels)
+class Scaled(Protocol):
+    """A tensor, or just its encoding."""
+
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def scale(self) -> float: ...
+    @property
+    def zero_point(self) -> int: ...
 
 
-def clamp_for(bounds: Clamp, output: Tensor) -> Clamp:
+def check_factor(factor: float) -> None:
+    """Beyond the limit, rescaling even one int8 value overflows 32 bits."""
+    if not factor <= 2**22:
+        raise ValueError("its scales multiply its input by more than 2**22")
+
+
+def clamp_for(bounds: Clamp, output: Scaled) -> Clamp:
     """Real bounds in the output's own type."""
     if output.dtype is DType.FLOAT32:
         return bounds
-    low, high = _quantize(np.array(bounds, np.float32) / np.float32(output.scale), output).tolist()
-    return Clamp(low, high)
+    with np.errstate(over="ignore"):
+        steps = np.array(bounds, np.float32) / np.float32(output.scale)
+    return Clamp(*_quantize(steps, output).tolist())
 
 
 def make_add(first: Tensor, second: Tensor, output: Tensor, bounds: Clamp) -> Add:
@@ -59,24 +74,24 @@ def tanh(values: np.ndarray) -> np.ndarray:
 
 
 def function_table(
-    function: Callable[[np.ndarray], np.ndarray], source: Tensor, output: Tensor
+    function: Callable[[np.ndarray], np.ndarray], source: Scaled, output: Scaled
 ) -> np.ndarray:
     """Dequantises, applies `function` and quantises, all in float32."""
     real = np.float32(source.scale) * (_ALL_INT8 - source.zero_point).astype(np.float32)
     return _quantize(function(real) * (1 / np.float32(output.scale)), output)
 
 
-def requantize_table(source: Tensor, output: Tensor) -> np.ndarray:
+def requantize_table(source: Scaled, output: Scaled) -> np.ndarray:
     return _rescale_table(source.scale / output.scale, source, output)
 
 
-def clamp_table(bounds: Clamp, source: Tensor, output: Tensor) -> np.ndarray:
+def clamp_table(bounds: Clamp, source: Scaled, output: Scaled) -> np.ndarray:
     """ReLU and its bounded forms as layers of their own."""
     factor = float(np.float32(source.scale) / np.float32(output.scale))
     return np.clip(_rescale_table(factor, source, output), *clamp_for(bounds, output))
 
 
-def leaky_relu_table(slope: float, source: Tensor, output: Tensor) -> np.ndarray:
+def leaky_relu_table(slope: float, source: Scaled, output: Scaled) -> np.ndarray:
     source_scale, output_scale = np.float32(source.scale), np.float32(output.scale)
     above, below = (
         _rescale_table(float(source_scale * np.float32(gain) / output_scale), source, output)
@@ -85,7 +100,7 @@ def leaky_relu_table(slope: float, source: Tensor, output: Tensor) -> np.ndarray
     return np.where(source.zero_point <= _ALL_INT8, above, below)
 
 
-def hard_swish_table(source: Tensor, output: Tensor) -> np.ndarray:
+def hard_swish_table(source: Scaled, output: Scaled) -> np.ndarray:
     """`x * relu6(x + 3) / 6` in 16-bit fixed point."""
     fine = (_ALL_INT8 - source.zero_point) << 7
     fine_scale = np.float32(source.scale) / 128
@@ -101,13 +116,30 @@ def hard_swish_table(source: Tensor, output: Tensor) -> np.ndarray:
     return _quantize(rounding_shift(truncated, -output_shift), output)
 
 
-def _quantize(steps: np.ndarray, output: Tensor) -> np.ndarray:
+def tflite_table(function: Real, source: Scaled, output: Scaled) -> np.ndarray | None:
+    """None unless TensorFlow Lite has a way of its own to round this function."""
+    check_factor(max([1, *map(abs, function.parameters)]) * source.scale / output.scale)
+    if function.type == "clip":
+        return clamp_table(function.clamp, source, output)
+    if function.clamp != FULL_RANGE[DType.FLOAT32]:
+        return None
+    match function.type:
+        case "leaky_relu":
+            return leaky_relu_table(function.parameters[0], source, output)
+        case "hard_swish":
+            return hard_swish_table(source, output)
+        case "sigmoid" | "tanh":
+            return function_table(sigmoid if function.type == "sigmoid" else tanh, source, output)
+    return None
+
+
+def _quantize(steps: np.ndarray, output: Scaled) -> np.ndarray:
     """From multiples of the output's scale."""
     whole = round_half_away(np.clip(steps, -256, 256))
     return np.clip(whole + output.zero_point, -128, 127).astype(np.int8)
 
 
-def _rescale_table(factor: float, source: Tensor, output: Tensor) -> np.ndarray:
+def _rescale_table(factor: float, source: Scaled, output: Scaled) -> np.ndarray:
     return _quantize(apply_rescale(_ALL_INT8 - source.zero_point, make_rescale(factor)), output)
 
 

@@ -9,12 +9,15 @@ import numpy as np
 import tflite
 
 from cotune.readers import limits
-from cotune.readers.problems import Problems, quote, read_file
+from cotune.readers.problems import Problems, quote, read_model_file
 
 _MOST_AXES = 8
 _MOST_OPERANDS = 1024
 _SLIDING = ("Padding", "StrideH", "StrideW", "FusedActivationFunction")
 _DILATED = (*_SLIDING, "DilationHFactor", "DilationWFactor")
+_RESIZING = ("AlignCorners", "HalfPixelCenters")
+_MASKS = ("BeginMask", "EndMask", "EllipsisMask", "NewAxisMask", "ShrinkAxisMask")
+_LISTS = ("SqueezeDims", "NewShape")
 # The options that decide a result. The others repeat a tensor's shape or type, or concern only
 # types that are refused.
 _OPTIONS = {
@@ -22,7 +25,20 @@ _OPTIONS = {
     "DepthwiseConv2DOptions": _DILATED,
     "Pool2DOptions": (*_SLIDING, "FilterHeight", "FilterWidth"),
     "FullyConnectedOptions": ("FusedActivationFunction", "WeightsFormat", "KeepNumDims"),
-    "AddOptions": ("FusedActivationFunction",),
+    **{f"{name}Options": ("FusedActivationFunction",) for name in ("Add", "Sub", "Mul", "Div")},
+    **{f"Resize{name}Options": _RESIZING for name in ("NearestNeighbor", "Bilinear")},
+    "TransposeConvOptions": _SLIDING,
+    "ConcatenationOptions": ("Axis", "FusedActivationFunction"),
+    "ReducerOptions": ("KeepDims",),
+    "StridedSliceOptions": (*_MASKS, "Offset"),
+    "MirrorPadOptions": ("Mode",),
+    "PackOptions": ("Axis",),
+    "UnpackOptions": ("Axis",),
+    "GatherOptions": ("Axis", "BatchDims"),
+    "SpaceToDepthOptions": ("BlockSize",),
+    "DepthToSpaceOptions": ("BlockSize",),
+    "SqueezeOptions": ("SqueezeDims",),
+    "ReshapeOptions": ("NewShape",),
     "SoftmaxOptions": ("Beta",),
     "LeakyReluOptions": ("Alpha",),
 }
@@ -62,9 +78,7 @@ class FileGraph:
 
 def read_graph(path: Path) -> FileGraph:
     """The main subgraph. Raises `InputError` if the file is damaged."""
-    content, problems = read_file(path, limits.MODEL_FILE_BYTES), Problems(path)
-    if content.startswith(b"version https://git-lfs"):
-        problems.fail("this is a Git LFS pointer, not the model; run `git lfs pull`")
+    content, problems = read_model_file(path, limits.MODEL_FILE_BYTES), Problems(path)
     if content[4:8] != b"TFL3":
         problems.fail("not a TensorFlow Lite model: bytes 4 to 7 are not 'TFL3'")
     try:
@@ -184,7 +198,10 @@ def _options(operator: Any) -> dict[str, Any]:
         return {}
     options = getattr(tflite, name)()
     options.Init(table.Bytes, table.Pos)
-    return {key: getattr(options, key)() for key in _OPTIONS[name]}
+    return {
+        key: _integers(options, key, _MOST_AXES) if key in _LISTS else getattr(options, key)()
+        for key in _OPTIONS[name]
+    }
 
 
 def _oddity(tensor: Any) -> str | None:

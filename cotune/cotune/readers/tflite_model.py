@@ -1,194 +1,193 @@
 """Reads a `.tflite` model."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+import contextlib
+import math
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from cotune.network import Network
-from cotune.readers import limits
+from cotune.readers import limits, tflite_moves, tflite_operators
+from cotune.readers.graph import FLOAT, Builder, Encoding, Graph, Port, Value, finish
+from cotune.readers.limits import shape_text
 from cotune.readers.names import Names, is_usable
-from cotune.readers.problems import Problems, quote
+from cotune.readers.problems import Problems, Refusals, quote
+from cotune.readers.settings import Settings
 from cotune.readers.tflite_file import FileGraph, FileOperator, FileTensor, read_graph
-from cotune.readers.tflite_operators import CONVERTERS, Site
-from cotune_sw.layers import Layer, Tensor
-from cotune_sw.operators import Add, Clamp, Convolution, DType, Pool, Window
+from cotune.readers.tflite_site import Site, encoding_of
+from cotune_sw.operators import DType
 
-_SCALES = (2.0**-64, 2.0**32)  # keep every ratio of two within float32
+CONVERTERS = tflite_operators.CONVERTERS | tflite_moves.CONVERTERS
+_CONSTANT_TYPES = ("float32", "float16", "int8", "uint8", "int32", "int64")
+# Their output tensor states the new shape, so the operand that computes it is spare.
+_SHAPED_BY_OPERAND = ("RESHAPE", "RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR")
 
 
-def read(path: Path, dtype: DType | None) -> Network:
-    graph, problems = read_graph(path), Problems(path)
-    operators = _needed(graph)
-    builder = _Builder(graph, problems)
-    inputs = [builder.add_input(tensor) for tensor in dict.fromkeys(graph.inputs)]
+def read(path: Path, settings: Settings) -> Network:
+    file, problems = read_graph(path), Problems(path)
+    reader = _Reader(file, problems, settings)
+    operators = _needed(file, reader.resized)
     for operator in operators:
-        builder.add_operator(operator)
-    builder.report()
-    outputs = tuple(builder.tensors[tensor] for tensor in dict.fromkeys(graph.outputs))
-    types = {tensor.dtype for tensor in builder.tensors.values()}
-    if len(types) > 1:
-        problems.fail("a model that is part int8 and part float32 is not supported")
-    if dtype and types != {dtype}:
-        problems.fail(f"the model is {types.pop()}, and cannot be read as {dtype}")
-    return Network(
-        name=path.stem,
-        inputs=tuple(filter(None, inputs)),
-        layers=_fold_clamps(builder.layers, outputs),
-        outputs=outputs,
-        real_weights=True,
-        notes=_notes(graph, operators),
-    )
+        reader.add_operator(operator)
+    reader.add_outputs()
+    graph = reader.builder.graph
+    if spare := sorted({operator.kind for operator in set(file.operators) - set(operators)}):
+        graph.note(f"Operators that decide no output's values are left out: {', '.join(spare)}.")
+    if file.subgraphs > 1:
+        graph.note(f"The model has {file.subgraphs} subgraphs; only the first is read.")
+    return finish(graph, problems, settings)
 
 
-def _needed(graph: FileGraph) -> list[FileOperator]:
-    """Leaves out what no output's values depend on, such as the arithmetic of a reshape's shape."""
-    wanted: set[FileTensor | None] = set(graph.outputs)
+def _needed(file: FileGraph, resized: bool) -> list[FileOperator]:
+    """Leaves out what no output's values depend on."""
+    wanted: set[FileTensor | None] = set(file.outputs)
     needed = []
-    for operator in reversed(graph.operators):
+    for operator in reversed(file.operators):
         if wanted.intersection(operator.outputs) or not operator.outputs:
             needed.append(operator)
-            wanted.update(operator.inputs[:1] if operator.kind == "RESHAPE" else operator.inputs)
+            is_spare = operator.kind in _SHAPED_BY_OPERAND and not resized
+            wanted.update(operator.inputs[:1] if is_spare else operator.inputs)
     return needed[::-1]
 
 
-def _notes(graph: FileGraph, needed: Sequence[FileOperator]) -> tuple[str, ...]:
-    notes = []
-    if any(tensor.signature[:1] == (-1,) for tensor in graph.inputs):
-        notes.append("The model's batch size is open; it is read as 1.")
-    if spare := sorted({operator.kind for operator in set(graph.operators) - set(needed)}):
-        notes.append(f"Operators that decide no output's values are left out: {', '.join(spare)}.")
-    if graph.subgraphs > 1:
-        notes.append(f"The model has {graph.subgraphs} subgraphs; only the first is read.")
-    return tuple(notes)
-
-
-class _Builder:
+class _Reader:
     """Converts operators in order, and goes on after one that fails."""
 
-    def __init__(self, graph: FileGraph, problems: Problems) -> None:
-        self.layers: list[Layer] = []
-        self.tensors: dict[FileTensor, Tensor] = {}
-        self._graph, self._problems = graph, problems
-        self._written: set[FileTensor] = set(graph.inputs)
-        self._failures: dict[tuple[str, str], list[FileOperator]] = {}
-        self._weights = 0
+    def __init__(self, file: FileGraph, problems: Problems, settings: Settings) -> None:
+        self.builder = Builder(Graph(rounds_as_tflite=True))
+        self._file, self._problems, self._refusals = file, problems, Refusals(problems)
+        self._values: dict[FileTensor, Value | None] = dict.fromkeys(file.inputs)
         self._names = Names()
-        # Users name these in .npz files. Other tensors are named after their layers.
-        self._port_names = {
-            tensor: self._names.unique(tensor.name if is_usable(tensor.name) else role)
-            for role, tensors in (("input", graph.inputs), ("output", graph.outputs))
-            for tensor in dict.fromkeys(tensors)
-        }
-
-    def add_input(self, tensor: FileTensor) -> Tensor | None:
-        try:
-            if -1 in tensor.signature[1:]:
-                raise ValueError("only its batch size may be open; export with a fixed shape")
-            self.tensors[tensor] = _activation(tensor, self._port_names[tensor], "it")
-        except ValueError as error:
-            self._problems.add(f"input {quote(tensor.name)}: {error}")
-        return self.tensors.get(tensor)
+        inputs = {self._port_name(tensor, "input"): tensor for tensor in self._values}
+        stated = {name: _open_shape(tensor) for name, tensor in inputs.items()}
+        shapes, self.builder.graph.notes = settings.bind(stated, problems)
+        self.resized = any(shape != inputs[name].shape for name, shape in shapes.items())
+        for name, shape in shapes.items():
+            self._add_input(name, inputs[name], shape)
 
     def add_operator(self, operator: FileOperator) -> None:
+        self.builder.origin = operator.kind, _place(operator)
         try:
-            self.layers.append(self._layer(operator))
+            self._convert(operator)
         except ValueError as error:
-            self._failures.setdefault((operator.kind, str(error)), []).append(operator)
-        self._written.update(operator.outputs)
+            self._refusals.add(*self.builder.origin, str(error))
+        except _FollowsFromEarlier:
+            pass
+        for tensor in operator.outputs:
+            if tensor not in self._values:
+                self._values[tensor] = self._stand_in(tensor)
 
-    def report(self) -> None:
+    def add_outputs(self) -> None:
         """Raises `InputError` if anything failed, with one line for each cause."""
-        for (kind, cause), operators in self._failures.items():
-            self._problems.add(f"{kind} ({_places(operators)}): {cause}")
-        for tensor in self._graph.outputs:
-            if tensor not in self._written or tensor in self._graph.inputs:
+        self._refusals.check()
+        for tensor in dict.fromkeys(self._file.outputs):
+            value = self._values.get(tensor)
+            if value is None or value.data is not None or tensor in self._file.inputs:
                 self._problems.add(f"no operator computes the output {quote(tensor.name)}")
-        if not self._graph.outputs:
+            else:
+                port = Port(self._port_name(tensor, "output"), value, value.encoding)
+                self.builder.graph.outputs.append(port)
+        if not self._file.outputs:
             self._problems.add("the model has no outputs")
         self._problems.check()
 
-    def _layer(self, operator: FileOperator) -> Layer:
-        converter = CONVERTERS.get(operator.kind)
-        if converter is None:
-            raise ValueError("this operator is not supported")
-        sources = tuple(filter(None, operator.inputs[: converter.arity]))
-        if len(sources) != converter.arity or len(operator.outputs) != 1:
-            raise ValueError("it has the wrong number of inputs or outputs")
-        if converter.arity > 1 and len(operator.inputs) > converter.arity:
-            raise ValueError(f"it has more than {converter.arity} inputs")
-        result, name = operator.outputs[0], self._names.numbered(converter.layer_name)
-        if result in self._written:
-            raise ValueError("its output is written twice")
-        inputs = tuple(map(self._source, sources))
-        output = _activation(result, self._port_names.get(result, name), "its output")
-        self.tensors[result] = output
-        for source in inputs:
-            if source.dtype is not output.dtype:
-                raise ValueError(f"going from {source.dtype} to {output.dtype} is not supported")
-        converted = converter.convert(Site(operator, inputs, output))
-        self._weights += converted.weights.size if isinstance(converted, Convolution) else 0
-        if self._weights > limits.WEIGHT_ELEMENTS:
-            self._problems.fail(f"there are over {limits.WEIGHT_ELEMENTS:,} weights, the limit")
-        return Layer(name, converted, inputs, output)
+    def _port_name(self, tensor: FileTensor, role: str) -> str:
+        return self._names.unique(tensor.name if is_usable(tensor.name) else role)
 
-    def _source(self, tensor: FileTensor) -> Tensor:
-        if tensor not in self._written:
-            if tensor.data.size:
-                raise ValueError("a constant in place of a computed input is not supported")
-            raise ValueError("it reads a tensor that no earlier operator writes")
-        # After an operator that failed, the file's own description lets the checks go on.
-        return self.tensors.get(tensor) or _activation(tensor, "", "its input")
-
-
-def _places(operators: Sequence[FileOperator]) -> str:
-    first = operators[0]
-    text = f"operator {first.index}"
-    if first.outputs:
-        text += f", which writes {quote(first.outputs[0].name)}"
-    return text + (f", and {len(operators) - 1} more" if operators[1:] else "")
-
-
-def _activation(tensor: FileTensor, name: str, role: str) -> Tensor:
-    if tensor.type not in list(DType):
-        raise ValueError(f"{role} is {tensor.type}; only int8 and float32 are supported")
-    if tensor.oddity:
-        raise ValueError(f"{role} {tensor.oddity}, which is not supported")
-    limits.check_tensor(tensor.shape, role)
-    has_batch_axis = len(tensor.shape) > 1 and tensor.shape[0] == 1
-    shape = tensor.shape[1:] if has_batch_axis else tensor.shape or (1,)
-    if tensor.type == DType.FLOAT32:
-        return Tensor(name, shape, DType.FLOAT32)
-    if len(tensor.scales) != 1 or len(tensor.zero_points) != 1:
-        raise ValueError(f"{role} is int8, and needs exactly one scale and one zero point")
-    scale, zero_point = tensor.scales.item(), tensor.zero_points.item()
-    if not (_SCALES[0] <= scale <= _SCALES[1] and -128 <= zero_point <= 127):
-        raise ValueError(f"{role} has an impossible scale or zero point: {scale:g}, {zero_point}")
-    return Tensor(name, shape, DType.INT8, scale, zero_point)
-
-
-def _fold_clamps(layers: Sequence[Layer], outputs: Iterable[Tensor]) -> tuple[Layer, ...]:
-    """Moves a float32 ReLU into the layer before it, where nothing else reads that layer."""
-    readers = Counter([*outputs, *(tensor for layer in layers for tensor in layer.inputs)])
-    folded: list[Layer] = []
-    positions: dict[Tensor, int] = {}
-    for layer in layers:
-        operator, position = layer.operator, positions.get(layer.inputs[0])
-        if (
-            isinstance(operator, Pool)
-            and operator.dtype is DType.FLOAT32
-            and operator.window == Window()
-            and position is not None
-            and readers[layer.inputs[0]] == 1
-            and isinstance(producer := folded[position].operator, Convolution | Pool | Add)
-        ):
-            low, high = operator.clamp
-            clamp = Clamp(*(min(max(bound, low), high) for bound in producer.clamp))
-            folded[position] = replace(
-                folded[position], operator=replace(producer, clamp=clamp), output=layer.output
-            )
-            positions[layer.output] = position
+    def _add_input(self, name: str, tensor: FileTensor, shape: tuple[int, ...]) -> None:
+        readers = {it.kind for it in self._file.operators if tensor in it.inputs}
+        try:
+            is_raw = readers == {"CAST"} and tensor.type in list(DType)
+            encoding = Encoding(DType(tensor.type)) if is_raw else encoding_of(tensor, "it")
+        except ValueError as error:
+            self._problems.add(f"input {quote(tensor.name)}: {error}")
         else:
-            positions[layer.output] = len(folded)
-            folded.append(layer)
-    return tuple(folded)
+            value = self._values[tensor] = Value(shape, encoding)
+            self.builder.graph.inputs.append(Port(name, value, encoding))
+
+    def _convert(self, operator: FileOperator) -> None:
+        convert = CONVERTERS.get(operator.kind)
+        if convert is None:
+            raise ValueError("this operator is not supported")
+        if not operator.outputs or any(tensor in self._values for tensor in operator.outputs):
+            raise ValueError("its output is missing or written twice")
+        produced = convert(Site(self.builder, operator, self._value, self.resized))
+        results = [produced] if isinstance(produced, Value) else produced
+        if len(results) != len(operator.outputs):
+            raise ValueError("it has the wrong number of outputs")
+        for tensor, result in zip(operator.outputs, results, strict=True):
+            self._values[tensor] = self._as_stated(result, tensor)
+
+    def _as_stated(self, result: Value, tensor: FileTensor) -> Value:
+        if result.data is not None:
+            return result
+        encoding = encoding_of(tensor, "its output")
+        # The runtime works shapes out for itself, so old files may leave them empty.
+        if not self.resized and tensor.shape and _sizes(tensor.shape) != _sizes(result.shape):
+            raise ValueError(
+                f"its output is given as {shape_text(tensor.shape)} "
+                f"but works out as {shape_text(result.shape)}"
+            )
+        if result.encoding == FLOAT:
+            return self.builder.convert(result, encoding)
+        return self.builder.reinterpret(result, encoding)  # the runtime only copies its bytes
+
+    def _value(self, tensor: FileTensor) -> Value:
+        if tensor not in self._values:
+            if not tensor.data.size and 0 not in tensor.shape:
+                raise ValueError("it reads a tensor that must be constant or computed earlier")
+            return _constant(tensor)
+        if (value := self._values[tensor]) is None:
+            raise _FollowsFromEarlier
+        return value
+
+    def _stand_in(self, tensor: FileTensor) -> Value | None:
+        """After an operator that failed, the file's own description lets the checks go on."""
+        with contextlib.suppress(ValueError):
+            limits.check_tensor(tensor.shape, "")
+            return None if self.resized else Value(tensor.shape, encoding_of(tensor, ""))
+        return None
+
+
+class _FollowsFromEarlier(Exception):
+    """An operator reads one that has a problem, so nothing more can be said about it."""
+
+
+def _open_shape(tensor: FileTensor) -> list[int | None]:
+    has_signature = len(tensor.signature) == len(tensor.shape)
+    signature = tensor.signature if has_signature else tensor.shape
+    return [
+        None if mark == -1 else size for mark, size in zip(signature, tensor.shape, strict=True)
+    ]
+
+
+def _sizes(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _place(operator: FileOperator) -> str:
+    writes = f", which writes {quote(operator.outputs[0].name)}" if operator.outputs else ""
+    return f"operator {operator.index}{writes}"
+
+
+def _constant(tensor: FileTensor) -> Value:
+    if tensor.oddity or tensor.type not in _CONSTANT_TYPES:
+        raise ValueError(f"a constant that {tensor.oddity or f'is {tensor.type}'} is not supported")
+    size_bytes = math.prod(tensor.shape) * np.dtype(tensor.type).itemsize
+    if min(tensor.shape, default=0) < 0 or tensor.data.size != size_bytes:
+        raise ValueError(
+            f"a constant has {tensor.data.size:,} bytes, which is not "
+            f"{shape_text(tensor.shape)} {tensor.type} values"
+        )
+    data = tensor.data.view(tensor.type).reshape(tensor.shape)
+    if data.itemsize > 1:
+        return Value.constant(data)
+    count, axis = len(tensor.scales), tensor.scale_axis
+    if count != 1 and not (0 <= axis < data.ndim and count == data.shape[axis]):
+        raise ValueError(f"a constant needs one scale, or one for each position along axis {axis}")
+    if len(tensor.zero_points) not in (1, count) or not np.isfinite(tensor.scales).all():
+        raise ValueError("a constant lacks zero points, or has a scale that is not finite")
+    along = (-1, *[1] * (data.ndim - axis - 1)) if count > 1 else ()
+    scales = tensor.scales.astype(np.float64).reshape(along)
+    return Value.constant(data, (scales, tensor.zero_points.reshape(along)))

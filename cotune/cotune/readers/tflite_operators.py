@@ -1,304 +1,187 @@
-"""Converts each supported TensorFlow Lite operator. What cannot be converted raises ValueError."""
+"""Converts the TensorFlow Lite operators that compute."""
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import tflite
 
-from cotune.readers import limits, quantization
+from cotune.readers.graph import FLOAT, Filters, Value
+from cotune.readers.graph.builder import filters_of, image_of
+from cotune.readers.graph.nodes import Convolve, Normalize
 from cotune.readers.limits import shape_text
-from cotune.readers.quantization import CLAMPS, clamp_for, image_shape
-from cotune.readers.tflite_file import FileOperator, FileTensor, enum_name
-from cotune_sw.fixed_point import make_rescale
-from cotune_sw.layers import Tensor
-from cotune_sw.operators import (
-    UNIT,
-    Clamp,
-    Convolution,
-    DType,
-    Lookup,
-    Operator,
-    Pair,
-    Pool,
-    Reshape,
-    Shape,
-    Softmax,
-    Window,
+from cotune.readers.quantization import CLAMPS
+from cotune.readers.tflite_file import enum_name
+from cotune.readers.tflite_site import Converter, Site
+from cotune_sw.operators import UNIT, Pair, Shape, Window
+
+_HYBRID_NOTE = (
+    "Layers with int8 weights between float32 tensors use those weights as float32. LiteRT also "
+    "rounds their inputs to int8, so its outputs differ slightly."
 )
 
-_LARGEST_FACTOR = 2.0**22  # of a rescale: beyond it even one int8 value overflows 32 bits
 
-
-@dataclass(frozen=True)
-class Site:
-    """An operator of the file with its checked tensors, which are all of one type."""
-
-    operator: FileOperator
-    inputs: tuple[Tensor, ...]
-    output: Tensor
-
-    def option(self, name: str) -> Any:
-        if name not in self.operator.options:
-            raise ValueError("its options are missing or of another operator")
-        return self.operator.options[name]
-
-    @property
-    def bounds(self) -> Clamp:
-        """Of the fused activation."""
-        code = self.operator.options.get("FusedActivationFunction", 0)
-        name = enum_name(tflite.ActivationFunctionType, code)
-        if name.lower() not in CLAMPS:
-            raise ValueError(f"the fused activation {name} is not supported")
-        return CLAMPS[name.lower()]
-
-    @property
-    def image(self) -> Shape:
-        """The first input, for operators that slide a window."""
-        shape = self.stated_shape
-        if len(shape) != 4:
-            raise ValueError(f"its input is {shape_text(shape)}, which is not four axes")
-        if shape[0] != 1:
-            raise ValueError(f"a batch of {shape[0]} is not supported; export with a batch of 1")
-        return Shape(*shape[1:])
-
-    @property
-    def stated_shape(self) -> tuple[int, ...]:
-        """Of the first input, batch axis included."""
-        source = self.operator.inputs[0]
-        return source.shape if source else ()
-
-    def operand(self, index: int) -> FileTensor | None:
-        return self.operator.inputs[index] if index < len(self.operator.inputs) else None
-
-    def expect_output(self, shape: tuple[int, ...]) -> None:
-        stated = self.operator.outputs[0].shape
-        if stated != shape:
-            raise ValueError(
-                f"its output is given as {shape_text(stated)} but works out as {shape_text(shape)}"
-            )
-
-
-def _window(site: Site, kernel: Pair, dilation: Pair) -> Window:
+def _window(site: Site, image: Shape, kernel: Pair, dilation: Pair = UNIT) -> Window:
     window = Window(kernel, Pair(site.option("StrideH"), site.option("StrideW")), dilation)
     if min(*kernel, *window.stride, *dilation) < 1:
         raise ValueError("its kernel, stride and dilation must be at least 1")
     padding = enum_name(tflite.Padding, site.option("Padding"))
-    if padding == "SAME":
-        window = window.padded_same(site.image)
-    elif padding != "VALID":
+    if padding not in ("SAME", "VALID"):
         raise ValueError(f"the padding {padding} is not supported")
-    limits.check_window(window, site.image)
-    return window
+    return window.padded_same(image) if padding == "SAME" else window
 
 
-def _constant(tensor: FileTensor | None, role: str, type: str, site: Site) -> np.ndarray:
-    if tensor is None or not tensor.data.size:
-        raise ValueError(f"its {role} must be constant")
-    if tensor.oddity:
-        raise ValueError(f"its {role} tensor {tensor.oddity}, which is not supported")
-    if tensor.type != type:
-        raise ValueError(
-            f"{tensor.type} {role} with {site.output.dtype} activations are not supported"
-        )
-    size_bytes = math.prod(tensor.shape) * np.dtype(type).itemsize
-    if min(tensor.shape, default=1) < 1 or tensor.data.size != size_bytes:
-        raise ValueError(
-            f"its {role} have {tensor.data.size:,} bytes, which is not "
-            f"{shape_text(tensor.shape)} {type} values"
-        )
-    values = tensor.data.view(type).reshape(tensor.shape)
-    if type == "float32" and not np.isfinite(values).all():
-        raise ValueError(f"its {role} hold NaN or infinity")
-    return values
-
-
-def _weights(site: Site, axes: int) -> np.ndarray:
-    weights = _constant(site.operand(1), "weights", site.output.dtype.value, site)
-    if weights.ndim != axes:
+def _weights(site: Site, axes: int) -> Value:
+    weights = site.operand(1)
+    if len(weights.shape) != axes:
         raise ValueError(f"its weights are {shape_text(weights.shape)}, which is not {axes} axes")
     return weights
 
 
-def _bias(site: Site, filters: int) -> np.ndarray:
-    type = "int32" if site.output.dtype is DType.INT8 else "float32"
-    if site.operand(2) is None:
-        return np.zeros(filters, type)
-    bias = _constant(site.operand(2), "biases", type, site)
-    if bias.size != filters:
-        raise ValueError(f"it has {bias.size} biases for {filters} filters")
-    return bias.flatten()
-
-
-def _weight_scales(tensor: FileTensor | None, filters: int, filter_axis: int) -> np.ndarray:
-    if tensor is None or len(tensor.scales) not in (1, filters):
-        raise ValueError(f"its weights need one scale, or one for each of {filters} filters")
-    if len(tensor.scales) > 1 and tensor.scale_axis != filter_axis:
-        raise ValueError(f"weights quantised along axis {tensor.scale_axis} are not supported")
-    if tensor.zero_points.any():
-        raise ValueError("weights with a zero point other than 0 are not supported")
-    if not (np.isfinite(tensor.scales).all() and (tensor.scales >= 0).all()):
-        raise ValueError("a scale of its weights is negative or not finite")
-    return tensor.scales.astype(np.float64)
-
-
-def _check_factor(factor: float) -> None:
-    if factor > _LARGEST_FACTOR:
-        raise ValueError("its scales multiply its input by more than 2**22")
-
-
-def _filtering(
-    site: Site,
-    type: Literal["conv", "depthwise", "dense"],
-    image: Shape,
-    window: Window,
-    weights: np.ndarray,
-) -> Convolution:
-    filters, source, output = len(weights), site.inputs[0], site.output
-    groups, spare_channels = divmod(image.channels, weights.shape[3])
-    if spare_channels or filters % groups:
-        raise ValueError(
-            f"{filters} filters of {weights.shape[3]} channels do not suit "
-            f"an input of {image.channels} channels"
-        )
-    common = type, output.dtype, image, window, groups, weights.copy(), _bias(site, filters)
-    clamp = clamp_for(site.bounds, output)
-    if output.dtype is DType.FLOAT32:
-        return Convolution(*common, clamp)
-    products = source.scale * _weight_scales(site.operand(1), filters, 3 * (type == "depthwise"))
-    _check_factor(products.max() / output.scale)
-    if type == "dense" and len(products) == 1:
-        products = products.astype(np.float32).astype(np.float64)  # as TensorFlow Lite Micro does
-    rescale = make_rescale(np.broadcast_to(products / output.scale, filters))
-    return Convolution(*common, clamp, rescale, source.zero_point, output.zero_point)
-
-
-def _convolution(type: Literal["conv", "depthwise"], site: Site) -> Operator:
-    weights = _weights(site, 4)
-    if type == "depthwise":
-        if len(weights) != 1:
-            raise ValueError(f"its weights are {shape_text(weights.shape)}; the first must be 1")
-        weights = weights.transpose(3, 1, 2, 0)
-    dilation = Pair(site.option("DilationHFactor"), site.option("DilationWFactor"))
-    window = _window(site, Pair(*weights.shape[1:3]), dilation)
-    operator = _filtering(site, type, site.image, window, weights)
-    site.expect_output((1, *operator.output_shape))
-    return operator
-
-
-def _dense(site: Site) -> Operator:
-    if site.operator.options.get("WeightsFormat"):
-        raise ValueError("shuffled weights are not supported")
-    weights = _weights(site, 2)
-    units, features = weights.shape
-    rows, spare = divmod(math.prod(site.stated_shape), features)
-    keeps_axes = site.operator.options.get("KeepNumDims")
-    if spare or (keeps_axes and site.stated_shape[-1:] != (features,)):
-        raise ValueError(f"its input is {shape_text(site.stated_shape)}, not rows of {features}")
-    site.expect_output((*site.stated_shape[:-1], units) if keeps_axes else (rows, units))
-    return _filtering(site, "dense", Shape(rows, 1, features), Window(), weights[:, None, None])
-
-
-def _pool(type: Literal["maxpool", "avgpool"], site: Site) -> Operator:
-    source, output = site.inputs[0], site.output
-    if source.zero_point != output.zero_point or abs(source.scale - output.scale) > 1e-6:
-        raise ValueError("a pool whose input and output are quantised differently is not supported")
-    window = _window(site, Pair(site.option("FilterHeight"), site.option("FilterWidth")), UNIT)
-    operator = Pool(type, output.dtype, site.image, window, clamp_for(site.bounds, output))
-    site.expect_output((1, *operator.output_shape))
-    return operator
-
-
-def _add(site: Site) -> Operator:
-    first, second = site.inputs
-    if image_shape(first.shape) != image_shape(second.shape):
-        shapes = f"{shape_text(first.shape)} and {shape_text(second.shape)}"
-        raise ValueError(f"adding different shapes ({shapes}) is not supported")
-    _same_size(site)
-    _check_factor(max(first.scale, second.scale) / site.output.scale)
-    return quantization.make_add(first, second, site.output, site.bounds)
-
-
-def _same_size(site: Site) -> Shape:
-    source, output = site.inputs[0].shape, site.output.shape
-    if math.prod(source) != math.prod(output):
-        raise ValueError(f"it cannot make {shape_text(output)} values from {shape_text(source)}")
-    return image_shape(source)
-
-
-def _reshape(site: Site) -> Operator:
-    """The output tensor states the new shape, so the operand or option that repeats it is spare."""
-    return Reshape(site.output.dtype, _same_size(site))
-
-
-def _softmax(site: Site) -> Operator:
-    site.expect_output(site.stated_shape)
-    output, scale = site.output, site.option("Beta") * site.inputs[0].scale
-    if not 2**-26 < scale < math.inf:
-        raise ValueError(f"beta times the input's scale is {scale:g}; it must be above 2**-26")
-    if output.dtype is DType.INT8 and not (
-        output.zero_point == quantization.SOFTMAX_ZERO_POINT
-        and math.isclose(output.scale, quantization.SOFTMAX_SCALE, rel_tol=1e-3)
+def _filters(site: Site, source: Value, weights: Value, bias_index: int = 2) -> Filters:
+    """`weights` are OHWI."""
+    bias = site.operand(bias_index).real("biases") if site.tensor(bias_index) else None
+    filters, stated, encoding = filters_of(weights, bias), site.tensor(1), source.encoding
+    assert stated is not None
+    is_hybrid = stated.type == "int8" and encoding == FLOAT
+    wanted = "f" if encoding == FLOAT else "i"
+    if stated.type != encoding.dtype and not is_hybrid:
+        raise ValueError(f"{stated.type} weights with {encoding.dtype} inputs are not supported")
+    if site.encoding.dtype is not encoding.dtype or (
+        bias is not None and bias.dtype.kind != wanted
     ):
-        raise ValueError("its output must have scale 1/256 and zero point -128")
-    return Softmax(output.dtype, _same_size(site), scale)
+        raise ValueError(f"its output or its biases do not go with its {encoding.dtype} input")
+    if encoding == FLOAT:
+        if is_hybrid:
+            site.builder.graph.note(_HYBRID_NOTE)
+        return filters
+    if filters.scales is None:
+        raise ValueError(f"weights quantised along axis {stated.scale_axis} are not supported")
+    is_dense = site.operator.kind == "FULLY_CONNECTED"
+    if stated.type == "int8" and stated.zero_points.any() and not is_dense:
+        raise ValueError("int8 weights with a zero point other than 0 are not supported")
+    products = encoding.scale * filters.scales
+    if len(stated.scales) == 1 and (is_dense or stated.type == "uint8"):
+        products = products.astype(np.float32).astype(np.float64)  # as the runtime rounds it
+    # Like the runtime, this takes whole biases as they are, whatever scale the file gives them.
+    return Filters(filters.weights, filters.bias * products, products / encoding.scale)
 
 
-def _lookup(type: str, make_table: Callable[[Tensor, Tensor], np.ndarray], site: Site) -> Operator:
-    if site.output.dtype is not DType.INT8:
-        raise ValueError("it is supported in int8 only")
-    site.expect_output(site.stated_shape)
-    _check_factor(site.inputs[0].scale / site.output.scale)
-    return Lookup(type, _same_size(site), make_table(site.inputs[0], site.output))
+def _convolution(type: Literal["conv", "depthwise"], site: Site) -> Value:
+    source, weights = site.operand(0), _weights(site, 4)
+    if type == "depthwise":
+        if weights.shape[0] != 1:
+            raise ValueError(f"its weights are {shape_text(weights.shape)}; the first must be 1")
+        weights = site.builder.transpose(weights, (3, 1, 2, 0))
+    filters, image = _filters(site, source, weights), image_of(source)
+    dilation = Pair(site.option("DilationHFactor"), site.option("DilationWFactor"))
+    window = _window(site, image, Pair(*weights.shape[1:3]), dilation)
+    groups = max(image.channels // weights.shape[3], 1)
+    return site.activated(site.builder.convolve(source, Convolve(type, filters, window, groups)))
 
 
-def _leaky_relu(site: Site) -> Operator:
-    slope = site.option("Alpha")
-    if not abs(slope) <= 1000:
-        raise ValueError(f"a slope of {slope:g} is not supported")
-    _check_factor(abs(slope) * site.inputs[0].scale / site.output.scale)
-    return _lookup("leaky_relu", partial(quantization.leaky_relu_table, slope), site)
+def _transposed_convolution(site: Site) -> Value:
+    source, weights = site.operand(2), _weights(site, 4)
+    image, wanted = image_of(source), Shape(*site.integers(0, "output shape", 4)[1:])
+    window = _window(site, wanted, Pair(*weights.shape[1:3]))
+    top, _, left, _ = window.padding
+    rows, columns = ((image[i] - 1) * window.stride[i] + window.kernel[i] for i in (0, 1))
+    cropped = window.padding._replace(
+        bottom=rows - top - wanted[0], right=columns - left - wanted[1]
+    )
+    filters = _filters(site, source, weights, bias_index=3)
+    window = replace(window, padding=cropped)
+    return site.activated(site.builder.convolve_transposed(source, filters, window, 1))
 
 
-def _clamp(type: str, site: Site) -> Operator:
-    if site.output.dtype is DType.INT8:
-        return _lookup(type, partial(quantization.clamp_table, CLAMPS[type]), site)
-    site.expect_output(site.stated_shape)
-    # The maximum of one value is that value.
-    return Pool("maxpool", DType.FLOAT32, _same_size(site), Window(), CLAMPS[type])
+def _dense(site: Site) -> Value:
+    if site.option("WeightsFormat", 0):
+        raise ValueError("shuffled weights are not supported")
+    source, weights = site.operand(0), _weights(site, 2)
+    units, features = weights.shape
+    filters = _filters(site, source, site.builder.reshape(weights, (units, 1, 1, features)))
+    if not site.option("KeepNumDims", False):
+        source = site.builder.reshape(source, (-1, features))
+    return site.activated(site.builder.dense(source, filters))
 
 
-@dataclass(frozen=True)
-class Converter:
-    layer_name: str  # before its number
-    convert: Callable[[Site], Operator]
-    arity: int = 1  # the leading inputs that are computed; the rest are constants
+def _pool(type: Literal["maxpool", "avgpool"], site: Site) -> Value:
+    # The runtime pools the stored numbers, even if its input states another scale.
+    source = site.builder.reinterpret(site.operand(0), site.encoding)
+    kernel = Pair(site.option("FilterHeight"), site.option("FilterWidth"))
+    return site.activated(site.builder.pool(source, type, _window(site, image_of(source), kernel)))
 
 
-def _table(type: str, make_table: Callable[[Tensor, Tensor], np.ndarray]) -> Converter:
-    return Converter(type, partial(_lookup, type, make_table))
+def _reduce(type: Literal["maxpool", "mean"], site: Site) -> Value:
+    source = site.operand(0)
+    axes = {axis + len(source.shape) * (axis < 0) for axis in site.integers(1, "axes")}
+    return site.builder.reduce(source, type, list(axes), site.option("KeepDims", False))
 
 
-CONVERTERS = {
-    "CONV_2D": Converter("conv", partial(_convolution, "conv")),
-    "DEPTHWISE_CONV_2D": Converter("depthwise", partial(_convolution, "depthwise")),
-    "FULLY_CONNECTED": Converter("dense", _dense),
-    "ADD": Converter("add", _add, arity=2),
-    "MAX_POOL_2D": Converter("maxpool", partial(_pool, "maxpool")),
-    "AVERAGE_POOL_2D": Converter("avgpool", partial(_pool, "avgpool")),
-    "RESHAPE": Converter("reshape", _reshape),
-    "SQUEEZE": Converter("reshape", _reshape),
-    "EXPAND_DIMS": Converter("reshape", _reshape),
-    "SOFTMAX": Converter("softmax", _softmax),
-    "RELU": Converter("relu", partial(_clamp, "relu")),
-    "RELU6": Converter("relu", partial(_clamp, "relu6")),
-    "RELU_N1_TO_1": Converter("relu", partial(_clamp, "relu_n1_to_1")),
-    "LEAKY_RELU": Converter("leaky_relu", _leaky_relu),
-    "LOGISTIC": _table("sigmoid", partial(quantization.function_table, quantization.sigmoid)),
-    "TANH": _table("tanh", partial(quantization.function_table, quantization.tanh)),
-    "HARD_SWISH": _table("hard_swish", quantization.hard_swish_table),
-    "QUANTIZE": _table("quantize", quantization.requantize_table),
+def _arithmetic(function: str, site: Site) -> Value:
+    if len(site.operator.inputs) != 2:
+        raise ValueError("it needs two inputs")
+    return site.activated(site.builder.apply(function, *site.operands()))
+
+
+def _function(function: str, site: Site, *parameters: float) -> Value:
+    return site.builder.apply(function, site.operand(0), parameters=parameters)
+
+
+def _clamp(name: str, site: Site) -> Value:
+    return site.builder.clip(site.operand(0), CLAMPS[name])
+
+
+def _quantize(site: Site) -> Value:
+    return site.builder.convert(site.operand(0), site.encoding)
+
+
+def _dequantize(site: Site) -> Value:
+    source = site.operand(0)
+    return source if source.data is not None else site.builder.convert(source, FLOAT)
+
+
+def _cast(site: Site) -> Value:
+    source, wanted = site.operand(0), site.operator.outputs[0].type
+    if source.data is not None and wanted in ("float32", "int32", "int64"):
+        with np.errstate(invalid="ignore"):
+            return Value.constant(source.data.astype(wanted))
+    if wanted != "float32":
+        raise ValueError(f"a cast to {wanted} is not supported")
+    raw = replace(source.encoding, scale=1.0, zero_point=0)
+    return site.builder.convert(site.builder.reinterpret(source, raw), FLOAT)
+
+
+CONVERTERS: dict[str, Converter] = {
+    "CONV_2D": partial(_convolution, "conv"),
+    "DEPTHWISE_CONV_2D": partial(_convolution, "depthwise"),
+    "TRANSPOSE_CONV": _transposed_convolution,
+    "FULLY_CONNECTED": _dense,
+    "MAX_POOL_2D": partial(_pool, "maxpool"),
+    "AVERAGE_POOL_2D": partial(_pool, "avgpool"),
+    "MEAN": partial(_reduce, "mean"),
+    "REDUCE_MAX": partial(_reduce, "maxpool"),
+    "ADD": partial(_arithmetic, "add"),
+    "SUB": partial(_arithmetic, "subtract"),
+    "MUL": partial(_arithmetic, "multiply"),
+    "DIV": partial(_arithmetic, "divide"),
+    "MAXIMUM": partial(_arithmetic, "maximum"),
+    "MINIMUM": partial(_arithmetic, "minimum"),
+    "PRELU": partial(_arithmetic, "prelu"),
+    "RELU": partial(_clamp, "relu"),
+    "RELU6": partial(_clamp, "relu6"),
+    "RELU_N1_TO_1": partial(_clamp, "relu_n1_to_1"),
+    "RELU_0_TO_1": partial(_clamp, "relu_0_to_1"),
+    "LEAKY_RELU": lambda site: _function("leaky_relu", site, site.option("Alpha")),
+    "ELU": lambda site: _function("elu", site, 1.0, 1.0),
+    "LOGISTIC": partial(_function, "sigmoid"),
+    "TANH": partial(_function, "tanh"),
+    "HARD_SWISH": partial(_function, "hard_swish"),
+    "ABS": partial(_function, "abs"),
+    "SOFTMAX": lambda it: it.builder.softmax(it.operand(0), -1, Normalize(it.option("Beta"))),
+    "LOG_SOFTMAX": lambda it: it.builder.softmax(it.operand(0), -1, Normalize(logarithm=True)),
+    "QUANTIZE": _quantize,
+    "DEQUANTIZE": _dequantize,
+    "CAST": _cast,
 }

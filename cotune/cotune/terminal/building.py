@@ -37,7 +37,7 @@ def build_report(result: BuildResult) -> Iterator[RenderableType]:
 
 def warn_of_random_weights() -> None:
     text = (
-        "This build has RANDOM WEIGHTS. Its timing is real, but its outputs mean nothing. "
-        "For results, build from a trained model."
+        "This build has RANDOM WEIGHTS or INVENTED SCALES. Its timing is real, but its outputs "
+        "mean nothing. For results, build from a trained model, and quantise with --calibrate."
     )
     Console(stderr=True).print(Panel(text, title="WARNING", style="bold red"))

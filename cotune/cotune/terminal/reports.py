@@ -88,7 +88,7 @@ def _inspection_report(result: Inspection) -> Iterator[RenderableType]:
 def _describe(tensor: Tensor) -> str:
     instances = f"{tensor.count:,} of " if tensor.count > 1 else ""
     text = f"{plain(tensor.name)}: {instances}{'x'.join(map(str, tensor.shape))} {tensor.dtype}"
-    if tensor.dtype is DType.INT8:
+    if tensor.dtype is not DType.FLOAT32:
         text += f", scale {tensor.scale:.7g}, zero point {tensor.zero_point}"
     return text
 

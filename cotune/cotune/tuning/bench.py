@@ -11,7 +11,7 @@ from cotune_hw.config import CoreConfig, SocConfig
 from cotune_sw.kernels import Naive, Pooled, Schedule, generate, schedules
 from cotune_sw.kernels.traits import grains, rough_cycles
 from cotune_sw.layers import Layer, Step, Tensor
-from cotune_sw.operators import Add, DType, Operator, Shape
+from cotune_sw.operators import Add, DType, Operator, Shape, Standalone
 
 _SOFT_FLOAT_SLOWDOWN = 30
 
@@ -73,11 +73,14 @@ class Bench:
     def run(self, schedule: Schedule, output_shape: Shape) -> StepMeasurement:
         """The layer, cropped to this output."""
         operator = self.geometry.cropped(output_shape).stand_in()
-        inputs = tuple(
-            Tensor(f"input{index}", operator.input_shape, operator.dtype)
-            for index in range(2 if isinstance(operator, Add) else 1)
-        )
-        layer = Layer(self.name, operator, inputs, Tensor("output", output_shape, operator.dtype))
+        forms: list[tuple[tuple[int, ...], DType]]
+        if isinstance(operator, Standalone):
+            forms = [((size,), dtype) for dtype, size in (*operator.inputs, operator.output)]
+        else:
+            forms = [(operator.input_shape, operator.dtype)] * (1 + isinstance(operator, Add))
+            forms.append((output_shape, operator.dtype))
+        inputs = tuple(Tensor(f"input{index}", *form) for index, form in enumerate(forms[:-1]))
+        layer = Layer(self.name, operator, inputs, Tensor("output", *forms[-1]))
         kernel = generate(operator, schedule)
         return measure_step(Step((layer,)), kernel, SocConfig(self.core), self.memory)
 

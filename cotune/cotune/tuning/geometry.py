@@ -7,10 +7,11 @@ constants, and no figure depends on which layer, of which network, was met first
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cotune.fingerprint import fingerprint
 from cotune_sw.fixed_point import add_rescales, make_rescale
 from cotune_sw.kernels.schedule import Rescaling
 from cotune_sw.kernels.traits import as_seen, rescaling_of
@@ -26,6 +27,7 @@ from cotune_sw.operators import (
     Reshape,
     Shape,
     Softmax,
+    Standalone,
     Window,
 )
 
@@ -50,6 +52,9 @@ class Geometry:
     output_zero_point: int = 0
     rescaling: Rescaling = "general"
     softmax_scale: float = 1.0
+    # Such an operator stands in for itself, and is told apart by its digest.
+    standalone: Standalone | None = field(default=None, repr=False, compare=False)
+    digest: str = ""
 
     @staticmethod
     def of(operator: Operator) -> Geometry:
@@ -57,6 +62,10 @@ class Geometry:
         shape, dtype = operator.input_shape, operator.dtype
         name = "lookup" if isinstance(operator, Lookup) else operator.type
         found = Geometry(type(operator), name, dtype, shape, shape, FULL_RANGE[dtype])
+        if isinstance(operator, Standalone):
+            rows = Shape(operator.rows, 1, 1)
+            found = replace(found, input_shape=rows, output_shape=rows)
+            return replace(found, standalone=operator, digest=fingerprint(operator))
         if isinstance(operator, Convolution | Pool):
             found = replace(found, output_shape=operator.output_shape, window=operator.window)
         if isinstance(operator, Convolution):
@@ -87,6 +96,8 @@ class Geometry:
 
     def _operator(self, random: np.random.Generator | None) -> Operator:
         dtype, shape = self.dtype, self.input_shape
+        if self.standalone:
+            return self.standalone.with_rows(shape.height)
         if self.kind is Convolution:
             return self._convolution(random)
         if self.kind is Pool:

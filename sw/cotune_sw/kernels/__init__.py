@@ -4,7 +4,16 @@ from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels import convolution, elementwise, pool, softmax, winograd
 from cotune_sw.kernels.schedule import Block, Naive, Pooled, Schedule, Tiled, Unrolled, Winograd
 from cotune_sw.kernels.space import naive_schedule, schedules
-from cotune_sw.operators import Add, Convolution, Lookup, Operator, Pool, Reshape, Softmax
+from cotune_sw.operators import (
+    Add,
+    Convolution,
+    Lookup,
+    Operator,
+    Pool,
+    Reshape,
+    Softmax,
+    Standalone,
+)
 
 __all__ = [
     "Block",
@@ -47,4 +56,8 @@ def generate(operator: Operator, schedule: Schedule) -> Kernel:
             return elementwise.unrolled_reshape(operator, schedule)
         case Softmax(), Naive() | Unrolled():
             return softmax.softmax_kernel(operator, schedule)
+        case Standalone(), Naive():
+            return operator.kernel(None)
+        case Standalone(), Unrolled():
+            return operator.kernel(schedule.unroll)
     raise Unsupported(f"{schedule!r} is no schedule for a {operator.type} layer")

@@ -9,7 +9,7 @@ from cotune_sw.operators import FULL_RANGE, Clamp, Convolution, DType, Pool
 ELEMENT = {DType.INT8: "int8_t", DType.FLOAT32: "float"}
 VALUE = {DType.INT8: "int32_t", DType.FLOAT32: "float"}  # an element or a sum, in a register
 
-_MACROS = """\
+MACROS = """\
 #ifndef PIN
 /* A pinned value is computed where it is written: the compiler neither moves nor regroups it. */
 #define PIN(value) __asm__ volatile("" : "+r"(value))
@@ -66,7 +66,7 @@ def kernel_source(
         *(f"const {element} *{name} = input{index};" for index, name in enumerate(names)),
         *body,
     )
-    return "\n\n".join(filter(None, [f"/* {title} */\n{_MACROS}".rstrip(), *helpers, step])) + "\n"
+    return "\n\n".join(filter(None, [f"/* {title} */\n{MACROS}".rstrip(), *helpers, step])) + "\n"
 
 
 def literal(value: float, dtype: DType) -> str:

@@ -8,7 +8,7 @@ from cotune_sw.kernels.convolution_space import convolution_schedules
 from cotune_sw.kernels.pool import check_pool
 from cotune_sw.kernels.schedule import Naive, Pooled, Schedule, Unrolled
 from cotune_sw.kernels.traits import rescaling_of
-from cotune_sw.operators import Convolution, Operator, Pool, Softmax
+from cotune_sw.operators import Convolution, Operator, Pool, Softmax, Standalone
 
 
 def naive_schedule(operator: Operator) -> Schedule:
@@ -26,6 +26,8 @@ def schedules(operator: Operator) -> list[Schedule]:
             return _pool_schedules(operator)
         case Softmax():
             return [Unrolled(4), Unrolled(1)]
+        case Standalone():
+            return [Unrolled(8), Unrolled(4)]
         case _:
             rescaling = rescaling_of(operator)
             unrolls = (16, 8, 32) if count >= 1024 else (4, 8, 1)

@@ -10,7 +10,7 @@ from cotune_sw.kernels.elementwise import add_rescaling
 from cotune_sw.kernels.machine import DATA_CACHE_BYTES, MISS_CYCLES_PER_BYTE
 from cotune_sw.kernels.schedule import Naive, Rescaling, Schedule, Tiled, Unrolled, Winograd
 from cotune_sw.kernels.winograd import WinogradPlan
-from cotune_sw.operators import Add, Convolution, DType, Operator, Pool, Shape, Softmax
+from cotune_sw.operators import Add, Convolution, DType, Operator, Pool, Shape, Softmax, Standalone
 
 _NEGLIGIBLE_SHARE = 0.025
 _TABLE_WARMING_ELEMENTS = 1024
@@ -29,7 +29,7 @@ def as_seen(operator: Operator) -> Operator:
     match operator:
         case Convolution():
             return as_column(operator)
-        case Pool():
+        case Pool() | Standalone():
             return operator
         case Softmax():
             return replace(operator, input_shape=Shape(height * width, 1, channels))
@@ -61,6 +61,8 @@ def rough_cycles(operator: Operator, schedule: Schedule) -> float:
             return math.prod(operator.output_shape) * per_output
         case Softmax():
             return math.prod(operator.input_shape) * 60
+        case Standalone():
+            return operator.rough_cycles
         case Add() if operator.dtype is DType.INT8:
             return math.prod(operator.input_shape) * (60 if is_naive else 20)
         case _:
@@ -87,6 +89,9 @@ def grains(operator: Operator, schedule: Schedule) -> tuple[Grain | None, ...]:
             return rows, columns, _filter_grain(operator, schedule)
         case Softmax():
             return Grain(1, max(_TABLE_WARMING_ELEMENTS // operator.input_shape[2], 2)), None, None
+        case Standalone():
+            least = max(_TABLE_WARMING_ELEMENTS * operator.rows // operator.output[1], 2)
+            return Grain(8 if least > 8 else 1, least), None, None
         case _:
             unroll = schedule.unroll if isinstance(schedule, Unrolled) else 1
             return Grain(4 * unroll, _TABLE_WARMING_ELEMENTS), None, None
@@ -108,9 +113,12 @@ def _pixel_grain(operator: Convolution | Pool, schedule: Schedule, axis: int) ->
 
 
 def _filter_grain(operator: Convolution | Pool, schedule: Schedule) -> Grain | None:
-    if isinstance(operator, Pool) or operator.groups > 1:
+    if isinstance(operator, Pool):
         return None
     step = getattr(schedule.block if isinstance(schedule, Tiled) else schedule, "filters", 1)
+    if (groups := operator.groups) > 1:
+        has_many_filters = len(operator.weights) >= 4 * step * groups
+        return Grain(step * groups, step * groups) if has_many_filters else None
     if not isinstance(schedule, Tiled):
         return Grain(step, step)
     # A few filters stay in the cache from tile to tile where all of them would not. Where that

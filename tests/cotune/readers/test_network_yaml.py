@@ -8,6 +8,7 @@ from cotune.errors import InputError
 from cotune.inspection import inspect
 from cotune.readers import read_network
 from cotune.reference import run_reference, sample_inputs
+from cotune_sw.reference import evaluate
 
 INPUT = "input: {height: 12, width: 10, channels: 4}"
 OWN_INPUT = "input: {height: 512, width: 512, channels: 1}"
@@ -105,7 +106,9 @@ def test_activations_become_lookups(write, activation, function):
     real = {t: (run(network)[t.name] - float(t.zero_point)) * t.scale for t in (before, after)}
     assert np.abs(real[after] - function(real[before])).max() <= after.scale
     assert (network.layers[1].name, after.name) == (f"c_{activation}", "c")
-    assert f"line 3: layer 'c': {activation} is supported in int8 only" in refusal(path, "float32")
+    in_float32 = read_network(path, "float32").layers[1].operator
+    values = np.linspace(-8, 8, np.prod(in_float32.shape), dtype=np.float32)
+    np.testing.assert_allclose(evaluate(in_float32, values).ravel(), function(values), atol=1e-6)
 
 
 @pytest.mark.parametrize("activation", ["none", "relu", "relu6", "leaky_relu", "sigmoid"])
@@ -145,7 +148,8 @@ def test_weights_from_a_file(write, tmp_path):
     sums = np.concatenate([correlate(values["input"], one, "valid") for one in kernel], axis=2)
     np.testing.assert_allclose(values["d"], matrix @ np.maximum(sums + bias, 0).ravel(), atol=1e-4)
     assert network.real_weights
-    assert "line 3: `weights` needs `dtype: float32`" in refusal(path, "int8")
+    (other := tmp_path / "int8.yaml").write_text(path.read_text().replace("float32", "int8"))
+    assert "line 3: `weights` needs `dtype: float32`" in refusal(other)
 
     np.savez(tmp_path / "w.npz", **{"c.weight": kernel.T, "c.bias": bias * np.nan, "d.wieght": 1})
     for cause in ["needs 2x3x2x4", "'c.bias' holds NaN", "nearest is 'd.wieght'", "no layer uses"]:

@@ -212,7 +212,7 @@ def test_a_float_relu_folds_only_into_a_layer_that_nothing_else_reads(tmp_path):
     rectified = model.operator("RELU", [second], model.tensor(shape))
     model.operator("ADD", [second, rectified], model.tensor(shape), "AddOptions")
     network = read_network(path := model.save(tmp_path))
-    assert [layer.name for layer in network.layers] == ["conv1", "conv2", "relu2", "add1"]
+    assert [layer.name for layer in network.layers] == ["conv1", "conv2", "clip1", "add1"]
     inputs = sample_inputs(network.inputs)
     ours = run_reference(network, inputs)[network.outputs[0].name]
     np.testing.assert_allclose(ours, run_litert(path, inputs.values())[-1][0], atol=1e-5)
@@ -241,25 +241,14 @@ def test_weights_stored_after_the_flatbuffer(tmp_path):
 
 def test_everything_unsupported_is_listed_at_once(tmp_path):
     model, shape = ModelBuilder(), [1, 4, 4, 2]
-    last = model.operator("QUANTIZE", [model.input(shape, dtype="float32")], model.tensor(shape))
-    for kind in ["MUL"] * 150 + ["GELU", "CUSTOM"]:
+    last = model.input(shape)
+    for kind in ["SIN"] * 150 + ["GELU", "CUSTOM"]:
         last = model.operator(kind, [last], model.tensor(shape))
     model.model.operatorCodes[-1].customCode = "Detect"
     last = convolve(model, last, 2, activation=TANH)
-    last = model.operator("ADD", [last, model.input([1, 1, 1, 2])], model.tensor(shape))
-    constant = model.constant(np.ones(shape, np.int8), 0.1)
-    last = model.operator("ADD", [last, constant], model.tensor(shape))
-    model.operator("RELU", [last], model.tensor(shape, dtype="uint8"))
-    causes = [
-        "float32 to int8",
-        "149 more",
-        "GELU",
-        "'Detect'",
-        "TANH",
-        "1x1x2",
-        "constant",
-        "uint8",
-    ]
+    last = model.operator("ADD", [last, model.input([1, 1, 1, 3])], model.tensor(shape))
+    model.operator("RELU", [last], model.tensor(shape, dtype="int16"))
+    causes = ["149 more", "GELU", "'Detect'", "TANH", "1x1x1x3 do not broadcast", "int16"]
     lines = refusal(model, tmp_path).splitlines()
     assert all(
         cause in line and "model.tflite" in line for cause, line in zip(causes, lines, strict=True)
@@ -269,14 +258,14 @@ def test_everything_unsupported_is_listed_at_once(tmp_path):
 @pytest.mark.parametrize(
     ("tensor", "field", "value", "cause"),
     [
-        (0, "shape", [2, 5, 4, 2], "a batch of 2"),
+        (0, "shape", [2, 5, 4, 2], "works out as 2x5x4x2"),
         (0, "shape", [1, 5, 4, 3], "do not suit an input of 3 channels"),
         (0, "shape", [1, 2**15, 2**15, 2], "the limit is 268,435,456"),
-        (0, "shapeSignature", [-1, -1, -1, 2], "export with a fixed shape"),
+        (0, "shapeSignature", [-1, -1, -1, 2], "?x?x?x2; give the sizes with --input-shape"),
         (0, "quantization", None, "exactly one scale"),
         (0, "isVariable", True, "is a variable"),
         (1, "shape", [1, 4, 5, 2], "works out as 1x5x4x2"),
-        (2, "type", schema.TensorType.INT4, "int4 weights with int8"),
+        (2, "type", schema.TensorType.INT4, "is int4 is not supported"),
         (2, "buffer", 0, "must be constant"),
         (2, "buffer", 99, "truncated or corrupt"),
         (2, "shape", [2, 3, 3, 1], "36 bytes"),
@@ -285,7 +274,6 @@ def test_everything_unsupported_is_listed_at_once(tmp_path):
         (2, "quantization.quantizedDimension", 3, "along axis 3"),
         (1, "quantization.scale", [0.0], "impossible scale"),
         (1, "quantization.scale", [1e-15], "more than 2**22"),
-        (-1, "quantization.zeroPoint", [0], "zero point -128"),
     ],
 )
 def test_refusals_name_the_cause(tmp_path, tensor, field, value, cause):

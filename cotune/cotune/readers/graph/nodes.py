@@ -1,0 +1,193 @@
+"""Values, and the six operations on them.
+
+Operations are defined on real numbers. A value's encoding says how it is rounded and stored.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from cotune_sw.operators import FULL_RANGE, Clamp, DType, Window
+
+UNBOUNDED = FULL_RANGE[DType.FLOAT32]
+_SCALES = (2.0**-64, 2.0**32)  # keep every ratio of two within float32
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A real number is `(stored - zero_point) * scale`."""
+
+    dtype: DType
+    scale: float = 1.0
+    zero_point: int = 0
+
+    def __post_init__(self) -> None:
+        low, high = FULL_RANGE[self.dtype]
+        if not (_SCALES[0] <= self.scale <= _SCALES[1] and low <= self.zero_point <= high):
+            raise ValueError(
+                f"it has an impossible scale or zero point: {self.scale:g}, {self.zero_point}"
+            )
+
+    @property
+    def signed(self) -> Encoding:
+        """The same numbers as they are computed with: uint8 becomes int8."""
+        if self.dtype is DType.UINT8:
+            return Encoding(DType.INT8, self.scale, self.zero_point - 128)
+        return self
+
+
+FLOAT = Encoding(DType.FLOAT32)
+
+
+@dataclass(eq=False)
+class Value:
+    """An array in the model's own layout, batch axis included. A constant has `data`."""
+
+    shape: tuple[int, ...]
+    encoding: Encoding = FLOAT
+    data: np.ndarray | None = field(default=None, repr=False)
+    # The scales and zero points of quantised `data`, which broadcast against it.
+    quantization: tuple[np.ndarray, np.ndarray] | None = field(default=None, repr=False)
+
+    @staticmethod
+    def constant(data: object, quantization: tuple[np.ndarray, np.ndarray] | None = None) -> Value:
+        array, encoding = np.asarray(data), FLOAT
+        if quantization and array.dtype.name in list(DType):
+            scales, zero_points = quantization
+            if scales.size == zero_points.size == 1 and scales.item() >= _SCALES[0]:
+                encoding = Encoding(DType(array.dtype.name), scales.item(), int(zero_points.item()))
+        return Value(array.shape, encoding, array, quantization)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def real(self, role: str = "operand") -> np.ndarray:
+        """A constant's numbers. `role` names it in the error if it is no constant."""
+        if self.data is None:
+            raise ValueError(f"its {role} must be constant")
+        if self.quantization is None:
+            return self.data
+        scales, zero_points = self.quantization
+        return np.asarray((self.data.astype(np.float64) - zero_points) * scales)
+
+    def integers(self, role: str) -> list[int]:
+        """A constant list of sizes, axes or positions."""
+        values = self.real(role)
+        if values.dtype.kind not in "iu" and values.size:
+            raise ValueError(f"its {role} must be whole numbers")
+        return values.ravel().tolist()
+
+
+class Filters(NamedTuple):
+    weights: np.ndarray  # filters × height × width × channels of one group
+    bias: np.ndarray  # real numbers
+    scales: np.ndarray | None = None  # one for each filter, if the weights are whole multiples
+
+    def real_weights(self) -> np.ndarray:
+        if self.scales is None:
+            return self.weights
+        return self.weights * self.scales.astype(np.float32).reshape(-1, 1, 1, 1)
+
+
+@dataclass
+class Move:
+    """Rearranges values. `function` does that to NumPy arrays of any type, without arithmetic.
+
+    Moves cost nothing until a layer needs the result in memory, so those that undo each other
+    vanish. One whose output has another encoding also converts to it.
+    """
+
+    type: str  # empty unless the model itself asks for it
+    function: Callable[..., np.ndarray] = np.asarray
+
+
+@dataclass
+class Reinterpret:
+    """The same bytes under another scale and zero point."""
+
+
+@dataclass
+class Convolve:
+    """Of NHWC images."""
+
+    type: Literal["conv", "depthwise", "dense"]
+    filters: Filters
+    window: Window
+    groups: int
+    clamp: Clamp = UNBOUNDED
+    name: str = ""  # of its layer, if not its type
+    model_macs: int | None = None  # of one image, as in `Layer`
+
+
+@dataclass
+class Reduce:
+    """Pools NHWC images. A mean is an average pool that rounds as TensorFlow Lite's MEAN does."""
+
+    type: Literal["maxpool", "avgpool", "mean"]
+    window: Window
+    clamp: Clamp = UNBOUNDED
+
+
+@dataclass
+class Apply:
+    """One of `cotune_sw.standalone.real.FUNCTIONS`, with broadcasting."""
+
+    function: str
+    parameters: tuple[float, ...] = ()
+    clamp: Clamp = UNBOUNDED
+
+
+@dataclass
+class Normalize:
+    """Softmax of `beta` times the last axis, or its logarithm."""
+
+    beta: float = 1.0
+    logarithm: bool = False
+
+
+Operation = Move | Reinterpret | Convolve | Reduce | Apply | Normalize
+
+
+@dataclass(eq=False)
+class Node:
+    operation: Operation
+    inputs: tuple[Value, ...]
+    output: Value
+    origin: tuple[str, str]  # the model's operator and its place, for messages
+    name: str = ""  # of its layer, if that is not to be numbered
+
+
+class Port(NamedTuple):
+    """An input or an output, with the encoding that the user sees."""
+
+    name: str
+    value: Value
+    encoding: Encoding
+
+
+@dataclass(eq=False)
+class Graph:
+    """Nodes in an order in which each comes after those that it reads."""
+
+    inputs: list[Port] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Port] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    real_weights: bool = True
+    rounds_as_tflite: bool = False  # otherwise as ONNX, where int8 stands for float32 arithmetic
+
+    def readers(self) -> Counter[Value]:
+        """How many nodes and outputs read each value."""
+        values = [value for node in self.nodes for value in node.inputs]
+        return Counter(values + [port.value for port in self.outputs])
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)

@@ -1,0 +1,72 @@
+"""Loop nests that walk several arrays at once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cotune_sw.kernels.c_text import MACROS, braces, lines
+
+
+class Loop(NamedTuple):
+    turns: int
+    steps: tuple[int, ...]  # elements by which each array advances in a turn
+
+
+def nest(
+    loops: Sequence[Loop],
+    pointers: Sequence[str],
+    statements: Sequence[str],
+    unroll: int,
+) -> str:
+    """Runs `statements` for each element, outermost loop first.
+
+    `pointers` names each array's variable, in the order of `Loop.steps`, and the loops move them.
+    In the statements `{0}` is the element of the first array; `$` tells unrolled copies apart.
+    """
+    *outer, inner = loops or [Loop(1, (0,) * len(pointers))]
+
+    def elements(count: int) -> str:
+        places = [
+            [f"{name}[{lane * step}]" for name, step in zip(pointers, inner.steps, strict=True)]
+            for lane in range(count)
+        ]
+        # Each statement runs for all copies in turn, so that none waits for the one before.
+        return lines(
+            *(
+                _filled(statement, places[lane], lane)
+                for statement in statements
+                for lane in range(count)
+            )
+        )
+
+    turns, rest = divmod(inner.turns, unroll)
+    stride = tuple(step * unroll for step in inner.steps)
+    body = _repeated(Loop(turns, stride), pointers, elements(unroll)) if turns else ""
+    body = lines(body, braces("", elements(rest)) if rest else "")
+    moved = tuple(step * turns for step in stride)
+    for loop in reversed(outer):
+        steps = tuple(step - done for step, done in zip(loop.steps, moved, strict=True))
+        body = _repeated(Loop(loop.turns, steps), pointers, body)
+        moved = tuple(step * loop.turns for step in loop.steps)
+    return body
+
+
+def _filled(statement: str, places: Sequence[str], lane: int) -> str:
+    for index, place in enumerate(places):
+        statement = statement.replace(f"{{{index}}}", place)
+    return statement.replace("$", str(lane))
+
+
+def _repeated(loop: Loop, pointers: Sequence[str], body: str) -> str:
+    advance = (
+        f"{name} += {step}; PIN({name});"
+        for name, step in zip(pointers, loop.steps, strict=True)
+        if step
+    )
+    return braces(f"ROLLED for (int left = {loop.turns}; left; left--)", body, *advance)
+
+
+def step_function(title: str, inputs: int, body: str, helpers: Sequence[str] = ()) -> str:
+    """A whole kernel, whose body sees only the untyped parameters."""
+    parameters = "".join(f"const void *input{index}, " for index in range(inputs))
+    head = f"static void STEP(void *output, {parameters}const void *constants, void *scratch)"
+    return "\n\n".join([f"/* {title} */\n{MACROS}".rstrip(), *helpers, braces(head, body)]) + "\n"
