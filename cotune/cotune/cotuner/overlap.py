@@ -21,7 +21,8 @@ from cotune_sw.kernels import generate
 from cotune_sw.layers import Layer, Step, Tensor
 from cotune_sw.operators import Convolution, Pool
 
-_LONGEST_GROUP_CYCLES = 5_000_000  # instances longer than this have rows enough to split
+_FINE_SPLIT_ROWS = 8  # with this many rows for the core, whole instances balance no better
+_LONGEST_GROUP_CYCLES = 5_000_000  # of instances that are simulated together
 # Contention, borders and cold caches slow the core, so it is also tried with less than the share
 # that would balance the two.
 _PARTS_OF_BALANCE = (1.0, 0.85, 0.5)
@@ -69,24 +70,27 @@ def _proposals(
     balance = hardware.chained_cycles / (hardware.chained_cycles + software.cycles)
     shares = [balance * part for part in _PARTS_OF_BALANCE]
 
+    band_heights: set[int] = set()
+    # A kernel may rely on the alignment that its own instances would have.
+    aligned = all(it.instance_bytes % BEAT_BYTES == 0 for it in (step.output, *step.inputs))
+    if isinstance(operator, Convolution | Pool) and (aligned or count == 1):
+        height = operator.output_shape.height
+        band_heights = {int(height * share) for share in shares} - {0}
+        for rows in sorted(band_heights):
+            with contextlib.suppress(Unsupported):
+                top, bottom = _band(operator, 0, rows), _band(operator, rows, height)
+                core_kernel = generate(top.step.head.operator, software.schedule)
+                schedule = family.estimates(design, bottom.step, target.board.memory)[0].schedule
+                split = RowShare(core_kernel, bottom.output_offset, bottom.input_offset)
+                yield _Proposal(Task(step, family.kernel(design, bottom.step, schedule), split), 1)
+    if max(band_heights, default=0) >= _FINE_SPLIT_ROWS:
+        return
+
     for every in sorted({max(2, math.ceil(1 / share)) for share in shares}):
         if every <= count and every * hardware.chained_cycles < _LONGEST_GROUP_CYCLES * count:
             kernel = family.kernel(design, step, hardware.schedule)
             instances = InstanceShare(generate(operator, software.schedule), every)
             yield _Proposal(Task(step, kernel, instances), every)
-
-    # A kernel may rely on the alignment that its own instances would have.
-    aligned = all(it.instance_bytes % BEAT_BYTES == 0 for it in (step.output, *step.inputs))
-    if not isinstance(operator, Convolution | Pool) or not (aligned or count == 1):
-        return
-    height = operator.output_shape.height
-    for rows in sorted({int(height * share) for share in shares} - {0}):
-        with contextlib.suppress(Unsupported):
-            top, bottom = _band(operator, 0, rows), _band(operator, rows, height)
-            core_kernel = generate(top.step.head.operator, software.schedule)
-            schedule = family.estimates(design, bottom.step, target.board.memory)[0].schedule
-            split = RowShare(core_kernel, bottom.output_offset, bottom.input_offset)
-            yield _Proposal(Task(step, family.kernel(design, bottom.step, schedule), split), 1)
 
 
 class _Band(NamedTuple):

@@ -77,9 +77,10 @@ class Search:
             choices = list(dict.fromkeys([*ranking.contenders(), *map(ranking.find, specialists)]))
             phases = plan_phases(ranking.planner.workload, choices, swap_cycles)
             used = [ranking.add(phase.candidate) for phase in phases]
-            if all(candidate.measured for candidate in used):
-                return phases
+            before = list(ranking.pool)
             ranking.settle(self.bench, also=used)
+            if ranking.pool == before:
+                return phases
 
     def _specialists(self) -> dict[LayerType, Candidate]:
         layer_types = self.ranking.planner.workload.layer_types
