@@ -124,7 +124,7 @@ def _choose(choices: Sequence[int], wanted: float, least: int, most: float) -> i
     return next((choice for choice in allowed if choice >= wanted), allowed[-1])
 
 
-def _buffers(design: StencilDesign, layers: Sequence[Lowered], limits: _Limits) -> dict[str, int]:
+def _buffers(design: StencilDesign, layers: Sequence[Lowered], limits: _Limits) -> dict[str, Any]:
     """Buffers that hold each layer whole, or else as much as the limits allow."""
     views = [view_of(layer, design.lanes, 1) for layer in layers]
 
@@ -169,7 +169,7 @@ def _partial_chunks(design: StencilDesign, view: View) -> int:
     if kernel.x > 1:
         most_terms = min(most_terms, design.column // dilation.x)
     if kernel.y > 1:
-        narrowest_strip = min(view.input.width, 4 * view.window.extent.x)
+        narrowest_strip = min(max(view.input.width, 2), 4 * view.window.extent.x)
         most_terms = min(most_terms, design.row_beats // (narrowest_strip * dilation.y))
     if max(kernel) <= design.window and _terms(design, view) <= max(most_terms, 1):
         return 0
@@ -187,7 +187,7 @@ def _terms(design: StencilDesign, view: View) -> int:
 def _row_beats(design: StencilDesign, view: View) -> int:
     if view.window.kernel.y == 1:
         return 0
-    return view.input.width * _beats(design, view) * view.window.dilation.y
+    return max(view.input.width, 2) * _beats(design, view) * view.window.dilation.y
 
 
 def _column_beats(design: StencilDesign, view: View) -> int:

@@ -113,7 +113,8 @@ class Stencil(wiring.Component):
         queues = (inputs, scans, loads, computes, epilogue)
         m.d.comb += commands.action.ready.eq(Cat(queue.ready for queue in queues).all())
         resets, updates, finalizes = (
-            named(m, fires(commands.action) & (action.funct == kind)) for kind in Action
+            named(m, fires(commands.action) & (action.funct == kind))
+            for kind in (Action.RESET, Action.UPDATE, Action.FINALIZE)
         )
         loads_constants = named(m, resets & (action.rs2 != 0))
         steps, constants = Signal(TALLY_BITS), Signal(TALLY_BITS)

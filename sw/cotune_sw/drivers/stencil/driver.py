@@ -46,21 +46,26 @@ def stencil_commands(
     weights = [constants.weights(tile, taps, plan) for tile, taps, plan in passes]
 
     commands = CommandList(REGISTERS, schedule.fence)
-    loaded = None
+    loaded, geometry = None, None
     for index, (tile, taps, plan) in enumerate(passes):
         epilogue, first_entry = loads[tile.filters]
         if taps is parts[0]:
             commands.reset(*(epilogue if epilogue != loaded else ()))
             loaded = epilogue
+        # Packing registers is slow, and most passes have the geometry of the one before.
+        if geometry != (geometry := (plan.input, plan.scan, plan.loops)):
+            commands.set(**pass_registers(view, tile, plan))
         reuses = index > 0 and weights[index - 1] == weights[index]
         keeps = weights[index + 1 : index + 2] == [weights[index]]
         commands.set(
-            **pass_registers(view, tile, plan),
             load={"size_bytes": 0 if reuses else plan.weight_bytes, "word_beats": plan.word_beats},
+            compute={
+                "first_entry": first_entry,
+                "first_pass": taps is parts[0],
+                "last_pass": taps is parts[-1],
+                "freed_words": 0 if keeps else plan.loops.words,
+            },
         )
-        flags = {"first_pass": taps is parts[0], "last_pass": taps is parts[-1]}
-        freed_words = 0 if keeps else plan.loops.words
-        commands.set(compute={"first_entry": first_entry, "freed_words": freed_words, **flags})
         commands.update(plan.input_offset, weights[index])
         if taps is parts[-1]:
             offset, extent = box(view.output, *tile, design.item_bytes)

@@ -108,6 +108,11 @@ def pixel_chunks(design: StencilDesign, view: View, filters: int) -> int:
     return whole * ceil_div(width, design.epilogue) + ceil_div(rest, design.epilogue)
 
 
+def phase_count(design: StencilDesign, rows: int, columns: int) -> int:
+    """The cycles that reach a window's last tap in use. Gathered beats count as one long row."""
+    return ceil_div(min((rows - 1) * design.window + columns, design.taps), design.phase_taps)
+
+
 def aligned_groups(design: StencilDesign, view: View) -> int:
     """The fewest groups that fill whole beats and whole results."""
     width = result_width(design, view)
@@ -125,14 +130,11 @@ def plan_pass(design: StencilDesign, view: View, tile: Tile, taps: Taps) -> Pass
     section_beats = ceil_div(section_groups * len(taps.channels), design.lanes)
     gathers = view.gathers and sections == 1
     width = result_width(design, view)
-    last_tap = (len(taps.rows) - 1) * design.window + len(taps.columns) - 1
-    if gathers:
-        last_tap = min(section_beats, design.taps) - 1
     loops = Loops(
         results=ceil_div(len(tile.filters), width),
         repeats=ceil_div(min(len(tile.filters), section_groups * view.group_filters), width),
         terms=ceil_div(section_beats, design.taps) if gathers else section_beats,
-        phases=last_tap // design.phase_taps + 1,
+        phases=phase_count(design, len(taps.rows), section_beats if gathers else len(taps.columns)),
         last_count=(len(tile.filters) - 1) % width + 1,
         shares_words=view.lowered.uniform,
     )

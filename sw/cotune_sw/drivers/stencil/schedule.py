@@ -1,28 +1,21 @@
-"""How a step is cut into tiles and passes, and the cuts worth considering."""
+"""How a step is cut into tiles and passes."""
 
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.stencil.design import StencilDesign
-from cotune_hw.stencil.registers import AXIS, SCAN
 from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.lowering import Lowered
 from cotune_sw.drivers.stencil.passes import (
     Taps,
     Tile,
-    aligned_groups,
     ceil_div,
     pixel_chunks,
-    result_width,
 )
-from cotune_sw.drivers.stencil.view import View, merge_choices, view_of
+from cotune_sw.drivers.stencil.view import View, view_of
 from cotune_sw.kernel import Unsupported
-
-_LONGEST_SIDE = (1 << AXIS["size"].width) - 1
-_MOST_WINDOWS = (1 << SCAN["windows"].width) - 1
 
 
 @dataclass(frozen=True)
@@ -39,7 +32,7 @@ class StencilSchedule:
 
 def checked_view(design: StencilDesign, lowered: Lowered, schedule: StencilSchedule) -> View:
     """Raises `Unsupported` if the design cannot run tiles of this schedule."""
-    _check_operator(design, lowered)
+    check_operator(design, lowered)
     view = view_of(lowered, design.lanes, schedule.merged_pixels)
     if min(schedule.rows, schedule.columns, schedule.filters, schedule.channels) < 1:
         raise Unsupported(f"{schedule} has an empty tile")
@@ -56,7 +49,7 @@ def checked_view(design: StencilDesign, lowered: Lowered, schedule: StencilSched
     return view
 
 
-def _check_operator(design: StencilDesign, lowered: Lowered) -> None:
+def check_operator(design: StencilDesign, lowered: Lowered) -> None:
     if lowered.convolution.dtype != design.dtype:
         raise Unsupported(f"this stencil computes in {design.dtype}")
     if lowered.maximum and not design.pool:
@@ -94,137 +87,3 @@ def kernel_parts(design: StencilDesign, view: View, schedule: StencilSchedule) -
     blocks = (cuts(size, design.window) for size in view.window.kernel)
     parts = itertools.product(*blocks, cuts(view.group_channels, schedule.channels))
     return sorted((Taps(*part) for part in parts), key=lambda taps: [-len(it) for it in taps])
-
-
-def candidates(design: StencilDesign, lowered: Lowered) -> list[StencilSchedule]:
-    """Schedules that fill one buffer or another. Raises `Unsupported` if nothing fits."""
-    _check_operator(design, lowered)
-    found = {}
-    for merged_pixels in merge_choices(lowered, design.lanes):
-        view = view_of(lowered, design.lanes, merged_pixels)
-        for filters, channels in _depths(design, view):
-            if size := _largest_tile(design, view, filters, channels):
-                found[StencilSchedule(*size, filters, channels, merged_pixels)] = None
-    if not found:
-        raise Unsupported(_why_nothing_fits(design, view_of(lowered, design.lanes, 1)))
-    return list(found)
-
-
-def _why_nothing_fits(design: StencilDesign, view: View) -> str:
-    height, width = view.window.kernel
-    if max(height, width) > design.window and not design.partials:
-        return f"a {height}×{width} kernel needs a larger window, or partial sums"
-    if view.group_channels > design.lanes and not design.partials:
-        return f"{view.group_channels} channels need larger buffers, or partial sums"
-    return "one output's window exceeds the line buffer or the column buffer"
-
-
-def _balanced(total: int, most: int, unit: int = 1) -> int:
-    """The size, in whole units, that cuts `total` evenly into as few pieces as `most` does."""
-    if most >= total:
-        return total
-    if most < unit:
-        return max(most, 0)
-    pieces = ceil_div(total, most // unit * unit)
-    return ceil_div(ceil_div(total, pieces), unit) * unit
-
-
-def _depths(design: StencilDesign, view: View) -> Iterator[tuple[int, int]]:
-    """Filters a tile and channels a pass."""
-    kernel, dilation = view.window.kernel, view.window.dilation
-    last_tap = (min(kernel.y, design.window) - 1) * design.window + min(kernel.x, design.window) - 1
-    phases = last_tap // design.phase_taps + 1
-    # Bounds on a pixel's beats: the last is worth meeting, since rows then need no cutting.
-    most_beats = _MOST_WINDOWS
-    if min(kernel.x, design.window) > 1:
-        most_beats = design.column // dilation.x
-    bounds = [most_beats]
-    if min(kernel.y, design.window) > 1:
-        widths = (min(view.input.width, 4 * view.window.extent.x), view.input.width)
-        bounds = [min(most_beats, design.row_beats // (width * dilation.y)) for width in widths]
-        bounds.append(
-            min(most_beats, design.row_beats // (_block_extent(design, view) * dilation.y))
-        )
-    for beats in dict.fromkeys(filter(None, bounds)):
-        if view.groups > 1:
-            yield from _across_groups(design, view, beats, phases)
-        if view.groups == 1 or not view.lanewise:
-            yield from _within_group(design, view, beats, phases)
-
-
-def _result_bounds(design: StencilDesign, view: View, words: int, passes: int) -> list[int]:
-    """Bounds on a pixel's results, when each takes that many weight words."""
-    chunks = ceil_div(result_width(design, view), design.epilogue)
-    fitting = 2 * ENTRIES if view.lowered.uniform else design.weights // words
-    most = min(fitting, ENTRIES // chunks)
-    # Half of the weight buffer leaves room for the next pass's weights.
-    bounds = [most, min(most, fitting // 2)]
-    if passes > 1:
-        pixels = view.output.height * view.output.width
-        bounds = [min(bound, design.partials // chunks) for bound in bounds]
-        bounds.append(min(most, design.partials // (chunks * pixels)))
-    return [bound for bound in dict.fromkeys(bounds) if bound]
-
-
-def _across_groups(
-    design: StencilDesign, view: View, beats: int, phases: int
-) -> Iterator[tuple[int, int]]:
-    groups = min(aligned_groups(design, view), view.groups)
-    terms = ceil_div(groups * view.group_channels, design.lanes)
-    repeats = ceil_div(groups * view.group_filters, result_width(design, view))
-    if terms > design.depth:
-        return
-    passes = pass_count(design, view, view.group_channels)
-    for results in _result_bounds(design, view, terms * phases, passes):
-        if sections := min(results // repeats, beats // terms):
-            tile_groups = _balanced(view.groups, sections * groups, groups)
-            yield tile_groups * view.group_filters, view.group_channels
-
-
-def _within_group(
-    design: StencilDesign, view: View, beats: int, phases: int
-) -> Iterator[tuple[int, int]]:
-    window_channels = design.lanes
-    if view.gathers:
-        window_channels *= design.taps
-        phases = (min(ceil_div(view.group_channels, design.lanes), design.taps) - 1) // (
-            design.phase_taps
-        ) + 1
-    width = result_width(design, view)
-    most_terms = min(beats, design.depth, design.weights // phases)
-    # Fewer channels leave room for more filters, and so for fewer readings of the input.
-    every_filter = design.weights // (phases * ceil_div(view.group_filters, width))
-    for terms in (most_terms, min(most_terms, every_filter)):
-        if not (channels := _balanced(view.group_channels, terms * window_channels, design.lanes)):
-            continue
-        words = ceil_div(channels, window_channels) * phases
-        for results in _result_bounds(design, view, words, pass_count(design, view, channels)):
-            yield _balanced(view.group_filters, results * width, width), channels
-
-
-def _block_extent(design: StencilDesign, view: View) -> int:
-    """The pixels of a row from one pass's first tap to its last."""
-    extent = (min(view.window.kernel.x, design.window) - 1) * view.window.dilation.x + 1
-    return max(extent, 2)
-
-
-def _largest_tile(
-    design: StencilDesign, view: View, filters: int, channels: int
-) -> tuple[int, int] | None:
-    window, (height, width, _) = view.window, view.output
-    line_pixels = _LONGEST_SIDE
-    if min(window.kernel.y, design.window) > 1:
-        groups = ceil_div(filters, view.group_filters)
-        section = min(groups, aligned_groups(design, view))
-        beats = ceil_div(groups, section) * ceil_div(section * channels, design.lanes)
-        line_pixels = min(line_pixels, design.row_beats // (beats * window.dilation.y))
-    columns = width
-    if max(view.input.width, (width - 1) * window.stride.x + 1, 2) > line_pixels:
-        columns = (line_pixels - _block_extent(design, view)) // window.stride.x + 1
-    rows = (_LONGEST_SIDE - window.extent.y) // window.stride.y + 1
-    pixels = height * width
-    if pass_count(design, view, channels) > 1:
-        pixels = design.partials // pixel_chunks(design, view, filters)
-    if not (columns := _balanced(width, min(columns, pixels))):
-        return None
-    return _balanced(height, max(min(rows, pixels // columns), 1)), columns

@@ -7,10 +7,11 @@ from cotune_hw.stencil.design import StencilDesign
 from cotune_hw.stencil.registers import REGISTERS
 from cotune_sw.drivers.fields import pack
 from cotune_sw.drivers.lowering import Lowered
+from cotune_sw.drivers.stencil.candidates import candidates
 from cotune_sw.drivers.stencil.driver import pass_registers
 from cotune_sw.drivers.stencil.model import predict_cycles
 from cotune_sw.drivers.stencil.passes import Taps, plan_pass
-from cotune_sw.drivers.stencil.schedule import StencilSchedule, candidates, checked_view, tiles
+from cotune_sw.drivers.stencil.schedule import StencilSchedule, checked_view, tiles
 from cotune_sw.kernel import Unsupported
 
 _KEPT_SCHEDULES = 3
@@ -46,6 +47,6 @@ def _check_registers(design: StencilDesign, lowered: Lowered, schedule: StencilS
     """Raises `Unsupported` for a stride, a dilation or a padding that the hardware cannot hold."""
     view = checked_view(design, lowered, schedule)
     tile = next(tiles(view, schedule))
-    block = (range(min(size, design.window)) for size in view.window.kernel)
-    taps = Taps(*block, range(schedule.channels))
+    rows, columns = (range(min(size, design.window)) for size in view.window.kernel)
+    taps = Taps(rows, columns, range(schedule.channels))
     pack(REGISTERS, pass_registers(view, tile, plan_pass(design, view, tile, taps)))
