@@ -24,7 +24,9 @@ if __name__ == "__main__":
     for design in (SMALL, LARGE, FLOAT):
         random, errors = np.random.default_rng(1), []
         for _ in range(40):
-            step = random_step(random, side=24, channels=48 // design.item_bytes, dtype=design.dtype)
+            step = random_step(
+                random, side=24, channels=48 // design.item_bytes, dtype=design.dtype
+            )
             measured, predicted = measure(design, step)
             errors.append(abs(predicted / measured.chained.cycles - 1))
         print(f"| `{design}` | {np.median(errors):.1%} | {max(errors):.1%} |", flush=True)

@@ -113,6 +113,10 @@ def explore(
     synthesize: Annotated[
         bool, typer.Option("--synthesize", help="Check with Yosys that the winner fits.")
     ] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Write report.html, result.json and two CSV files here.", metavar="DIR"),
+    ] = None,
     device: Device = "sim",
     builds: Builds = None,
     jobs: Jobs = None,
@@ -136,6 +140,7 @@ def explore(
             overlap=overlap,
             reconfigure_ms=reconfigure_ms,
             synthesize=synthesize,
+            out=out,
             device=device,
             builds=builds or (),
             jobs=jobs,

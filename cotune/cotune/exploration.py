@@ -1,10 +1,11 @@
 """`cotune.explore`: which accelerator a network deserves."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import Candidate
@@ -25,6 +26,8 @@ from cotune.options import BEST, public_errors, read_designs, read_target
 from cotune.progress import Progress, silent
 from cotune.readers import read_network
 from cotune.readers.settings import InputShape, Samples
+from cotune.reporting.commands import command_lines
+from cotune.reporting.files import prepare_folder, write_report
 from cotune.results import Exploration, Verification
 from cotune.store import Table
 from cotune_bitstreams.synthesis import yosys_version
@@ -49,6 +52,7 @@ def explore(
     synthesize: bool = False,
     device: str = SIMULATOR,
     builds: Folders = (),
+    out: str | PathLike[str] | None = None,
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> Exploration:
@@ -57,12 +61,15 @@ def explore(
     The options are those of `cotune explore`. Raises `InputError` for a bad file or option, and
     `CotuneError` for any other failure, such as an output that differs from the reference.
     """
+    options = _changed_options(locals())
     names = [designs] if isinstance(designs, str) else list(designs)
     if reconfigure_ms is not None and not 0 <= reconfigure_ms < math.inf:
         raise InputError(f"--reconfigure-ms is {reconfigure_ms}; it must be a finite number from 0")
     if costs is not None:
         _refuse_with_costs(budget=budget is not None, overlap=overlap, synthesize=synthesize)
     on_board = is_board(device, builds, SIMULATOR)
+    if out is not None:
+        prepare_folder(Path(out))
     with public_errors(), Executor(jobs) as executor:
         workload = Workload(read_network(path, dtype, input_shape, calibrate))
         if on_board:
@@ -71,16 +78,32 @@ def explore(
             hardware = Hardware(device, builds, board, **unwanted, **unwanted_too)
             target, requests = hardware.target(workload.network), read_designs([*hardware.builds])
             job = Job(workload, target, requests, share, overlap, executor, progress)
-            return explore_on_rtl(job, hardware=hardware)
-        target = read_target(workload.network, board, budget, core)
-        if costs is not None:
+            result = explore_on_rtl(job, hardware=hardware)
+        elif costs is not None:
+            target = read_target(workload.network, board, budget, core)
             names = [] if BEST in names else names
-            return _from_costs(workload, target, Path(costs), share, names, reconfigure_ms)
-        requests = read_designs(names or [BEST])
-        job = Job(workload, target, requests, share, overlap, executor, progress)
-        # Asking for its version also finds a missing Yosys before the long work.
-        key = _key(job, reconfigure_ms, synthesize and yosys_version())
-        return _EXPLORATIONS.cached(key, lambda: explore_on_rtl(job, reconfigure_ms, synthesize))
+            result = _from_costs(workload, target, Path(costs), share, names, reconfigure_ms)
+        else:
+            target = read_target(workload.network, board, budget, core)
+            requests = read_designs(names or [BEST])
+            job = Job(workload, target, requests, share, overlap, executor, progress)
+            # Asking for its version also finds a missing Yosys before the long work.
+            key = _key(job, reconfigure_ms, synthesize and yosys_version())
+            result = _EXPLORATIONS.cached(
+                key, lambda: explore_on_rtl(job, reconfigure_ms, synthesize)
+            )
+    if out is not None:
+        write_report(result, Path(out), command_lines(path, options, result))
+    return result
+
+
+def _changed_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `explore` that decide its result and differ from their defaults."""
+    return {
+        name: arguments[name]
+        for name, default in (explore.__kwdefaults__ or {}).items()
+        if name not in ("out", "jobs", "progress") and repr(arguments[name]) != repr(default)
+    }
 
 
 def _key(job: Job, *options: object) -> str:

@@ -63,6 +63,7 @@ class RankingRow:
     resources_basis: str | None  # "predicted" or "synthesized"
     deployable: bool
     pareto: bool | None
+    peak_macs: float | None  # a cycle, with every multiplier of the accelerator busy
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,8 @@ class LayerRow:
     shares: Shares | None = None
     compute_bound: int | None = None  # cycles, with every multiplier always busy
     bandwidth_bound: int | None = None  # cycles, with the memory bus always busy
+    macs: int = 0
+    software_time_ms: float | None = None  # in tuned software; only `explore` gives it
 
 
 @dataclass(frozen=True)

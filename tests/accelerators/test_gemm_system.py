@@ -55,7 +55,9 @@ def test_the_next_steps_weights_load_while_this_one_drains():
 
 @pytest.mark.slow
 def test_cocotb_counts_the_same_cycles_as_the_harness():
-    compare_cocotb_with_harness(SMALL, operators.step(operators.convolution((6, 5, 3), 6), add=True))
+    compare_cocotb_with_harness(
+        SMALL, operators.step(operators.convolution((6, 5, 3), 6), add=True)
+    )
 
 
 @pytest.mark.slow

@@ -55,10 +55,8 @@ def _step_rows(
     head, *fused = placement.step.layers
     accelerator = candidate.accelerator
     on = accelerator.kind if placement.in_hardware else SOFTWARE
-    compute_bound = None
-    if placement.in_hardware and accelerator.design and isinstance(head.operator, Convolution):
-        peak_macs = target.families[accelerator.kind].peak_macs(accelerator.design)
-        compute_bound = math.ceil(head.output.count * head.operator.macs / peak_macs)
+    macs = head.output.count * head.operator.macs if isinstance(head.operator, Convolution) else 0
+    peak_macs = target.peak_macs(accelerator) if placement.in_hardware else None
     yield LayerRow(
         head.name,
         head.operator.type,
@@ -68,8 +66,9 @@ def _step_rows(
         time_ms=clock.time_ms(cycles),
         overlapped=placement.price.overlapped is not None,
         shares=_shares(counts) if counts and counts.cycles else None,
-        compute_bound=compute_bound,
+        compute_bound=math.ceil(macs / peak_macs) if macs and peak_macs else None,
         bandwidth_bound=clock.cycles(_bandwidth_bound(placement.step)),
+        macs=macs,
     )
     for layer in fused:
         yield LayerRow(layer.name, layer.operator.type, on, 0, 0, 0.0, fused_into=head.name)

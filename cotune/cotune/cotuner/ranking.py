@@ -38,7 +38,14 @@ class Ranking:
     With `named`, the user chose the designs: all are measured, and none gives way to a near-twin.
     """
 
-    def __init__(self, planner: Planner, pool: Iterable[Candidate], named: bool = False) -> None:
+    def __init__(
+        self,
+        planner: Planner,
+        pool: Iterable[Candidate],
+        named: bool = False,
+        whole_run_limit_cycles: int = WHOLE_RUN_LIMIT_CYCLES,
+    ) -> None:
+        self._whole_run_limit_cycles = whole_run_limit_cycles
         self.planner = planner
         self.pool = list(pool)
         self._named = named
@@ -72,7 +79,7 @@ class Ranking:
         while True:
             if pending := _unmeasured([*wanted, *self._doubtful()]):
                 self._replace(pending, evidence.measure(pending))
-            elif pending := [row for row in self.rows()[:TOP_ROWS] if _needs_whole_run(row)]:
+            elif pending := [row for row in self.rows()[:TOP_ROWS] if self._needs_whole_run(row)]:
                 self._replace(pending, evidence.run_whole(pending))
             else:
                 return
@@ -137,6 +144,9 @@ class Ranking:
         slowest_first = sorted(self.pool, key=lambda candidate: -candidate.cycles)
         return list({it.accelerator.kind: it for it in slowest_first}.values())
 
+    def _needs_whole_run(self, candidate: Candidate) -> bool:
+        return candidate.run is None and candidate.cycles <= self._whole_run_limit_cycles
+
     def _doubtful(self) -> list[Candidate]:
         """The candidates whose place may not rest on a prediction."""
         rows = self.contenders()
@@ -164,10 +174,6 @@ def _is_beaten(candidate: Candidate, rows: Iterable[Candidate]) -> bool:
     """Whether a row is both faster and at least as small."""
     size = candidate.accelerator.size
     return any(row.cycles < candidate.cycles and row.accelerator.size <= size for row in rows)
-
-
-def _needs_whole_run(candidate: Candidate) -> bool:
-    return candidate.run is None and candidate.cycles <= WHOLE_RUN_LIMIT_CYCLES
 
 
 def _predicted_above_measured(ordered: Sequence[Candidate]) -> list[Candidate]:

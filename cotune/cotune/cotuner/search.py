@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import Accelerator, Candidate, software_candidate
 from cotune.cotuner.plan import Planner
-from cotune.cotuner.ranking import Ranking
+from cotune.cotuner.ranking import WHOLE_RUN_LIMIT_CYCLES, Ranking
 from cotune.cotuner.reconfiguration import Phase, plan_phases
 from cotune.cotuner.screening import Request, Screening, screen
 from cotune.cotuner.sizing import TIME_TOLERANCE, Sizing
@@ -32,6 +32,7 @@ class Job:
     overlap: bool
     executor: Executor
     progress: Progress
+    whole_run_limit_cycles: int = WHOLE_RUN_LIMIT_CYCLES
 
     def screen(self) -> list[Screening]:
         return screen(self.workload, self.target, self.requests, self.share, self.progress)
@@ -59,7 +60,8 @@ class Search:
         all_named = all(request.named for request in job.requests)
         self._may_add = job.share and not all_named
         software = software_candidate(planner, job.target.base_resources)
-        self.ranking = Ranking(planner, [software, *self._sizing.shortlist()], named=all_named)
+        pool = [software, *self._sizing.shortlist()]
+        self.ranking = Ranking(planner, pool, all_named, job.whole_run_limit_cycles)
         self._rejected: set[Accelerator] = set()
         self._settle()
 

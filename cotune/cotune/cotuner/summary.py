@@ -1,7 +1,7 @@
 """Turns a settled ranking into the result that users see."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cotune.basis import total_basis
 from cotune.cotuner.candidate import Accelerator, Candidate
@@ -14,6 +14,7 @@ from cotune.cotuner.target import Target
 from cotune.results import (
     BoardSummary,
     Exploration,
+    LayerRow,
     LayerTypeRow,
     RankingRow,
     ReconfigurationPhase,
@@ -62,7 +63,7 @@ class Summary:
             else standings[0].layer_type.name,
             ranking=rows,
             verified=self.verified,
-            layers=layer_rows(workload.network, winner, self.target, clock),
+            layers=self._layers(winner),
             runner_up=why_it_lost(workload, winner, others[0], clock) if others else None,
             reconfiguration=self._reconfiguration(),
             designs_screened=self.designs_screened,
@@ -93,6 +94,18 @@ class Summary:
             resources_basis=resources_basis if accelerator.resources else None,
             deployable=self._memory_bytes(candidate) <= self.target.board.memory_bytes,
             pareto=self.ranking.on_pareto_front(candidate) if accelerator.resources else None,
+            peak_macs=self.target.peak_macs(accelerator),
+        )
+
+    def _layers(self, winner: Candidate) -> tuple[LayerRow, ...]:
+        network = self.ranking.planner.workload.network
+        after, before = (
+            layer_rows(network, it, self.target, self.clock)
+            for it in (winner, self.ranking.software)
+        )
+        return tuple(
+            replace(row, software_time_ms=in_software.time_ms)
+            for row, in_software in zip(after, before, strict=True)
         )
 
     def _layer_type(self, standing: Standing) -> LayerTypeRow:

@@ -22,6 +22,10 @@ class Target:
     def soc(self, accelerator: Accelerator) -> SocConfig:
         return SocConfig(self.core, accelerator.design)
 
+    def peak_macs(self, accelerator: Accelerator) -> float | None:
+        design = accelerator.design
+        return self.families[accelerator.kind].peak_macs(design) if design else None
+
     def shortfall(self, resources: Resources) -> str:
         """Such as `120 dsp against a budget of 64`, or nothing if `resources` fit."""
         return ", ".join(

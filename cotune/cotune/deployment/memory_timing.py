@@ -17,20 +17,21 @@ from cotune_host.connection import connect
 from cotune_host.device import Ending
 from cotune_host.manifest import BuildFolder
 from cotune_host.model import Model
-from cotune_hw.bus import MemoryTiming
+from cotune_hw.bus import PAGE_BYTES, MemoryTiming
+from cotune_hw.config import LINE_BYTES
 from cotune_sims.virtual.board import VirtualZynq
 from cotune_sw import runtime
 from cotune_sw.compiler import compile_program, load_segments
 
-# Each load misses the cache, in a page of its own.
-_LOADS, _STRIDE_BYTES = 512, 4096 + 64
-_LOG, _ENTRY, _DATA = 0x3000, 0x4000, 0x8000
-PROBE_BYTES = _DATA + (_LOADS + 1) * _STRIDE_BYTES
+# Each load misses in the last line of a page. Nothing is prefetched past it, so no bursts overlap.
+_LOADS = 512
+_LOG, _ENTRY, _DATA = 0x3000, 0x4000, 0x8000 - LINE_BYTES
+PROBE_BYTES = _DATA + _LOADS * PAGE_BYTES
 _PROBE = f"""\
 #include "cotune.h"
 __attribute__((noreturn)) void cotune_main(void) {{
 #pragma nounroll
-    for (uint32_t i = 0; i < {_LOADS}; i++) *(volatile uint32_t *)({_DATA} + i * {_STRIDE_BYTES});
+    for (uint32_t i = 0; i < {_LOADS}; i++) *(volatile uint32_t *)({_DATA} + i * {PAGE_BYTES});
     cotune_halt(0);
 }}
 """

@@ -1,0 +1,71 @@
+"""Writes an exploration as JSON, CSV and one HTML page."""
+
+import csv
+import io
+import json
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cotune.errors import CotuneError, InputError
+from cotune.reporting.commands import Commands
+from cotune.results import Exploration
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def prepare_folder(folder: Path) -> None:
+    """Finds a folder that cannot be written before the long work, not after."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"--out {folder}: {error.strerror}") from error
+
+
+def write_report(result: Exploration, folder: Path, commands: Commands) -> None:
+    """Replaces the four files, and only once all four are written."""
+    from cotune.reporting.page import render_page
+
+    values = result.to_json()
+    ranking = [{"rank": place, **row} for place, row in enumerate(values["ranking"], 1)]
+    contents = {
+        "result.json": json.dumps(values, indent=2) + "\n",
+        "ranking.csv": _as_csv(ranking),
+        "layers.csv": _as_csv(values["layers"]),
+        "report.html": render_page(result, commands),
+    }
+    try:
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            for name, text in contents.items():
+                Path(scratch, name).write_text(text, encoding="utf-8", newline="")
+            for name in contents:
+                Path(scratch, name).replace(folder / name)
+    except OSError as error:
+        raise CotuneError(f"cannot write the report to {folder}: {error.strerror}") from error
+
+
+def _as_csv(records: Sequence[Mapping[str, Any]]) -> str:
+    rows = [dict(_cells(record)) for record in records]
+    # A nested object that is null in some rows has its columns from the others.
+    nested = {key for record in records for key, value in record.items() if isinstance(value, dict)}
+    columns = [name for name in dict.fromkeys(n for row in rows for n in row) if name not in nested]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns, extrasaction="ignore")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _cells(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from ((f"{key}_{name}", part) for name, part in value.items())
+        else:
+            yield key, _as_text("; ".join(value) if isinstance(value, list) else value)
+
+
+def _as_text(value: Any) -> Any:
+    """Spreadsheets would run a name that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -1,0 +1,90 @@
+"""`cotune build` for the ULX3S."""
+
+import json
+
+import numpy as np
+import pytest
+
+import cotune
+from cotune.options import read_target
+from cotune.readers import read_board, read_network
+from cotune_bitstreams.ecp5 import trellis
+from cotune_bitstreams.resources import base_resources
+from cotune_host.manifest import BuildFolder
+from tests.cotune.command_line import invoke
+from tests.cotune.readers.test_public_models import DIGESTS
+
+BOARD = "ulx3s-85f"
+SMALLEST = "gemm:2x2,lanes=1,scratchpad=4,accumulator=32,output=2"
+DENSE = """
+dtype: int8
+input: {{height: 1, width: 1, channels: {}}}
+layers: [{{type: dense, units: {}}}]
+"""
+
+
+@pytest.fixture
+def dense(tmp_path):
+    def write(inputs=8, units=4):
+        (tmp_path / "dense.yaml").write_text(DENSE.format(inputs, units))
+        return tmp_path / "dense.yaml"
+
+    return write
+
+
+def test_main_memory_counts_against_the_budget(dense):
+    target = read_target(read_network(dense()), BOARD, None, None)
+    assert target.base_resources.bram == base_resources(target.core, "ecp5").bram + 128
+
+
+def test_a_network_that_does_not_fit_is_refused(dense, tmp_path):
+    outcome = invoke("build", dense(1024, 300), "--board", BOARD, "--out", tmp_path / "out")
+    assert outcome.status == 2
+    assert "needs at least 316," in outcome.errors
+    assert "there are 262,144" in outcome.errors
+    assert not (tmp_path / "out").exists()
+
+
+def test_missed_timing_is_refused_and_the_clock_it_names_passes(dense, tmp_path, monkeypatch):
+    cells = {name: {"used": 5} for name in ("TRELLIS_COMB", "TRELLIS_FF", "MULT18X18D", "DP16KD")}
+    report = {"fmax": {"clk": {"achieved": 47.9}}, "utilization": cells}
+
+    def implement(sources, board):
+        (tmp_path / trellis.REPORT).write_text(json.dumps(report))
+        (tmp_path / trellis.BITSTREAM).write_text("bits")
+        return tmp_path
+
+    monkeypatch.setattr(trellis, "implement", implement)
+    options = {"design": "none", "board": BOARD, "jobs": 1}
+    with pytest.raises(cotune.CotuneError, match="build again with --clock-mhz 47"):
+        cotune.build(dense(), tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+    result = cotune.build(dense(), tmp_path / "out", clock_mhz=47, **options)
+    assert (result.clock_mhz, result.fmax_mhz) == (46.875, 47.9)
+    assert "cannot make 47 MHz" in " ".join(result.notes)
+    assert read_board(tmp_path / "out" / "board.yaml").bridge == read_board(BOARD).bridge
+
+
+@pytest.mark.slow
+def test_keyword_spotting_over_the_uart(models, tmp_path):
+    name = "kws_dscnn_int8"
+    options = {"design": SMALLEST, "board": BOARD, "bitstream": False}
+    build = cotune.build(models / f"{name}.tflite", tmp_path, **options)
+    (source,) = BuildFolder(tmp_path).manifest.inputs
+    published = json.loads((models / "samples/expected.json").read_text())[name]
+    sample = np.fromfile(models / "samples" / name / "yes_9.dat", np.int8, source.size_bytes)
+    with cotune.virtual_board(tmp_path) as board:
+        result = cotune.deploy(tmp_path, board.url, sample.reshape(source.shape))
+    digest = DIGESTS[published["kind"]](result.output.astype(np.int64))
+    assert digest == published["expected"]["yes_9.dat"]
+    assert (result.basis, result.cycles) == ("simulated", build.cycles)
+
+
+@pytest.mark.slow
+def test_the_smallest_accelerator_routes_at_50_mhz(dense, tmp_path):
+    result = cotune.build(dense(), tmp_path / "out", design=SMALLEST, board=BOARD)
+    assert result.fmax_mhz >= result.clock_mhz == 50
+    assert not result.resources.exceeding(read_board(BOARD).default_budget)
+    bitstream = BuildFolder(result.folder).bitstream()
+    assert b"Part: LFE5U-85F-6CABGA381\0" in bitstream[:64]
+    assert bytes.fromhex("ffffbdb3") in bitstream[:64]  # the preamble of an ECP5's configuration
