@@ -10,7 +10,7 @@ from cotune_hw.bus import READ_BUS, WRITE_BUS
 OPCODE = 0b0001011  # custom-0, R-type, rd = x0
 
 
-class Operation(enum.IntEnum, shape=3):
+class Operation(enum.IntEnum, shape=3):  # type: ignore[call-arg]
     """The instruction's funct3. Each first waits until earlier stores have reached memory."""
 
     COMMAND = 0  # hands funct7, rs1 and rs2 to the slot; traps as illegal if the slot is empty
@@ -22,7 +22,7 @@ class Operation(enum.IntEnum, shape=3):
 COMMAND = data.StructLayout({"funct": 7, "rs1": 32, "rs2": 32})
 
 
-class Activity(enum.Enum, shape=2):
+class Activity(enum.Enum, shape=2):  # type: ignore[call-arg]
     """What a cycle of the slot is spent on. A cycle with `busy` low counts as CORE."""
 
     CORE = 0  # waiting for a command

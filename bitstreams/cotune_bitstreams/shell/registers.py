@@ -2,6 +2,7 @@
 
 import enum
 import hashlib
+from typing import Any
 
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
@@ -48,7 +49,7 @@ def design_words(design: int) -> dict[ShellRegister, int]:
 
 def register_map(design: int) -> dict[str, dict[str, int]]:
     """All registers' offsets, the status bits and the constant values, by lower-case name."""
-    constants = {Register.IDENTITY: IDENTITY, **design_words(design)}
+    constants: dict[Any, int] = {Register.IDENTITY: IDENTITY, **design_words(design)}
     return {
         "offsets": {it.name.lower(): it.value for it in (*Register, *ShellRegister)},
         "bits": {name.lower(): flag.value for name, flag in Status.__members__.items()},

@@ -117,7 +117,8 @@ def _kept_bitstream(
 ) -> Routed | None:
     """That of `--build`, or else that of the folder being replaced if its hardware is the same."""
     replaced = destination.earlier()
-    if in_place := replaced and routed_in(replaced, rtl, toolchain):
+    in_place = routed_in(replaced, rtl, toolchain) if replaced else None
+    if in_place:
         destination.adopt(in_place.files)
     return earlier.routed(rtl, toolchain) if earlier else in_place
 

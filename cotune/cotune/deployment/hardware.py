@@ -110,7 +110,7 @@ class Hardware:
             device.write_segments(firmware.segments)
             timed = run_loaded(device, firmware, inferences[0], program.expected_cycles)
             device.write_segments((keeping or firmware).segments)
-            outputs = []
+            outputs: list[Mapping[str, np.ndarray]] = []
             for inputs in inferences:
                 bench.progress("Running inputs on the device", len(outputs), len(inferences))
                 outputs.append(_checked_outputs(device, program, firmware, keeping, inputs))

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from cotune.families.base import Estimate, Sweep
 from cotune.families.gemm_resources import gemm_structure, gemm_sweep
@@ -50,9 +51,11 @@ class GemmFamily:
         packed = dtype is DType.INT8 and fpga_family == "xc7"
         designs = []
         for (rows, columns), buffers in itertools.product(_SHAPES[dtype], _BUFFERS):
-            chosen = {"rows": rows, "columns": columns, "packed": packed} | buffers | fixed
+            chosen: dict[str, Any] = {"rows": rows, "columns": columns, "packed": packed}
+            chosen |= buffers | fixed
             useful = [lanes for lanes in lane_choices(dtype) if lanes <= max(chosen["columns"], 1)]
-            designs += [GemmDesign(**{"lanes": lanes} | chosen) for lanes in useful[-3:]]
+            options: list[dict[str, Any]] = [{"lanes": lanes, **chosen} for lanes in useful[-3:]]
+            designs += [GemmDesign(**option) for option in options]
         return list(dict.fromkeys(designs))
 
     def resources(self, design: GemmDesign, fpga_family: str) -> Resources:

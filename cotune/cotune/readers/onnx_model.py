@@ -29,7 +29,7 @@ FOLDED = frozenset(
     ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Relu Round Sigmoid Sign Sqrt Sub Sum Tanh
     Where""".split()  # noqa: SIM905
 )
-_TYPES = {
+_TYPES: dict[int, DType] = {
     onnx.TensorProto.FLOAT: DType.FLOAT32,
     onnx.TensorProto.INT8: DType.INT8,
     onnx.TensorProto.UINT8: DType.UINT8,
@@ -119,7 +119,7 @@ class _Reader:
                 self._problems.add(f"output {quote(name)}: {error}")
         self._refusals.check()
         # A port shows the scale that the node next to it gives it.
-        scaled = {}
+        scaled: dict[Value, Encoding] = {}
         for node in reversed(graph.nodes):
             if isinstance(node.operation, Reinterpret):
                 scaled |= {
@@ -186,7 +186,7 @@ class _Reader:
     def _stand_in(self, name: str) -> Value | None:
         """After a node that failed, the standard's shape inference lets the checks go on."""
         info = self._inferred.get(name)
-        shape = info and _open_shape(info)
+        shape = None if info is None else _open_shape(info)
         if info is None or shape is None or info.type.tensor_type.elem_type not in _TYPES:
             return None
         sizes = tuple(size or 0 for size in shape)

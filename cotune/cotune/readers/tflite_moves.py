@@ -13,7 +13,7 @@ from cotune.readers.tflite_site import Converter, Site
 def _reshape(site: Site) -> Value:
     shape = site.operator.outputs[0].shape
     if site.resized or not shape:
-        shape = site.integers(1, "shape") if site.tensor(1) else site.option("NewShape")
+        shape = tuple(site.integers(1, "shape") if site.tensor(1) else site.option("NewShape"))
     return site.builder.reshape(site.operand(0), shape, "reshape")
 
 

@@ -19,7 +19,7 @@ REGISTER_BITS = 64
 QUEUE_DEPTH = 512
 
 
-class Action(enum.IntEnum, shape=7):
+class Action(enum.IntEnum, shape=7):  # type: ignore[call-arg]
     """The three phases of an output tile."""
 
     RESET = 64  # starts a tile; first loads rs2 bytes of epilogue constants from rs1, if any

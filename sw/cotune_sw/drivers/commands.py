@@ -94,7 +94,10 @@ class CommandList:
         if self._fence is Fence.STEP:
             body.append("cotune_fence();")
         lines = [
-            *(f"#define slot_{a.name.lower()}(a, b) cotune_command({a:d}, a, b)" for a in Action),
+            *(
+                f"#define slot_{name.lower()}(a, b) cotune_command({action:d}, a, b)"
+                for name, action in Action.__members__.items()
+            ),
             "#define slot_set(index, low, high) cotune_command(index, low, high)",
             "",
             f"static void STEP(void *output, {inputs}const void *constants, void *scratch) {{",

@@ -186,7 +186,7 @@ def _without_zero_margins(view: View, window: Window) -> tuple[View, Window]:
     if len(view.tensors) == len(view.sources):
         return view, window
     zeros = view.zeros()
-    rows, columns = zeros.all(axis=(0, 2, 3)), zeros.all(axis=(0, 1, 3))
+    rows, columns = (np.asarray(zeros.all(axis=(0, other, 3))) for other in (2, 1))
     top, bottom, left, right = (
         int(it.argmin()) for it in (rows, rows[::-1], columns, columns[::-1])
     )
@@ -197,7 +197,8 @@ def _without_zero_margins(view: View, window: Window) -> tuple[View, Window]:
 
 def _with_int8_weights(operator: Convolution, view: View) -> tuple[Convolution, View]:
     """Reads each channel several times if it must, with int8 weights that add up to the whole."""
-    parts, rest = [], operator.weights
+    parts: list[np.ndarray] = []
+    rest = operator.weights
     while not parts or rest.any():
         parts.append(rest.clip(-128, 127).astype(np.int8))
         rest = rest - parts[-1]

@@ -87,13 +87,15 @@ class Lowering:
             case Reinterpret():
                 return replace(self._views[node.inputs[0]], encoding=output.signed)
             case Convolve():
-                return lower_convolution(assembly, operation, *self._operands(node), output.signed)
+                return lower_convolution(
+                    assembly, operation, self._operands(node)[0], output.signed
+                )
             case Reduce():
-                return lower_reduction(assembly, operation, *self._operands(node), output)
+                return lower_reduction(assembly, operation, self._operands(node)[0], output)
             case Apply():
                 return lower_apply(assembly, operation, self._operands(node), output.signed)
             case Normalize():
-                return lower_softmax(assembly, operation, *self._operands(node), output.signed)
+                return lower_softmax(assembly, operation, self._operands(node)[0], output.signed)
 
     def _operands(self, node: Node) -> list[View]:
         return [self._view(value, value.encoding.signed) for value in node.inputs]

@@ -30,7 +30,7 @@ _LARGEST_VALUE = 2.0**30
 
 def quantize(graph: Graph, ranges: Ranges) -> None:
     """The ports keep their types. A final softmax stays in float32, where it loses nothing."""
-    computed_with = set()
+    computed_with: set[Value] = set()
     for node in reversed(graph.nodes):
         if node.output in computed_with or not isinstance(node.operation, Move):
             computed_with.update(node.inputs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -66,8 +67,9 @@ class View:
         """The order of axes in which it is read most nearly in sequence."""
 
         def step(axis: int) -> float:
-            middle = [size // 2 for size in self.shape]
-            steps = np.diff(self.index[(*middle[:axis], slice(None), *middle[axis + 1 :])])
+            line: list[Any] = [size // 2 for size in self.shape]
+            line[axis] = slice(None)
+            steps = np.diff(self.index[tuple(line)])
             return float(np.median(np.abs(steps[steps != 0]))) if steps.any() else math.inf
 
         return sorted(range(len(self.shape)), key=step, reverse=True)
