@@ -105,7 +105,7 @@ class Bench:
         }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FakeJob(Job):
     log: Log
 
@@ -141,4 +141,4 @@ def job(network, families=(ARRAY, WINDOW), *, dsp=176, share=True, named=(), slo
     requests = [Request(*it.split(":"), named=True) for it in named]
     requests = requests or [Request(it.name) for it in families]
     log = Log(slowdown or {})
-    return FakeJob(Workload(network), target, requests, share, False, Executor(1), silent, log)
+    return FakeJob(Workload(network), target, requests, share, False, Executor(1), silent, log=log)
