@@ -28,7 +28,7 @@ class DType(enum.StrEnum):
 
     @property
     def size_bytes(self) -> int:
-        return 1 if self is DType.INT8 else 4
+        return 4 if self is DType.FLOAT32 else 1
 
 
 COMPUTING_TYPES = (DType.INT8, DType.FLOAT32)
