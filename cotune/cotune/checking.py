@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from cotune.errors import CotuneError
-from cotune_sw.layers import Step
+from cotune_sw.firmware import Task
 from cotune_sw.memory_plan import is_alias
 from cotune_sw.reference import disagreement
 
@@ -15,7 +15,7 @@ class WrongResult(CotuneError):
 
 
 def check_steps(
-    steps: Iterable[Step], written: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]
+    tasks: Iterable[Task], written: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]
 ) -> None:
     """Checks each step against the reference applied to the device's own inputs of that step.
 
@@ -24,13 +24,14 @@ def check_steps(
     and `outputs` were read after the run. All have a leading axis of instances.
     """
     tensors = dict(written)
-    for step in steps:
+    for task in tasks:
+        step, mixes_taps = task.step, any(kernel.mixes_taps for kernel in task.kernels)
         if is_alias(step):
             tensors[step.output.name] = tensors[step.inputs[0].name]
             continue
         for instance, actual in enumerate(tensors[step.output.name]):
             inputs = [tensors[tensor.name][instance] for tensor in step.inputs]
-            if problem := disagreement(step, inputs, actual):
+            if problem := disagreement(step, inputs, actual, mixes_taps=mixes_taps):
                 raise WrongResult(f"layer {step.head.name!r} differs from the reference: {problem}")
     for name, final in outputs.items():
         if final.tobytes() != tensors[name].tobytes():

@@ -84,7 +84,7 @@ def run_firmware(
         on_step=on_step,
     )
     run = collect_run(device, firmware, execution)
-    check_steps((task.step for task in firmware.tasks), results, run.outputs)
+    check_steps(firmware.tasks, results, run.outputs)
     return run
 
 

@@ -28,3 +28,5 @@ class Kernel:
     # A queued kernel returns while the slot still works, and the slot logs the step's end.
     # The firmware fences before software next touches a tensor.
     queued: bool = False
+    # A float32 convolution whose sums hold, and then cancel, products of other taps' weights.
+    mixes_taps: bool = False

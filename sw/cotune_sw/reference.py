@@ -30,6 +30,7 @@ from cotune_sw.operators import (
 
 ULP = 2.0**-23  # the relative error of one float32 operation, even one that truncates
 SMALLEST_NORMAL = 2.0**-126  # the absolute error of flushing a subnormal to zero
+_TRANSFORM_TERMS = 8  # the roundings in Winograd's three transforms, and the bias
 _BLOCK_ELEMENTS = 2**21  # of patches or weights held as float64 at a time
 
 
@@ -47,23 +48,28 @@ def evaluate_step(step: Step, *inputs: np.ndarray) -> np.ndarray:
     return result.reshape(step.output.shape)
 
 
-def error_bound(step: Step, *inputs: np.ndarray) -> np.ndarray:
+def error_bound(step: Step, *inputs: np.ndarray, mixes_taps: bool = False) -> np.ndarray:
     """How far each output of a correct kernel may lie from `evaluate_step`. Zero in int8.
 
     A sum of n terms may be off by `min(n + 1, 4 * sqrt(n)) * ULP * sum(|term|)`. The first factor
     is the worst case of any order of summation. The second is 13 standard deviations or more of n
     independent roundings, and keeps the bound below one term in sums of thousands.
+
+    With `mixes_taps`, as in Winograd's method, each input of a window meets each of its channel's
+    weights. The sum then has a term for each channel, and `_TRANSFORM_TERMS` more.
     """
     bound = np.zeros(step.output.shape)
     if step.output.dtype is DType.FLOAT32:
         with np.errstate(invalid="ignore", over="ignore"):
             # Only adds follow a float32 head, and they pass its error on unchanged.
             for operator, images, result in _walk(step, inputs):
-                bound += _own_error(operator, images, result).reshape(bound.shape)
+                bound += _own_error(operator, images, result, mixes_taps).reshape(bound.shape)
     return np.where(np.isfinite(bound), bound, 0)
 
 
-def disagreement(step: Step, inputs: Sequence[np.ndarray], actual: np.ndarray) -> str | None:
+def disagreement(
+    step: Step, inputs: Sequence[np.ndarray], actual: np.ndarray, *, mixes_taps: bool = False
+) -> str | None:
     """Describes how one instance's output is wrong, or returns None if it is right.
 
     NaN and infinities must be where the reference has them.
@@ -78,7 +84,8 @@ def disagreement(step: Step, inputs: Sequence[np.ndarray], actual: np.ndarray) -
     wrong = (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
     if wrong.any():
         with np.errstate(invalid="ignore"):
-            wrong &= ~(np.abs(actual.astype(np.float64) - expected) <= error_bound(step, *inputs))
+            bound = error_bound(step, *inputs, mixes_taps=mixes_taps)
+            wrong &= ~(np.abs(actual.astype(np.float64) - expected) <= bound)
     if not wrong.any():
         return None
     first = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))
@@ -214,13 +221,18 @@ def _sum_error(terms: int) -> float:
     return min(terms + 1, 4 * math.sqrt(terms)) * ULP
 
 
-def _own_error(operator: Operator, images: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
+def _own_error(
+    operator: Operator, images: Sequence[np.ndarray], result: np.ndarray, mixes_taps: bool
+) -> np.ndarray:
     """The error that a float32 operator may add when its inputs are exact."""
     magnitude = np.abs(images[0])
     match operator:
         case Convolution():
             weights = np.abs(operator.weights)
             terms = weights[0].size + 1
+            if mixes_taps:
+                weights = np.broadcast_to(weights.sum(axis=(1, 2), keepdims=True), weights.shape)
+                terms = weights.shape[3] + _TRANSFORM_TERMS
             total = _correlate(magnitude, weights, operator.window, operator.groups)
             flushed = terms * SMALLEST_NORMAL * (2 + float(weights.max()))
             return _sum_error(terms) * (total + np.abs(operator.bias)) + flushed

@@ -147,7 +147,7 @@ def run_checked(
     """For firmware whose outputs are those of all its steps."""
     run = run_loaded(device, firmware, inputs, expected_cycles)
     written = {**read_tensors(device, firmware, firmware.inputs), **run.outputs}
-    check_steps((task.step for task in firmware.tasks), written, {})
+    check_steps(firmware.tasks, written, {})
     return run
 
 

@@ -2,7 +2,18 @@
 
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels import convolution, elementwise, pool, softmax, winograd
-from cotune_sw.kernels.schedule import Block, Naive, Pooled, Schedule, Tiled, Unrolled, Winograd
+from cotune_sw.kernels.block_plan import as_column
+from cotune_sw.kernels.passes import PassPlan
+from cotune_sw.kernels.schedule import (
+    Block,
+    Naive,
+    Passes,
+    Pooled,
+    Schedule,
+    Tiled,
+    Unrolled,
+    Winograd,
+)
 from cotune_sw.kernels.space import naive_schedule, schedules
 from cotune_sw.operators import (
     Add,
@@ -18,6 +29,7 @@ from cotune_sw.operators import (
 __all__ = [
     "Block",
     "Naive",
+    "Passes",
     "Pooled",
     "Schedule",
     "Tiled",
@@ -34,6 +46,8 @@ def generate(operator: Operator, schedule: Schedule) -> Kernel:
     match operator, schedule:
         case Convolution(), Naive():
             return convolution.naive_convolution(operator)
+        case Convolution(), Tiled(passes=Passes()):
+            return PassPlan(as_column(operator), schedule).kernel()
         case Convolution(), Tiled():
             return convolution.tiled_convolution(operator, schedule)
         case Convolution(), Winograd():

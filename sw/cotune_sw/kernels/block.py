@@ -17,17 +17,23 @@ from cotune_sw.kernels.machine import FLOAT_LATENCY, MULTIPLY_LATENCY
 from cotune_sw.kernels.packing import block_members, folded_bias, records
 from cotune_sw.kernels.products import Product
 from cotune_sw.kernels.straight_line import StraightLine
-from cotune_sw.operators import DType
+from cotune_sw.operators import Convolution, DType
 
 _HALF_OFFSET = 0x7FFF
 PAIR_OFFSET = _HALF_OFFSET * 0x10001
+_INLINE = "static inline __attribute__((always_inline)) void"
 
 
-def pack_filters(plan: BlockPlan) -> np.ndarray:
-    """One record for each block of filters, with its weights in the order of their use."""
-    operator, block = plan.operator, plan.schedule.block
+def pack_filters(plan: BlockPlan, whole: Convolution | None = None) -> np.ndarray:
+    """One record for each block of filters, with its weights in the order of their use.
+
+    If the plan is for one pass, `whole` has the weights of all passes, one after another.
+    """
+    operator, block = whole or plan.operator, plan.schedule.block
     chosen = block_members(operator, block.filters)
-    order = strided_offsets((it.turns, it.weight_step) for it in (*plan.loops, *plan.unrolled))
+    terms = plan.operator.weights[0].size
+    loops = [(it.turns, it.weight_step) for it in (*plan.loops, *plan.unrolled)]
+    order = strided_offsets([(operator.weights[0].size // terms, terms), *loops])
     weights = operator.weights.reshape(len(operator.weights), -1)[:, order][chosen].swapaxes(1, 2)
     bias = folded_bias(operator)[chosen]
     if block.paired:
@@ -52,40 +58,73 @@ class BlockWriter:
         self._outputs = list(
             itertools.product(range(block.filters), range(block.rows * block.columns))
         )
+        self._sums = [f"s{pixel}_{filter}" for filter, pixel in self._outputs]
+        self._weight = "int32_t" if block.paired else ELEMENT[self._dtype]
         offsets = (self._pixel_offsets[pixel] + filter for filter, pixel in self._outputs)
         self._output_anchors = anchors(offsets, self._dtype)
 
     def function(self) -> str:
-        block, element = self._block, ELEMENT[self._dtype]
-        weight = "int32_t" if block.paired else element
+        element = ELEMENT[self._dtype]
+        return self._block_function(
+            f"{element} *out, const {element} *in, const LOCAL(filters) *filters",
+            f"PIN(filters); const {self._weight} *w = filters->weights;",
+            self._with_loops() if self._plan.loops else self._without_loops(),
+        )
+
+    def pass_functions(self) -> str:
+        """A `LOCAL(block)` that adds to sums in memory, and `LOCAL(finish)`, which ends them."""
+        element, value = ELEMENT[self._dtype], VALUE[self._dtype]
+        places = {name: f"sums[{index}]" for index, name in enumerate(self._sums)}
+        block = self._block_function(
+            f"{value} *sums, const {element} *in, const {self._weight} *w",
+            "PIN(sums);",
+            self._loads(places),
+            self._loops(),
+            "PIN(sums);",
+            *(f"{place} = {name};" for name, place in places.items()),
+        )
+        finish = braces(
+            f"LOCAL(finish)({element} *out, const {value} *sums, const LOCAL(filters) *filters)",
+            self._loads(places),
+            self._finish_all(),
+        )
+        return lines(block + "\n", _INLINE, finish)
+
+    def _block_function(self, parameters: str, setup: str, *body: str) -> str:
+        block = self._block
         return lines(
             f"/* {block.rows}x{block.columns} pixels of {block.filters} filters. */",
-            "static inline __attribute__((always_inline)) void",
+            _INLINE,
             braces(
-                f"LOCAL(block)({element} *out, const {element} *in, const LOCAL(filters) *filters)",
-                "PIN(filters);",
-                *_pointers(f"const {element}", "in", self._plan.input_anchors),
-                f"const {weight} *w = filters->weights;",
+                f"LOCAL(block)({parameters})",
+                setup,
+                *_pointers(f"const {ELEMENT[self._dtype]}", "in", self._plan.input_anchors),
                 f"uint32_t offset = {PAIR_OFFSET:#x}; PIN(offset);" if block.paired else "",
-                self._with_loops() if self._plan.loops else self._without_loops(),
+                *body,
             ),
         )
 
     def _with_loops(self) -> str:
-        sums = [f"s{pixel}_{filter}" for filter, pixel in self._outputs]
-        start, turn, end = self._code(), self._code(sums), self._code(sums)
-        for filter, pixel in self._outputs:
-            start.load(f"s{pixel}_{filter}", f"filters->bias[{filter}]")
+        biases = (f"filters->bias[{filter}]" for filter, _ in self._outputs)
+        start = self._loads(dict(zip(self._sums, biases, strict=True)))
+        return lines(start, self._loops(), "PIN(filters);", self._finish_all())
+
+    def _loads(self, places: dict[str, str]) -> str:
+        code = self._code()
+        for name, place in places.items():
+            code.load(name, place)
+        return code.text()
+
+    def _loops(self) -> str:
+        turn = self._code(self._sums)
         self._multiply(turn, finishes=False)
+        return self._nest(self._plan.loops, turn.text())
+
+    def _finish_all(self) -> str:
+        code = self._code(self._sums)
         for filter, pixel in self._outputs:
-            self._finish(end, pixel, filter)
-        return lines(
-            start.text(),
-            self._nest(self._plan.loops, turn.text()),
-            "PIN(filters);",
-            *_pointers(ELEMENT[self._dtype], "out", self._output_anchors),
-            end.text(),
-        )
+            self._finish(code, pixel, filter)
+        return lines(*_pointers(ELEMENT[self._dtype], "out", self._output_anchors), code.text())
 
     def _without_loops(self) -> str:
         code = self._code()

@@ -53,6 +53,13 @@ def rolled_loop(
     return "ROLLED " + loop(index, limit, *body, step=step, start=start)
 
 
+def separate_function(name: str, parameters: str, *body: str) -> str:
+    """`LOCAL(name)`, which is never inlined, so that it has all registers to itself."""
+    return lines(
+        "static __attribute__((noinline)) void", braces(f"LOCAL({name})({parameters})", *body)
+    )
+
+
 def kernel_source(
     title: str, dtype: DType, body: Iterable[str], helpers: Iterable[str] = (), inputs: int = 1
 ) -> str:

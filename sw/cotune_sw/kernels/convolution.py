@@ -19,6 +19,7 @@ from cotune_sw.kernels.c_text import (
     lines,
     loop,
     rolled_loop,
+    separate_function,
     window_title,
 )
 from cotune_sw.kernels.finish import RESCALE_FUNCTION, check_rescaling
@@ -93,16 +94,13 @@ def tiled_convolution(operator: Convolution, schedule: Tiled) -> Kernel:
         else "",
     ]
     title = f"{window_title(operator)}\n   {schedule}"
-    source = kernel_source(title, operator.dtype, _tiles(plan), helpers)
+    source = kernel_source(title, operator.dtype, each_tile(plan, _tile(plan)), helpers)
     return Kernel(source, records.tobytes(), plan.scratch_elements * operator.dtype.size_bytes)
 
 
-def _tiles(plan: BlockPlan) -> list[str]:
-    operator, block, window = plan.operator, plan.schedule.block, plan.operator.window
-    (height, width, channels), (rows, columns, filters) = (
-        operator.input_shape,
-        operator.output_shape,
-    )
+def _tile(plan: BlockPlan) -> str:
+    operator, window = plan.operator, plan.operator.window
+    (height, width, channels), (_, columns, filters) = operator.input_shape, operator.output_shape
     gather = "LOCAL(gather)(scratch, input0, top, left, rows, columns);"
     staging = [
         f"const {ELEMENT[operator.dtype]} *source = in + (top * {width} + left) * {channels};"
@@ -119,12 +117,19 @@ def _tiles(plan: BlockPlan) -> list[str]:
                 "source = scratch;",
             ),
         ]
+    place = f"out + (y * {columns} + x) * {filters}"
+    return lines(*staging, f"LOCAL(tile)({place}, source, constants, rows, columns);")
+
+
+def each_tile(plan: BlockPlan, body: str) -> list[str]:
+    """`body` sees a tile's `y`, `x`, `rows` and `columns`, and its input's `top` and `left`."""
+    block, window = plan.schedule.block, plan.operator.window
+    rows, columns, _ = plan.operator.output_shape
     tile = lines(
         f"int x = MIN(next_x, width - {block.columns});",
         f"int columns = MIN({plan.tile.x}, width - x);",
         f"int left = x * {window.stride.x} - {window.padding.left};",
-        *staging,
-        f"LOCAL(tile)(out + (y * {columns} + x) * {filters}, source, constants, rows, columns);",
+        body,
     )
     band = lines(
         f"int y = MIN(next_y, height - {block.rows});",
@@ -139,38 +144,34 @@ def _tiles(plan: BlockPlan) -> list[str]:
 
 
 def _tile_function(plan: BlockPlan) -> str:
-    operator, block, element = plan.operator, plan.schedule.block, ELEMENT[plan.operator.dtype]
+    operator, element = plan.operator, ELEMENT[plan.operator.dtype]
     _, width, filters = operator.output_shape
-    output_place, input_place = ["out", "f"], ["in"]
+    output_place = f"out + f + y * {width * filters} + x * {filters}"
+    input_place = f"in + y * {plan.pixel_step.y} + x * {plan.pixel_step.x}"
     if operator.groups > 1:
-        output_place.append(f"group * {plan.group_filters}")
-        input_place.append(f"group * {operator.weights.shape[3]}")
-    # Each axis is an index, its limit and its step. One that takes a single turn needs no loop.
-    pixel_axes = []
-    if plan.tile.y > block.rows:
-        pixel_axes.append(("y", "rows", block.rows))
-        output_place.append(f"y * {width * filters}")
-        input_place.append(f"y * {plan.pixel_step.y}")
-    if plan.tile.x > block.columns:
-        pixel_axes.append(("x", "columns", block.columns))
-        output_place.append(f"x * {filters}")
-        input_place.append(f"x * {plan.pixel_step.x}")
-    body = f"LOCAL(block)({' + '.join(output_place)}, {' + '.join(input_place)}, filters);"
+        output_place += f" + group * {plan.group_filters}"
+        input_place += f" + group * {operator.weights.shape[3]}"
+    body = f"LOCAL(block)({output_place}, {input_place}, filters);"
     if plan.schedule.outer == "filters":
-        body = _each_filter_block(plan, _each_block(pixel_axes, body))
+        body = _each_filter_block(plan, each_pixel_block(plan, body))
     else:
-        body = _each_block(pixel_axes, _each_filter_block(plan, body))
-    return lines(
-        "static __attribute__((noinline)) void",
-        braces(
-            f"LOCAL(tile)({element} *out, const {element} *in, const LOCAL(filters) *first, "
-            "int rows, int columns)",
-            body,
-        ),
-    )
+        body = each_pixel_block(plan, _each_filter_block(plan, body))
+    parameters = f"{element} *out, const {element} *in, const LOCAL(filters) *first"
+    return separate_function("tile", f"{parameters}, int rows, int columns", body)
+
+
+def each_pixel_block(plan: BlockPlan, body: str) -> str:
+    """`body` sees a block's `y` and `x` within a tile of `rows` × `columns`."""
+    block = plan.schedule.block
+    axes = [("y", "rows", block.rows), ("x", "columns", block.columns)]
+    # An axis that takes a single turn needs no loop.
+    long = [axis for axis, size in zip(axes, plan.tile, strict=True) if size > axis[2]]
+    zeros = (f"const int {axis[0]} = 0;" for axis in axes if axis not in long)
+    return _each_block(long, lines(*zeros, body))
 
 
 def _each_block(axes: list[tuple[str, str, int]], body: str) -> str:
+    """Each axis is an index, its limit and its step."""
     for index, limit, step in reversed(axes):
         if step == 1:
             body = rolled_loop(index, limit, body)

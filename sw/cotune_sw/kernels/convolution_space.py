@@ -10,16 +10,19 @@ from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels import estimate
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling, is_pointwise
 from cotune_sw.kernels.machine import DATA_CACHE_BYTES, REGISTERS
+from cotune_sw.kernels.passes import PassPlan
 from cotune_sw.kernels.schedule import (
     Block,
     Hold,
     Outer,
+    Passes,
     Rescaling,
     Schedule,
     Staging,
     Tiled,
     Winograd,
 )
+from cotune_sw.kernels.traits import rough_cycles
 from cotune_sw.kernels.winograd import MOST_SUMS, WinogradPlan
 from cotune_sw.operators import Convolution, DType
 
@@ -32,13 +35,70 @@ _IN_PLACE_BAND_PRODUCTS = 400_000
 _MOST_PAIRED_WEIGHTS = 2**22  # pairing doubles the memory that they take
 _BLOCK_SIDES = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 32)
 _TURN_PRODUCTS = {DType.INT8: 300, DType.FLOAT32: 450}  # about 3 KB of code
+_DEEP_FILTER_BYTES = 1024
+_PASS_BLOCKS_KEPT = 2
+_PASS_PIXELS, _PASS_FILTERS, _PASS_CHANNELS = (16, 36), (16, 64), (16, 32, 64)
 _WINDOW_PRODUCTS = {DType.INT8: 450, DType.FLOAT32: 1100}
 
 
 def convolution_schedules(operator: Convolution) -> list[Schedule]:
     """Legal schedules, by their estimated cycles."""
-    estimates = {**_tiled_schedules(operator), **_winograd_schedules(operator)}
+    estimates = _tiled_schedules(operator) | _winograd_schedules(operator)
+    estimates |= _pass_schedules(as_column(operator))
+    estimates |= {it: rough_cycles(operator, it) for it in gemm_ladder(operator).values()}
     return sorted(estimates, key=estimates.__getitem__)
+
+
+def gemm_ladder(operator: Convolution) -> dict[str, Tiled]:
+    """im2col and a GEMM that is naive, then tiled for the cache, then also register-blocked.
+
+    It is empty for a layer that is no such GEMM, or has too few channels to tile.
+    """
+    operator = as_column(operator)
+    height, width, filters = operator.output_shape
+    channels, rescaling = operator.input_shape.channels, convolution_rescaling(operator)
+    if operator.groups > 1 or channels < 2 * _PASS_CHANNELS[0]:
+        return {}
+    depth = _divisor(channels, _PASS_CHANNELS[0])
+    rows, columns = _tile_shape(height, width, Block(), _PASS_PIXELS[0])
+    tiled = Tiled(Block(), rows, columns, "im2col", "filters", rescaling, Passes(16, depth))
+    lanes = _divisor(16, min(filters, 4))
+    block = Block(_divisor(rows, 4 // (across := _divisor(columns, 4))), across, lanes)
+    ladder = {
+        "naive": Tiled(Block(), 1, 1, "im2col", rescaling=rescaling),
+        "tiled": tiled,
+        "register-blocked": replace(tiled, block=replace(block, unroll=_divisor(depth, 8))),
+    }
+    return ladder if _is_legal(PassPlan(operator, ladder["register-blocked"])) else {}
+
+
+def _pass_schedules(operator: Convolution) -> dict[Schedule, float]:
+    """For layers so deep that a tile's input would crowd the cache."""
+    height, width, filters = operator.output_shape
+    channels, rescaling = operator.input_shape.channels, convolution_rescaling(operator)
+    if operator.groups > 1 or operator.weights[0].nbytes < _DEEP_FILTER_BYTES:
+        return {}
+    taps = math.prod(operator.window.kernel)
+    scale = 1 if taps > 1 else 8 if height * width > 1 else 32
+    depths = {_divisor(channels, min(scale * most, channels // 2)) for most in _PASS_CHANNELS}
+    plans = []
+    for depth in sorted(depths - {1}):
+        first = Tiled(Block(), 1, 1, "copy", passes=Passes(1, depth))
+        for block in _best_blocks(PassPlan(operator, first).one_pass.operator)[:_PASS_BLOCKS_KEPT]:
+            for pixels, most in itertools.product(_PASS_PIXELS, _PASS_FILTERS):
+                passes = Passes(
+                    block.filters * math.ceil(min(most, filters) / block.filters), depth
+                )
+                rows, columns = _tile_shape(height, width, block, pixels)
+                schedule = Tiled(block, rows, columns, "copy", "filters", rescaling, passes)
+                plans.append(PassPlan(operator, schedule))
+    return {it.schedule: it.rough_cycles() for it in plans if _is_legal(it) and _fits(it.one_pass)}
+
+
+def _tile_shape(height: int, width: int, block: Block, pixels: int) -> tuple[int, int]:
+    """The rows and columns of a tile of whole blocks, nearly square and of about so many pixels."""
+    across = math.ceil(min(width, math.isqrt(pixels)) / block.columns) * block.columns
+    return max(min(height, pixels // across) // block.rows, 1) * block.rows, across
 
 
 def _winograd_schedules(operator: Convolution) -> dict[Schedule, float]:
@@ -57,16 +117,20 @@ def _winograd_schedules(operator: Convolution) -> dict[Schedule, float]:
     return {plan.schedule: plan.rough_cycles() for plan in plans if _is_legal(plan)}
 
 
-def _tiled_schedules(operator: Convolution) -> dict[Schedule, float]:
-    """The best few blocks, each in many tilings."""
-    operator = as_column(operator)
+def _best_blocks(operator: Convolution) -> list[Block]:
     rescaling = convolution_rescaling(operator)
     smallest = (
         BlockPlan(operator, Tiled(block, block.rows, block.columns, "copy", rescaling=rescaling))
         for block in _blocks(operator)
     )
     ranked = sorted(filter(_is_legal, smallest), key=_block_cost)
-    best = [plan.schedule.block for plan in itertools.islice(filter(_fits, ranked), _BLOCKS_KEPT)]
+    return [plan.schedule.block for plan in itertools.islice(filter(_fits, ranked), _BLOCKS_KEPT)]
+
+
+def _tiled_schedules(operator: Convolution) -> dict[Schedule, float]:
+    """The best few blocks, each in many tilings."""
+    operator = as_column(operator)
+    rescaling, best = convolution_rescaling(operator), _best_blocks(operator)
     plans = (
         BlockPlan(operator, schedule)
         for block in best or [Block()]
@@ -79,7 +143,7 @@ def _tiled_schedules(operator: Convolution) -> dict[Schedule, float]:
     }
 
 
-def _is_legal(plan: BlockPlan | WinogradPlan) -> bool:
+def _is_legal(plan: BlockPlan | PassPlan | WinogradPlan) -> bool:
     try:
         plan.check()
     except Unsupported:

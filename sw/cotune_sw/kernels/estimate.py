@@ -29,6 +29,22 @@ def total_cycles(plan: BlockPlan) -> float:
     return block_count(plan) * block_cycles(plan) + overhead_cycles(plan)
 
 
+def cycles_in_passes(one_pass: BlockPlan, passes: int, packings: int, sums_bytes: int) -> float:
+    """For a layer whose tiles pack each pass's input `packings` times, for different filters."""
+    block, blocks, tiles = one_pass.schedule.block, block_count(one_pass), _tiles(one_pass)
+    outputs, finishing = block.rows * block.columns * block.filters, _finish_instructions(one_pass)
+    packed, weights = tile_bytes(one_pass), weight_bytes(one_pass)
+    lost = lost_share(packed + sums_bytes + 2 * weights / one_pass.filter_blocks)
+    runs = math.prod(one_pass.patch) if one_pass.schedule.staging == "copy" else _runs(one_pass)
+    packing = _copy_cycles(one_pass, runs) + 2 * packed * MISS_CYCLES_PER_BYTE
+    missed = lost * (packed * one_pass.filter_blocks + sums_bytes * packings)
+    each_tile = (
+        packings * packing + missed * MISS_CYCLES_PER_BYTE + weights * STREAM_CYCLES_PER_BYTE
+    )
+    each_pass = blocks * (block_cycles(one_pass) - finishing + 2 * outputs) + tiles * each_tile
+    return passes * each_pass + blocks * (finishing + 4 * outputs)
+
+
 def block_cycles(plan: BlockPlan) -> float:
     """One block, with warm caches and no spills."""
     block, products = plan.schedule.block, plan.turn.product_count
@@ -69,15 +85,28 @@ def overhead_cycles(plan: BlockPlan) -> float:
     if plan.schedule.staging == "in_place":
         top, bottom, left, right = (side > 0 for side in operator.window.padding)
         gathered -= plan.gathers * max(down - top - bottom, 0) * max(across - left - right, 0)
-    runs = plan.patch.y
-    if plan.schedule.staging == "im2col":
-        runs = math.prod(tile) * math.prod(operator.window.kernel)
-    copying = _tile_bytes(plan) / unit_bytes(operator) * _COPY_CYCLES + runs * _GATHERED_RUN_CYCLES
     return (
         down * across * _TILE_OVERHEAD_CYCLES
-        + gathered * copying
+        + gathered * _copy_cycles(plan, _runs(plan))
         + _miss_cycles(plan, down * across)
     )
+
+
+def _tiles(plan: BlockPlan) -> int:
+    height, width, _ = plan.operator.output_shape
+    return math.ceil(height / plan.tile.y) * math.ceil(width / plan.tile.x)
+
+
+def _runs(plan: BlockPlan) -> int:
+    """The separate pieces of input that one tile copies."""
+    if plan.schedule.staging == "im2col":
+        return math.prod(plan.tile) * math.prod(plan.operator.window.kernel)
+    return plan.patch.y
+
+
+def _copy_cycles(plan: BlockPlan, runs: int) -> float:
+    units = tile_bytes(plan) / unit_bytes(plan.operator)
+    return units * _COPY_CYCLES + runs * _GATHERED_RUN_CYCLES
 
 
 def weight_bytes(plan: BlockPlan) -> int:
@@ -123,30 +152,30 @@ def _finish_instructions(plan: BlockPlan) -> int:
     return block.filters * (block.rows * block.columns * each + 4)
 
 
-def _tile_bytes(plan: BlockPlan) -> int:
+def tile_bytes(plan: BlockPlan) -> int:
     operator, pixels = plan.operator, math.prod(plan.patch)
     if plan.schedule.staging == "im2col":
         pixels = math.prod(plan.tile) * math.prod(operator.window.kernel)
     return pixels * operator.input_shape.channels * operator.dtype.size_bytes
 
 
-def _lost_share(working_bytes: float) -> float:
+def lost_share(working_bytes: float) -> float:
     """How much of a working set leaves the cache before its next use."""
     return min(max(working_bytes / DATA_CACHE_BYTES - 0.7, 0) / 0.8, 1)
 
 
 def _miss_cycles(plan: BlockPlan, tiles: int) -> float:
     operator = plan.operator
-    weights, tile = weight_bytes(plan), _tile_bytes(plan)
+    weights, tile = weight_bytes(plan), tile_bytes(plan)
     filter_blocks = plan.filter_blocks * operator.groups
     input_bytes = math.prod(operator.input_shape) * operator.dtype.size_bytes
     # Neighbouring tiles share rows, which last only if a whole band of the input fits.
     band = plan.patch.y * input_bytes / operator.input_shape.height
-    missed = input_bytes + max(tiles * tile - input_bytes, 0) * _lost_share(band + tile + weights)
+    missed = input_bytes + max(tiles * tile - input_bytes, 0) * lost_share(band + tile + weights)
     if plan.schedule.outer == "filters":
-        lost = _lost_share(tile + 2 * weights / filter_blocks)
+        lost = lost_share(tile + 2 * weights / filter_blocks)
         missed += tiles * tile * (filter_blocks - 1) * lost
-    streamed = weights * (1 + (weight_passes(plan) - 1) * _lost_share(weights + tile))
+    streamed = weights * (1 + (weight_passes(plan) - 1) * lost_share(weights + tile))
     code = code_bytes(plan)
     missed += code + block_count(plan) * 2 * max(code - INSTRUCTION_CACHE_BYTES, 0)
     return missed * MISS_CYCLES_PER_BYTE + streamed * STREAM_CYCLES_PER_BYTE

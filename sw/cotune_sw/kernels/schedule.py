@@ -47,6 +47,14 @@ class Block(_Validated):
 
 
 @dataclass(frozen=True)
+class Passes(_Validated):
+    """A tile's blocking in N and K: what one pass over its pixels covers."""
+
+    filters: int
+    channels: int
+
+
+@dataclass(frozen=True)
 class Tiled(_Validated):
     """A convolution, depthwise or dense layer, as tiles of output pixels made of blocks."""
 
@@ -58,6 +66,7 @@ class Tiled(_Validated):
     staging: Staging = "in_place"
     outer: Outer = "filters"  # the outer loop within a tile
     rescaling: Rescaling = "general"
+    passes: Passes | None = None  # by default, one pass covers all filters and channels
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,9 +79,9 @@ class Tiled(_Validated):
 
 @dataclass(frozen=True)
 class Winograd(_Validated):
-    """An int8 3×3 convolution, as squares of outputs that share their multiplications."""
+    """A 3×3 convolution, as squares of outputs that share their multiplications."""
 
-    size: Literal[2, 4]  # the side of a square
+    size: Literal[2, 4]  # the side of a square; 2 in float32
     # A register block holds sums for `rows` × `columns` squares and `filters` filters.
     rows: int
     columns: int

@@ -1,6 +1,6 @@
 """The C that copies a tile's input to scratch memory, with its padding."""
 
-from cotune_sw.kernels.c_text import braces, lines, loop, rolled_loop
+from cotune_sw.kernels.c_text import lines, loop, rolled_loop, separate_function
 from cotune_sw.operators import Convolution, DType
 
 _COPY_AND_FILL = """\
@@ -26,10 +26,13 @@ def unit_bytes(operator: Convolution) -> int:
     return 1 if operator.input_shape.channels * operator.dtype.size_bytes % 4 else 4
 
 
-def gather_function(operator: Convolution, pitch: int, *, im2col: bool) -> str:
+def gather_function(
+    operator: Convolution, pitch: int, *, im2col: bool, source_channels: int | None = None
+) -> str:
     """`LOCAL(gather)`, for `rows` × `columns` outputs whose windows start at `top`, `left`.
 
-    `pitch` is the distance between the rows that it writes, in elements.
+    `pitch` is the distance between the rows that it writes, in elements. With `source_channels`,
+    the input's pixels have that many, of which it takes the operator's.
     """
     unit = unit_bytes(operator)
     byte = operator.input_zero_point % 256 if operator.dtype is DType.INT8 else 0
@@ -37,20 +40,25 @@ def gather_function(operator: Convolution, pitch: int, *, im2col: bool) -> str:
         unit=f"uint{8 * unit}_t", padding=int.from_bytes(bytes([byte] * unit))
     )
     pixel = operator.input_shape.channels * operator.dtype.size_bytes // unit
+    channels = operator.input_shape.channels
+    stride = pixel * (source_channels or channels) // channels
     body = _im2col if im2col else _patch
     return lines(
         helpers + "\n",
-        "static __attribute__((noinline)) void",
-        braces(
-            "LOCAL(gather)(LOCAL(unit) *patch, const LOCAL(unit) *in, int top, int left, "
-            "int rows, int columns)",
-            body(operator, pixel, pitch * operator.dtype.size_bytes // unit),
+        separate_function(
+            "gather",
+            "LOCAL(unit) *patch, const LOCAL(unit) *in, int top, int left, int rows, int columns",
+            body(operator, pixel, stride, pitch * operator.dtype.size_bytes // unit),
         ),
     )
 
 
-def _patch(operator: Convolution, pixel: int, pitch: int) -> str:
+def _patch(operator: Convolution, pixel: int, stride: int, pitch: int) -> str:
     (height, width, _), window = operator.input_shape, operator.window
+    row = f"in + (y * {width} + left + before) * {stride}"
+    copy = f"to = LOCAL(copy)(to, {row}, real * {pixel});"
+    if stride != pixel:
+        copy = rolled_loop("x", "real", f"to = LOCAL(copy)(to, {row} + x * {stride}, {pixel});")
     return lines(
         f"int height = (rows - 1) * {window.stride.y} + {window.extent.y};",
         f"int width = (columns - 1) * {window.stride.x} + {window.extent.x};",
@@ -61,7 +69,7 @@ def _patch(operator: Convolution, pixel: int, pitch: int) -> str:
             "top + height",
             f"int real = (unsigned)y < {height} ? within : 0;",
             f"LOCAL(unit) *to = LOCAL(pad)(patch, before * {pixel});",
-            f"to = LOCAL(copy)(to, in + (y * {width} + left + before) * {pixel}, real * {pixel});",
+            copy,
             f"LOCAL(pad)(to, (width - before - real) * {pixel});",
             f"patch += {pitch};",
             start="top",
@@ -69,13 +77,13 @@ def _patch(operator: Convolution, pixel: int, pitch: int) -> str:
     )
 
 
-def _im2col(operator: Convolution, pixel: int, pitch: int) -> str:
+def _im2col(operator: Convolution, pixel: int, stride: int, pitch: int) -> str:
     (height, width, _), window = operator.input_shape, operator.window
     tap = lines(
         f"int y = top + row * {window.stride.y} + tap_y * {window.dilation.y};",
         f"int x = left + column * {window.stride.x} + tap_x * {window.dilation.x};",
         f"to = (unsigned)y < {height} && (unsigned)x < {width}",
-        f"    ? LOCAL(copy)(to, in + (y * {width} + x) * {pixel}, {pixel})",
+        f"    ? LOCAL(copy)(to, in + (y * {width} + x) * {stride}, {pixel})",
         f"    : LOCAL(pad)(to, {pixel});",
     )
     taps = rolled_loop("tap_y", window.kernel.y, rolled_loop("tap_x", window.kernel.x, tap))

@@ -29,7 +29,7 @@ class StraightLine:
     """
 
     def __init__(self, value_type: str, registers: int, declared: Sequence[str] = ()) -> None:
-        self._type = value_type
+        self.value_type = value_type
         self._pin = "PIN_FLOAT" if value_type == "float" else "PIN"
         self._registers = registers
         self._outer = frozenset(declared)
@@ -43,7 +43,9 @@ class StraightLine:
         """Declares or updates `name`. `operands` are the variables in `expression`."""
         is_new = name not in self._declared
         self._declared.add(name)
-        text = f"{self._type + ' ' if is_new else ''}{name} = {expression}; {self._pin}({name});"
+        text = (
+            f"{self.value_type + ' ' if is_new else ''}{name} = {expression}; {self._pin}({name});"
+        )
         self._statements.append(_Statement(text, name, operands, latency, is_new))
         return name
 

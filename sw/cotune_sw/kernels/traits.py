@@ -8,6 +8,7 @@ from cotune_sw.kernels import estimate
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
 from cotune_sw.kernels.elementwise import add_rescaling
 from cotune_sw.kernels.machine import DATA_CACHE_BYTES, MISS_CYCLES_PER_BYTE
+from cotune_sw.kernels.passes import PassPlan
 from cotune_sw.kernels.schedule import Naive, Rescaling, Schedule, Tiled, Unrolled, Winograd
 from cotune_sw.kernels.winograd import WinogradPlan
 from cotune_sw.operators import Add, Convolution, DType, Operator, Pool, Shape, Softmax, Standalone
@@ -48,6 +49,8 @@ def rough_cycles(operator: Operator, schedule: Schedule) -> float:
     """For ordering schedules and sizing slices; no reported figure rests on it."""
     is_naive = isinstance(schedule, Naive)
     match operator:
+        case Convolution() if isinstance(schedule, Tiled) and schedule.passes:
+            return PassPlan(as_column(operator), schedule).rough_cycles()
         case Convolution() if isinstance(schedule, Tiled):
             return estimate.total_cycles(BlockPlan(as_column(operator), schedule))
         case Convolution() if isinstance(schedule, Winograd):
@@ -72,6 +75,8 @@ def rough_cycles(operator: Operator, schedule: Schedule) -> float:
 def fewest_cycles(operator: Operator, schedule: Schedule) -> int:
     """A lower bound, for a core that starts at most one instruction a cycle."""
     if isinstance(operator, Convolution) and isinstance(schedule, Tiled):
+        if schedule.passes:
+            return PassPlan(as_column(operator), schedule).fewest_instructions()
         return estimate.fewest_instructions(BlockPlan(as_column(operator), schedule))
     if isinstance(operator, Convolution) and isinstance(schedule, Winograd):
         return WinogradPlan(operator, schedule).fewest_instructions()
@@ -121,6 +126,8 @@ def _filter_grain(operator: Convolution | Pool, schedule: Schedule) -> Grain | N
         return Grain(step * groups, step * groups) if has_many_filters else None
     if not isinstance(schedule, Tiled):
         return Grain(step, step)
+    if schedule.passes:
+        return Grain(schedule.passes.filters, schedule.passes.filters)
     # A few filters stay in the cache from tile to tile where all of them would not. Where that
     # could matter, even the smallest slice must overflow the cache as the layer does.
     plan = BlockPlan(operator, schedule)

@@ -1,36 +1,54 @@
-"""Exact int8 3×3 convolutions by Winograd's minimal filtering, F(2×2, 3×3) and F(4×4, 3×3).
+"""3×3 convolutions by Winograd's minimal filtering: F(2×2, 3×3), and in int8 F(4×4, 3×3).
 
-A square of outputs takes 16 products a channel instead of 36, or 36 instead of 144. The filter
-transform is scaled up to whole numbers, so the sums come out times 4, or times 576. They are kept
-modulo 2^32, where the odd part of that factor has an inverse. Only the true sum, times the even
-part, must fit in 32 bits, and `check` proves that from the number of channels.
+A square of outputs takes 16 products a channel instead of 36, or 36 instead of 144.
 
-float32 has no such kernel: it would spread a NaN to the whole square.
+int8 is exact. The filter transform is scaled up to whole numbers, so the sums come out times 4, or
+times 576. They are kept modulo 2^32, where the odd part of that factor has an inverse. Only the
+true sum, times the even part, must fit in 32 bits, and `check` proves that from the channels.
+
+In float32 the transforms would turn an infinity into NaN, so a square that is not finite is
+computed again from the definition.
 """
 
 import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels.block_plan import convolution_rescaling
 from cotune_sw.kernels.c_text import (
+    ELEMENT,
+    VALUE,
     braces,
+    clamp_code,
     hidden_sizes,
     kernel_source,
     lines,
     rolled_loop,
+    separate_function,
     window_title,
 )
+from cotune_sw.kernels.estimate import lost_share
 from cotune_sw.kernels.finish import Finish, check_rescaling
-from cotune_sw.kernels.machine import MULTIPLY_LATENCY
+from cotune_sw.kernels.machine import (
+    FLOAT_LATENCY,
+    MISS_CYCLES_PER_BYTE,
+    MULTIPLY_LATENCY,
+    STREAM_CYCLES_PER_BYTE,
+)
 from cotune_sw.kernels.packing import block_members, folded_bias, record_type, records
 from cotune_sw.kernels.schedule import Winograd
 from cotune_sw.kernels.staging import gather_function
 from cotune_sw.kernels.straight_line import StraightLine
+from cotune_sw.kernels.winograd_transforms import (
+    TRANSFORMS,
+    Transforms,
+    transform,
+    transform_columns,
+)
 from cotune_sw.operators import UNIT, Convolution, DType, Pair
 
 MOST_SUMS = 16
@@ -40,48 +58,15 @@ _LARGEST_PRODUCT = 2**14
 _REGISTERS = 24
 
 
-@dataclass(frozen=True)
-class _Transforms:
-    """In one dimension. Transformed inputs and weights fit in 16 bits."""
+class _Types(NamedTuple):
+    """The C types of a transformed value and of a sum."""
 
-    weights: tuple[tuple[int, int, int], ...]
-    inputs: tuple[str, ...]  # C expressions
-    outputs: tuple[str, ...]
-    scale: int  # of the sums, in two dimensions
-    input_instructions: int  # for one square, with loads, stores and spills
-    output_instructions: int
+    point: str
+    point_bytes: int
+    sum: str
 
 
-TRANSFORMS = {
-    2: _Transforms(
-        weights=((2, 0, 0), (1, 1, 1), (1, -1, 1), (0, 0, 2)),
-        inputs=("{0} - {2}", "{1} + {2}", "{2} - {1}", "{1} - {3}"),
-        outputs=("{0} + {1} + {2}", "{1} - {2} - {3}"),
-        scale=4,
-        input_instructions=75,
-        output_instructions=110,
-    ),
-    4: _Transforms(
-        weights=((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 12)),
-        inputs=(
-            "4 * ({0} - {2}) + ({4} - {2})",
-            "({4} - 4 * {2}) + ({3} - 4 * {1})",
-            "({4} - 4 * {2}) - ({3} - 4 * {1})",
-            "({4} - {2}) + 2 * ({3} - {1})",
-            "({4} - {2}) - 2 * ({3} - {1})",
-            "({5} - {3}) - 4 * ({3} - {1})",
-        ),
-        outputs=(
-            "{0} + ({1} + {2}) + ({3} + {4})",
-            "({1} - {2}) + 2 * ({3} - {4})",
-            "({1} + {2}) + 4 * ({3} + {4})",
-            "({1} - {2}) + 8 * ({3} - {4}) + 2 * {5}",
-        ),
-        scale=576,
-        input_instructions=330,
-        output_instructions=440,
-    ),
-}
+_TYPES = {DType.INT8: _Types("int16_t", 2, "uint32_t"), DType.FLOAT32: _Types("float", 4, "float")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +79,16 @@ class WinogradPlan:
     def check(self) -> None:
         """Raises `Unsupported` if the schedule does not suit the operator's shape."""
         operator, schedule, window = self.operator, self.schedule, self.operator.window
-        shape = (operator.dtype, window.kernel, window.stride, window.dilation, operator.groups)
-        if shape != (DType.INT8, (3, 3), UNIT, UNIT, 1):
+        if (window.kernel, window.stride, window.dilation, operator.groups) != (
+            (3, 3),
+            UNIT,
+            UNIT,
+            1,
+        ):
+            raise Unsupported("Winograd needs a 3×3 window, with stride, dilation and groups 1")
+        if (operator.dtype, schedule.size) not in TRANSFORMS:
             raise Unsupported(
-                "Winograd needs an int8 3×3 window, with stride, dilation and groups 1"
+                "Winograd needs squares of 2×2 in float32: larger ones lose precision"
             )
         height, width, filters = operator.output_shape
         most_channels = (2 ** (31 - self._even_bits) - 1) // (9 * _LARGEST_PRODUCT)
@@ -107,7 +98,7 @@ class WinogradPlan:
             ("filters in a block", schedule.filters, filters),
             ("sums in a block", self._squares * schedule.filters, MOST_SUMS),
             ("unrolled channels", schedule.unroll, MOST_UNROLL),
-            ("channels", self._channels, most_channels),
+            ("channels", self._channels, math.inf if self._is_float else most_channels),
             ("bytes of weights", self.weight_bytes, MOST_WEIGHT_BYTES),
         ):
             if size > limit:
@@ -123,12 +114,13 @@ class WinogradPlan:
 
     @property
     def weight_bytes(self) -> int:
-        return 2 * self._side**2 * self._channels * len(self.operator.weights)
+        points = self._side**2 * self._channels * len(self.operator.weights)
+        return points * self._types.point_bytes
 
     def fewest_instructions(self) -> int:
         """The loads, multiplications and additions of the products."""
         squares, filters = self._squares, self.schedule.filters
-        each_channel = 2 * squares * filters + squares + filters - 1
+        each_channel = (2 - self._is_float) * squares * filters + squares + filters - 1
         return self._tiles * self._filter_blocks * self._side**2 * self._channels * each_channel
 
     def rough_cycles(self) -> float:
@@ -138,9 +130,17 @@ class WinogradPlan:
         staging = self._channels * (
             self._squares * transforms.input_instructions + self._patch_pixels
         )
-        return self.fewest_instructions() + self._tiles * (
-            staging + self._filter_blocks * each_block
-        )
+        each_tile = staging + self._filter_blocks * each_block
+        if self._is_float:
+            # Its values are twice as large and are used up twice as fast, so misses tell.
+            lost = lost_share(self.scratch_bytes + self.weight_bytes / self._filter_blocks)
+            each_tile += lost * self.scratch_bytes * self._filter_blocks * MISS_CYCLES_PER_BYTE
+            each_tile += self.weight_bytes * STREAM_CYCLES_PER_BYTE
+        return self.fewest_instructions() + self._tiles * each_tile
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self._scratch()[1]
 
     def kernel(self) -> Kernel:
         self.check()
@@ -155,28 +155,34 @@ class WinogradPlan:
             gather_function(operator, (self.tile.x + 2) * self._channels, im2col=False),
             self._input_function(),
             self._multiply_function(),
+            self._definition_function() if self._is_float else "",
             self._output_function(),
         ]
         title = f"{window_title(operator)}\n   {self.schedule}"
         source = kernel_source(title, operator.dtype, self._tile_loops(), helpers)
-        return Kernel(source, constants.tobytes(), scratch_bytes)
+        return Kernel(source, constants.tobytes(), scratch_bytes, mixes_taps=self._is_float)
 
     def _pack(self) -> np.ndarray:
-        operator, matrix = self.operator, np.array(self._transforms.weights, np.int16)
+        operator = self.operator
+        matrix = np.array(self._transforms.weights, np.float64 if self._is_float else np.int16)
         chosen = block_members(operator, self.schedule.filters)
         weights = np.einsum("iy,fyxc->fixc", matrix, operator.weights)
-        weights = np.einsum("jx,fixc->fijc", matrix, weights)
+        weights = np.moveaxis(np.einsum("jx,fixc->fijc", matrix, weights)[chosen], 1, -1)
+        if self._is_float:
+            own = {"bias": operator.bias[chosen], "plain": operator.weights[chosen]}
+            return records({**own, "weights": weights.astype(np.float32)})
         numbers = {"bias": folded_bias(operator), **self._finish.constants()}
         fields = {name: values[chosen].astype(np.int32) for name, values in numbers.items()}
-        return records({**fields, "weights": np.moveaxis(weights[chosen], 1, -1)})
+        return records({**fields, "weights": weights})
 
     def _scratch(self) -> tuple[str, int]:
-        side, squares = self._side, self._squares
+        side, squares, types, dtype = self._side, self._squares, self._types, self.operator.dtype
+        patch = (self.tile.y + 2, self.tile.x + 2, self._channels)
         members = [
-            ("uint32_t sums", 4, (side**2, self.schedule.filters, squares)),
+            (f"{types.sum} sums", 4, (side**2, self.schedule.filters, squares)),
             # A row of points lies together, so that the transform's stores merge into bursts.
-            ("int16_t points", 2, (side, self._channels, squares, side)),
-            ("int8_t patch", 1, (self.tile.y + 2, self.tile.x + 2, self._channels)),
+            (f"{types.point} points", types.point_bytes, (side, self._channels, squares, side)),
+            (f"{ELEMENT[dtype]} patch", dtype.size_bytes, patch),
         ]
         declarations = (name + "".join(f"[{n}]" for n in shape) + ";" for name, _, shape in members)
         text = braces("typedef struct", *declarations, tail="LOCAL(scratch);")
@@ -205,30 +211,37 @@ class WinogradPlan:
         ]
 
     def _input_function(self) -> str:
-        side, channels, code = self._side, self._channels, StraightLine("int32_t", _REGISTERS)
+        side, channels, code = (
+            self._side,
+            self._channels,
+            StraightLine(VALUE[self.operator.dtype], _REGISTERS),
+        )
         pitch = (self.tile.x + 2) * channels
         places = [[f"in[{y * pitch + x * channels}]" for y in range(side)] for x in range(side)]
         row_step = channels * self._squares * side
-        for y, row in enumerate(_first_pass(code, self._transforms.inputs, places)):
-            for x, value in enumerate(_transform(code, self._transforms.inputs, row, f"v{y}_")):
+        for y, row in enumerate(transform_columns(code, self._transforms.inputs, places)):
+            for x, value in enumerate(transform(code, self._transforms.inputs, row, f"v{y}_")):
                 code.emit(f"to[{y * row_step + x}] = {value};", value)
         square = lines(
             self._square_origin(),
             rolled_loop(
                 "c",
                 channels,
-                "const int8_t *in = &scratch->patch[y][x][c]; PIN(in);",
-                "int16_t *to = scratch->points[0][c][square]; PIN(to);",
+                f"const {self._element} *in = &scratch->patch[y][x][c]; PIN(in);",
+                f"{self._types.point} *to = scratch->points[0][c][square]; PIN(to);",
                 code.text(),
             ),
         )
-        return _function("transform_inputs", "LOCAL(scratch) *scratch", self._each_square(square))
+        return separate_function(
+            "transform_inputs", "LOCAL(scratch) *scratch", self._each_square(square)
+        )
 
     def _multiply_function(self) -> str:
         side, squares, (filters, unroll) = self._side, self._squares, self._block
         sums = [f"s{square}_{filter}" for filter in range(filters) for square in range(squares)]
         loops = unroll < self._channels
-        code = StraightLine("uint32_t", _REGISTERS, sums if loops else ())
+        code = StraightLine(self._types.sum, _REGISTERS, sums if loops else ())
+        latency = FLOAT_LATENCY if self._is_float else MULTIPLY_LATENCY
         products = list(itertools.product(range(unroll), range(filters), range(squares)))
 
         def operands(c: int, filter: int, square: int) -> tuple[str, str]:
@@ -238,15 +251,19 @@ class WinogradPlan:
         for (c, filter, square), following in itertools.pairwise([*products, products[-1]]):
             (x, w), total = operands(c, filter, square), f"s{square}_{filter}"
             operands(*following)
-            name = f"p{c}_{square}_{filter}" if total in code else total
-            code.assign(name, f"{x} * {w}", x, w, latency=MULTIPLY_LATENCY)
-            if name != total:
+            if total not in code:
+                code.assign(total, f"{x} * {w}", x, w, latency=latency)
+            elif self._is_float:
+                text = f"ACCUMULATE({total}, {x}, {w});"
+                code.emit(text, total, x, w, changes=total, latency=latency)
+            else:
+                name = code.assign(f"p{c}_{square}_{filter}", f"{x} * {w}", x, w, latency=latency)
                 code.assign(total, f"{total} + {name}", total, name)
         turn = lines(code.text(), f"w += {unroll * filters}; PIN(w);")
         if loops:
             turn = lines(
-                f"uint32_t {', '.join(f'{name} = 0' for name in sums)};",
-                f"const int16_t *end = w + {self._channels * filters}; PIN(end);",
+                f"{self._types.sum} {', '.join(f'{name} = 0' for name in sums)};",
+                f"const {self._types.point} *end = w + {self._channels * filters}; PIN(end);",
                 braces(
                     "do",
                     turn,
@@ -255,46 +272,75 @@ class WinogradPlan:
                 ),
             )
         point = lines(
-            "const int16_t *in = &scratch->points[y][0][0][x]; PIN(in);",
+            f"const {self._types.point} *in = &scratch->points[y][0][0][x]; PIN(in);",
             turn,
             *(f"to[{index}] = {name};" for index, name in enumerate(sums)),
             f"to += {len(sums)};",
         )
-        return _function(
+        return separate_function(
             "multiply",
-            "LOCAL(scratch) *scratch, const int16_t *w",
-            "uint32_t *to = scratch->sums[0][0];",
+            f"LOCAL(scratch) *scratch, const {self._types.point} *w",
+            f"{self._types.sum} *to = scratch->sums[0][0];",
             rolled_loop("y", side, rolled_loop("x", side, point)),
         )
 
     def _output_function(self) -> str:
-        side, code = self._side, StraightLine("int32_t", _REGISTERS)
+        side, code = self._side, StraightLine(VALUE[self.operator.dtype], _REGISTERS)
         _, width, filters = self.operator.output_shape
         point_step = self._squares * self.schedule.filters
         places = [[f"in[{(y * side + x) * point_step}]" for y in range(side)] for x in range(side)]
-        inverse = pow(self._transforms.scale >> self._even_bits, -1, 2**32)
-        rows = _first_pass(code, self._transforms.outputs, places)
+        rows = transform_columns(code, self._transforms.outputs, places)
         for name in ("bias", *self._finish.constant_names):
             code.load(name, f"filters->{name}[f]")
         for y, row in enumerate(rows):
-            for x, total in enumerate(_transform(code, self._transforms.outputs, row, f"s{y}_")):
-                if inverse != 1:
-                    code.assign(total, f"{total} * {inverse:#x}u", total, latency=MULTIPLY_LATENCY)
-                code.assign(
-                    total, f"({total} >> {self._even_bits}) + (uint32_t)bias", total, "bias"
-                )
+            for x, total in enumerate(transform(code, self._transforms.outputs, row, f"s{y}_")):
+                self._add_bias(code, total)
                 self._finish.write(code, total, f"to[{(y * width + x) * filters}]")
         each_filter = rolled_loop(
             "f",
             self.schedule.filters,
-            "const uint32_t *in = &scratch->sums[0][f][square]; PIN(in);",
-            f"int8_t *to = out + (y * {width} + x) * {filters} + f; PIN(to);",
+            f"const {self._types.sum} *in = &scratch->sums[0][f][square]; PIN(in);",
+            f"{self._element} *to = out + (y * {width} + x) * {filters} + f; PIN(to);",
             code.text(),
+            "if (RARELY(!__builtin_isfinite(all))) "
+            "LOCAL(by_definition)(to, scratch, filters, y, x, f);"
+            if self._is_float
+            else "",
         )
-        return _function(
+        return separate_function(
             "transform_sums",
-            "int8_t *out, const LOCAL(scratch) *scratch, const LOCAL(filters) *filters",
+            f"{self._element} *out, const LOCAL(scratch) *scratch, const LOCAL(filters) *filters",
             self._each_square(lines(self._square_origin(), each_filter)),
+        )
+
+    def _add_bias(self, code: StraightLine, total: str) -> None:
+        """In float32, `all` gathers the square's sums, and is finite only if each is."""
+        if self._is_float:
+            code.assign(total, f"{total} + bias", total, "bias", latency=FLOAT_LATENCY)
+            terms = ("all", total) if "all" in code else (total,)
+            code.assign("all", " + ".join(terms), *terms, latency=FLOAT_LATENCY)
+            return
+        if (inverse := pow(self._transforms.scale >> self._even_bits, -1, 2**32)) != 1:
+            code.assign(total, f"{total} * {inverse:#x}u", total, latency=MULTIPLY_LATENCY)
+        code.assign(total, f"({total} >> {self._even_bits}) + (uint32_t)bias", total, "bias")
+
+    def _definition_function(self) -> str:
+        (_, width, filters), channels = self.operator.output_shape, self._channels
+        product = (
+            "scratch->patch[y + i / 2 + tap / 3][x + i % 2 + tap % 3][c]"
+            f" * filters->plain[(f * 9 + tap) * {channels} + c]"
+        )
+        output = lines(
+            "float sum = filters->bias[f];",
+            rolled_loop("tap", 9, rolled_loop("c", channels, f"sum += {product};")),
+            clamp_code("sum", self.operator.clamp, DType.FLOAT32),
+            f"to[(i / 2 * {width} + i % 2) * {filters}] = sum;",
+        )
+        return separate_function(
+            "by_definition",
+            "float *to, const LOCAL(scratch) *scratch, const LOCAL(filters) *filters, "
+            "int y, int x, int f",
+            rolled_loop("i", 4, output),
         )
 
     def _each_square(self, body: str) -> str:
@@ -305,8 +351,20 @@ class WinogradPlan:
         return f"int y = square / {columns} * {size}, x = square % {columns} * {size};"
 
     @property
-    def _transforms(self) -> _Transforms:
-        return TRANSFORMS[self.schedule.size]
+    def _transforms(self) -> Transforms:
+        return TRANSFORMS[self.operator.dtype, self.schedule.size]
+
+    @property
+    def _is_float(self) -> bool:
+        return self.operator.dtype is DType.FLOAT32
+
+    @property
+    def _types(self) -> _Types:
+        return _TYPES[self.operator.dtype]
+
+    @property
+    def _element(self) -> str:
+        return ELEMENT[self.operator.dtype]
 
     @property
     def _finish(self) -> Finish:
@@ -345,30 +403,3 @@ class WinogradPlan:
     @property
     def _filter_blocks(self) -> int:
         return math.ceil(len(self.operator.weights) / self.schedule.filters)
-
-
-def _function(name: str, parameters: str, *body: str) -> str:
-    return lines(
-        "static __attribute__((noinline)) void", braces(f"LOCAL({name})({parameters})", *body)
-    )
-
-
-def _first_pass(
-    code: StraightLine, expressions: Sequence[str], places: list[list[str]]
-) -> list[Sequence[str]]:
-    """Loads and transforms each column of a square. Returns the rows."""
-    columns = []
-    for x, column in enumerate(places):
-        values = [code.load(f"x{y}_{x}", place) for y, place in enumerate(column)]
-        columns.append(_transform(code, expressions, values, f"t{x}_"))
-    return list(zip(*columns, strict=True))
-
-
-def _transform(
-    code: StraightLine, expressions: Sequence[str], values: Sequence[str], prefix: str
-) -> list[str]:
-    unsigned = [f"(uint32_t){value}" for value in values]  # because sums wrap around
-    return [
-        code.assign(f"{prefix}{index}", expression.format(*unsigned), *values)
-        for index, expression in enumerate(expressions)
-    ]

@@ -14,7 +14,7 @@ ISAS = {"int8": "rv32im", "float32": "rv32imf"}
 
 def run(operator, schedules, *inputs, count=1, isa=None, generate_for=None):
     """One program that applies the operator under each schedule, to the same inputs."""
-    isa = isa or ISAS[operator.dtype]
+    isa, schedules = isa or ISAS[operator.dtype], list(schedules)
     sources = layer(operator, count=count).inputs
     layers = [
         layer(operator, f"{index}: {schedule}", sources=sources, count=count)

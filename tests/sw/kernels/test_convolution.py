@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from cotune_sw.kernel import Unsupported
-from cotune_sw.kernels import Block, Naive, Tiled, Winograd, generate, schedules
+from cotune_sw.kernels import Block, Naive, Passes, Tiled, Winograd, generate, schedules
+from cotune_sw.kernels.convolution_space import gemm_ladder
 from cotune_sw.kernels.traits import rescaling_of
 from cotune_sw.operators import Rescale
 from tests.operators import convolution, dense, depthwise
@@ -96,6 +97,38 @@ def test_winograd_matches_the_reference(seed):
             for size, unroll, form in ((2, shape[2], "general"), (4, 1, "folded"))
         ],
     )
+
+
+@pytest.mark.parametrize("activation", [None, "relu6"])
+def test_float_winograd_matches_the_reference_also_where_it_is_not_finite(activation):
+    operator = convolution((7, 9, 6), 5, activation=activation, dtype="float32")
+    # One tap alone is where the other taps' inputs must cancel.
+    operator.weights[0], operator.weights[0, 1, 1, 0], operator.bias[0] = 0, 1, 0
+    image = np.random.default_rng(0).standard_normal((7, 9, 6), np.float32)
+    image[1::2, 4:, 0] *= 1e-6
+    image[0, 8, 1], image[3, 0, 2], image[6, 6, 3] = np.nan, np.inf, -np.inf
+    run(operator, [Winograd(2, 2, 1, 4, 3), Winograd(2, 1, 3, 2, 6)], image)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("seed", seeds(2, 4))
+def test_tiles_in_several_passes_match_the_reference(seed, dtype):
+    draw = random.Random(seed)
+    depth = draw.choice([2, 4, 6])
+    shape = (draw.randint(6, 9), draw.randint(6, 9), 3 * depth)
+    kernel, stride = (draw.randint(2, 3), draw.randint(1, 3)), draw.randint(1, 2)
+    operator = convolution(shape, 7, kernel, stride=stride, activation="relu", dtype=dtype)
+    blocks = {"copy": Block(2, 1, 2, 2, paired=dtype == "int8"), "im2col": Block(1, 2, 3)}
+    passes = Passes(6, depth)
+    run(operator, [Tiled(block, 4, 2, it, passes=passes) for it, block in blocks.items()])
+
+
+def test_each_rung_of_the_gemm_ladder_is_correct_and_register_blocks_win():
+    operator = convolution((4, 4, 32), 12, dtype="float32")
+    naive, tiled, blocked = (
+        it.cycles for it in run(operator, gemm_ladder(operator).values()).steps
+    )
+    assert 2 * blocked < min(naive, tiled)
 
 
 @pytest.mark.parametrize("value", [-128, 127])

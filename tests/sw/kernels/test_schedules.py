@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 
 from cotune_sw.kernel import Unsupported
-from cotune_sw.kernels import Block, Naive, Pooled, Tiled, Unrolled, Winograd, generate, schedules
+from cotune_sw.kernels import (
+    Block,
+    Naive,
+    Passes,
+    Pooled,
+    Tiled,
+    Unrolled,
+    Winograd,
+    generate,
+    schedules,
+)
 from cotune_sw.kernels.traits import rescaling_of
 from tests.operators import addition, convolution, dense, depthwise, pool, softmax, table_lookup
 
@@ -39,7 +49,9 @@ def test_a_schedule_checks_its_fields(make, message):
         (CONV, Pooled(2), "no schedule for a conv layer"),
         (CONV, Winograd(4, 3, 1, 1, 1), "12 rows in a tile; the limit is 8"),
         (depthwise((8, 8, 4)), Winograd(2, 1, 1, 1, 1), "Winograd needs"),
-        (convolution((8, 8, 2), 2, dtype="float32"), Winograd(2, 1, 1, 1, 1), "Winograd needs"),
+        (convolution((8, 8, 2), 2, dtype="float32"), Winograd(4, 1, 1, 1, 1), "squares of 2×2"),
+        (CONV, Tiled(Block(), 1, 1, "copy", passes=Passes(2, 4)), "they must divide 6"),
+        (CONV, Tiled(Block(), 1, 1, passes=Passes(2, 3)), "staging by copy or im2col"),
         (convolution((4, 4, 228), 1), Winograd(4, 1, 1, 1, 1), "228 channels; the limit is 227"),
         (pool("maxpool", (5, 5, 4), padding="same"), Pooled(4, "window"), "padded window"),
         (pool("maxpool", (4, 4, 4)), Pooled(5), "5 channels; the limit is 4"),
@@ -67,6 +79,8 @@ def test_cheap_rescaling_is_refused_where_a_sum_could_overflow_it():
         convolution((12, 12, 1), 1, 11, dtype="float32"),
         depthwise((3, 3, 5), multiplier=2),
         dense(1, 1),
+        dense(2048, 3),
+        convolution((5, 3, 96), 20, dtype="float32"),
         pool("avgpool", (20, 20, 3), 20),
         softmax((1, 1, 3)),
     ],
