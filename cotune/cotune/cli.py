@@ -66,6 +66,10 @@ Builds = Annotated[
     list[Path] | None,
     typer.Option("--build", help="A build that the board may load. Repeatable.", metavar="DIR"),
 ]
+Plugins = Annotated[
+    list[Path] | None,
+    typer.Option("--plugin", help="A family of your own. Repeatable.", metavar="FILE.py"),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a report.")]
 
 
@@ -100,6 +104,7 @@ def explore(
         list[str] | None,
         typer.Option(help="Rank exactly this design, such as gemm:16x16. Repeatable.", metavar="D"),
     ] = None,
+    plugins: Plugins = None,
     no_share: NoShare = False,
     costs: Annotated[
         Path | None,
@@ -135,6 +140,7 @@ def explore(
             calibrate=calibrate,
             core=core,
             designs=design or (),
+            plugins=plugins or (),
             share=not no_share,
             costs=costs,
             overlap=overlap,
@@ -183,6 +189,7 @@ def run(
     input_shape: InputShape = None,
     calibrate: Calibrate = None,
     core: Core = None,
+    plugins: Plugins = None,
     no_share: NoShare = False,
     overlap: Overlap = False,
     trace: Annotated[
@@ -208,6 +215,7 @@ def run(
             input_shape=input_shape,
             calibrate=calibrate,
             core=core,
+            plugins=plugins or (),
             share=not no_share,
             overlap=overlap,
             trace=trace,
@@ -282,6 +290,7 @@ def build(
     input_shape: InputShape = None,
     calibrate: Calibrate = None,
     core: Core = None,
+    plugins: Plugins = None,
     no_share: NoShare = False,
     overlap: Overlap = False,
     jobs: Jobs = None,
@@ -305,6 +314,7 @@ def build(
             input_shape=input_shape,
             calibrate=calibrate,
             core=core,
+            plugins=plugins or (),
             share=not no_share,
             overlap=overlap,
             jobs=jobs,

@@ -1,5 +1,6 @@
 """`cotune.explore`: which accelerator a network deserves."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from cotune.cotuner.candidate import Candidate
 from cotune.cotuner.clock import Clock
 from cotune.cotuner.explain import budget_notes
 from cotune.cotuner.fit import FitCheck
+from cotune.cotuner.outsiders import without_faulty
 from cotune.cotuner.reconfiguration import plan_phases
 from cotune.cotuner.search import Job, Search
 from cotune.cotuner.summary import Summary
@@ -21,7 +23,8 @@ from cotune.cotuner.workload import Workload
 from cotune.deployment.hardware import SIMULATOR, Folders, Hardware, is_board
 from cotune.errors import InputError
 from cotune.executor import Executor
-from cotune.fingerprint import source_digest
+from cotune.families import is_plugin
+from cotune.families.plugins import Plugins, load_families
 from cotune.options import BEST, public_errors, read_designs, read_target
 from cotune.progress import Progress, silent
 from cotune.readers import read_network
@@ -45,6 +48,7 @@ def explore(
     calibrate: Samples | None = None,
     core: str | None = None,
     designs: str | Sequence[str] = (),
+    plugins: Plugins = (),
     share: bool = True,
     costs: str | PathLike[str] | None = None,
     overlap: bool = False,
@@ -68,6 +72,7 @@ def explore(
     if costs is not None:
         _refuse_with_costs(budget=budget is not None, overlap=overlap, synthesize=synthesize)
     on_board = is_board(device, builds, SIMULATOR)
+    families = load_families(plugins)
     if out is not None:
         prepare_folder(Path(out))
     with public_errors(), Executor(jobs) as executor:
@@ -76,7 +81,8 @@ def explore(
             unwanted = {"budget": budget, "core": core, "design": names, "costs": costs}
             unwanted_too = {"synthesize": synthesize, "reconfigure-ms": reconfigure_ms is not None}
             hardware = Hardware(device, builds, board, **unwanted, **unwanted_too)
-            target, requests = hardware.target(workload.network), read_designs([*hardware.builds])
+            target = hardware.target(workload.network, families)
+            requests = read_designs([*hardware.builds], families)
             job = Job(workload, target, requests, share, overlap, executor, progress)
             result = explore_on_rtl(job, hardware=hardware)
         elif costs is not None:
@@ -84,14 +90,15 @@ def explore(
             names = [] if BEST in names else names
             result = _from_costs(workload, target, Path(costs), share, names, reconfigure_ms)
         else:
-            target = read_target(workload.network, board, budget, core)
-            requests = read_designs(names or [BEST])
+            target = read_target(workload.network, board, budget, core, families)
+            requests = read_designs(names or [BEST], families)
             job = Job(workload, target, requests, share, overlap, executor, progress)
             # Asking for its version also finds a missing Yosys before the long work.
             key = _key(job, reconfigure_ms, synthesize and yosys_version())
-            result = _EXPLORATIONS.cached(
-                key, lambda: explore_on_rtl(job, reconfigure_ms, synthesize)
-            )
+            search = functools.partial(_rank_sound_families, job, reconfigure_ms, synthesize)
+            # A plug-in may read any file, so only its measurements are kept: by Verilog and C.
+            has_plugins = any(is_plugin(request.family) for request in requests)
+            result = search() if has_plugins else _EXPLORATIONS.cached(key, search)
     if out is not None:
         write_report(result, Path(out), command_lines(path, options, result))
     return result
@@ -108,8 +115,7 @@ def _changed_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _key(job: Job, *options: object) -> str:
     target = job.target
-    families = {name: source_digest(type(it).__module__) for name, it in target.families.items()}
-    system = (target.board, target.core, target.budget, families)
+    system = (target.board, target.core, target.budget)
     search = (job.requests, job.share, job.overlap, options)
     return _EXPLORATIONS.key(job.workload.network, system, search)
 
@@ -135,6 +141,11 @@ def _from_costs(
     if swap_ms is not None:
         phases = plan_phases(workload, ranking.pool, swap_ms * clock.ticks_per_ms)
     return Summary(ranking, target, clock, swap_ms=swap_ms, phases=phases).result()
+
+
+def _rank_sound_families(job: Job, swap_ms: float | None, synthesize: bool) -> Exploration:
+    result, faults = without_faulty(job, lambda it: explore_on_rtl(it, swap_ms, synthesize))
+    return replace(result, notes=(*faults, *result.notes))
 
 
 def explore_on_rtl(

@@ -19,6 +19,7 @@ from cotune.arrays import (
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import NO_ACCELERATOR, Candidate
 from cotune.cotuner.clock import Clock
+from cotune.cotuner.outsiders import without_faulty
 from cotune.cotuner.profile import SOFTWARE, layer_rows, least_memory_bytes
 from cotune.cotuner.search import Job, Search, plan_one_design, plan_software
 from cotune.cotuner.workload import Workload
@@ -26,6 +27,7 @@ from cotune.deployment.hardware import Folders, Hardware, is_board
 from cotune.errors import InputError
 from cotune.execution import Run
 from cotune.executor import Executor
+from cotune.families.plugins import Plugins, load_families
 from cotune.network import Network
 from cotune.options import BEST, public_errors, read_designs, read_target
 from cotune.progress import Progress, silent
@@ -46,6 +48,7 @@ def run(
     *,
     output: str | PathLike[str] | None = None,
     design: str = BEST,
+    plugins: Plugins = (),
     device: str = _SIMULATOR,
     builds: Folders = (),
     board: str | PathLike[str] = "pynq-z2",
@@ -69,10 +72,11 @@ def run(
     on_board = is_board(device, builds, _SIMULATOR, _REFERENCE)
     if trace is not None and device != _SIMULATOR:
         raise InputError("--trace needs --device sim: nothing else has a waveform")
-    requests = read_designs([design])
+    families = load_families(plugins)
+    requests = read_designs([design], families)
     with public_errors(), Executor(jobs) as executor:
         network = read_network(path, dtype, input_shape, calibrate)
-        target = read_target(network, board, budget, core)
+        target = read_target(network, board, budget, core, families)
         batch = read_batch(inputs, network.inputs)
         if output is not None:
             check_output(Path(output), network.outputs)
@@ -82,9 +86,8 @@ def run(
             result = _on_reference(network, batch)
         elif on_board:
             hardware = Hardware(device, builds, board, budget=budget, core=core)
-            job = Job(
-                Workload(network), hardware.target(network), (), share, overlap, executor, progress
-            )
+            target = hardware.target(network, families)
+            job = Job(Workload(network), target, (), share, overlap, executor, progress)
             result = _on_board(job, batch, hardware, design)
         else:
             job = Job(Workload(network), target, requests, share, overlap, executor, progress)
@@ -142,7 +145,8 @@ def _on_board(job: Job, batch: Batch, hardware: Hardware, design: str) -> RunRes
     if design not in (choices := [BEST, NO_ACCELERATOR, *hardware.builds]):
         raise InputError(not_one_of("design among the builds", design, choices))
     names = hardware.builds if design == BEST else [design]
-    plans = [choose_design(replace(job, requests=read_designs([name]))) for name in names]
+    requests = [read_designs([name], job.target.families) for name in names]
+    plans = [choose_design(replace(job, requests=it)) for it in requests]
     bench, candidate = min(plans, key=lambda plan: plan[1].cycles)
     measured, outputs = hardware.run(bench, candidate, batch.inferences)
     return _result(job, measured, batch, outputs)
@@ -174,7 +178,7 @@ def choose_design(job: Job) -> tuple[Bench, Candidate]:
         return plan_software(job)
     if job.requests[0].named:
         return plan_one_design(job)
-    search = Search(job)
+    search, _ = without_faulty(job, Search)
     return search.bench, search.ranking.rows()[0]
 
 

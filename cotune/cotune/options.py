@@ -1,7 +1,7 @@
 """Reads the options that `explore` and `run` share."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 
 from cotune.cotuner.candidate import NO_ACCELERATOR
@@ -9,6 +9,7 @@ from cotune.cotuner.screening import Request
 from cotune.cotuner.target import Target
 from cotune.errors import CotuneError, InputError
 from cotune.families import FAMILIES
+from cotune.families.base import Family
 from cotune.network import Network
 from cotune.readers import parse_budget, read_board
 from cotune.readers.problems import not_one_of
@@ -27,7 +28,11 @@ _INTEGER_CORE, _FLOAT_CORE = CoreConfig("rv32im"), CoreConfig("rv32imf")
 
 
 def read_target(
-    network: Network, board: str | PathLike[str], budget: str | None, core: str | None
+    network: Network,
+    board: str | PathLike[str],
+    budget: str | None,
+    core: str | None,
+    families: Mapping[str, Family] = FAMILIES,
 ) -> Target:
     """The core defaults to the plainest that the network needs.
 
@@ -38,7 +43,7 @@ def read_target(
 
     def target(config: CoreConfig) -> Target:
         base = base_resources(config, description.fpga_family) + description.memory_resources
-        return Target(description, config, limits, base, FAMILIES)
+        return Target(description, config, limits, base, families)
 
     if core in ISAS:
         return target(CoreConfig(core))
@@ -51,19 +56,21 @@ def read_target(
     return next((it for it in choices if not it.base_resources.exceeding(limits)), choices[0])
 
 
-def read_designs(designs: Sequence[str]) -> list[Request]:
+def read_designs(
+    designs: Sequence[str], families: Mapping[str, Family] = FAMILIES
+) -> list[Request]:
     """`best` searches every family, and `none` asks for no family."""
     requests: list[Request] = []
     for design in designs:
         name, _, parameters = (part.strip() for part in design.partition(":"))
         if design.strip() == BEST:
-            requests += map(Request, FAMILIES)
-        elif name in FAMILIES:
+            requests += map(Request, families)
+        elif name in families:
             requests.append(Request(name, parameters, named=True))
         elif name in (BEST, NO_ACCELERATOR) and ":" in design:
             raise InputError(f"design {design!r}: {name} takes no parameters")
         elif name != NO_ACCELERATOR:
-            raise InputError(not_one_of("design", name, [BEST, NO_ACCELERATOR, *FAMILIES]))
+            raise InputError(not_one_of("design", name, [BEST, NO_ACCELERATOR, *families]))
     return list(dict.fromkeys(requests))
 
 

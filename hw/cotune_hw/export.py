@@ -18,6 +18,18 @@ from cotune_hw.config import SocConfig
 from cotune_hw.coprocessor import SlotDesign
 
 SOC_MODULE = "cotune_soc"
+ADDED_FILE = "\n// Added as it is: "  # starts the line before each file that Amaranth did not write
+
+
+class _Platform:
+    """Collects the Verilog that components add for their instances."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, str] = {}
+
+    def add_file(self, name: str, content: str) -> None:
+        if self.files.setdefault(name, content) != content:
+            raise ValueError(f"two different files are named {name}")
 
 
 def to_verilog(component: wiring.Component, name: str) -> str:
@@ -26,9 +38,11 @@ def to_verilog(component: wiring.Component, name: str) -> str:
     Memories of zeros are left without initial values: no block relies on them, since a reset
     does not restore them, and at a line a word they would be most of the text.
     """
+    platform = _Platform()
     with _quick_export():
-        text = verilog.convert(component, name=name, emit_src=False, strip_internal_attrs=True)
-    return use_clocked_blocks(text)
+        text = verilog.convert(component, name, platform, emit_src=False, strip_internal_attrs=True)
+    added = (f"{ADDED_FILE}{file}\n{content}\n" for file, content in platform.files.items())
+    return use_clocked_blocks(text) + "".join(added)
 
 
 @contextlib.contextmanager

@@ -17,8 +17,10 @@ from cotune.building.toolchains import Routed, Toolchain, toolchain_for
 from cotune.cotuner.candidate import Accelerator
 from cotune.cotuner.search import Job
 from cotune.cotuner.workload import Workload
-from cotune.errors import InputError
+from cotune.errors import CotuneError, InputError
 from cotune.executor import Executor
+from cotune.families.plugins import Plugins, load_families
+from cotune.families.queries import NO_YOSYS
 from cotune.inference import choose_design
 from cotune.options import BEST, public_errors, read_designs, read_target
 from cotune.progress import Progress, silent
@@ -40,6 +42,7 @@ def build(
     out: str | PathLike[str],
     *,
     design: str | None = None,
+    plugins: Plugins = (),
     board: str | PathLike[str] | None = None,
     clock_mhz: float | None = None,
     reuse: str | PathLike[str] | None = None,
@@ -69,13 +72,16 @@ def build(
             earlier = EarlierBuild(reuse, hardware | {"--budget": budget, "--core": core})
             design, core, budget = earlier.design, earlier.core, earlier.budget
             board = earlier.board_file
-        target = read_target(network, _DEFAULT_BOARD if board is None else board, budget, core)
+        board = _DEFAULT_BOARD if board is None else board
+        target = read_target(network, board, budget, core, load_families(plugins))
         wanted = _clocked(target.board, clock_mhz)
         toolchain = toolchain_for(wanted)
-        requests = read_designs([BEST if design is None else design])
+        requests = read_designs([BEST if design is None else design], target.families)
         job = Job(Workload(network), target, requests, share, overlap, executor, progress)
 
         bench, candidate = choose_design(job)
+        if candidate.accelerator.resources is None:
+            raise CotuneError(f"the size of {candidate.accelerator.name} is unknown: {NO_YOSYS}")
         program = bench.program(candidate)
         firmware = program.compile(wanted.memory_bytes)
         rtl = toolchain.rtl(program.config)
@@ -102,7 +108,7 @@ def build(
             )
         manifest = destination.publish(files, manifest)
     notes = (*network.notes, *_notes(wanted, toolchain, routed))
-    return _result(destination.path, manifest, notes)
+    return _result(destination.path, manifest, candidate.accelerator, notes)
 
 
 def _clocked(board: Board, clock_mhz: float | None) -> Board:
@@ -170,7 +176,9 @@ def _notes(wanted: Board, toolchain: Toolchain, routed: Routed | None) -> list[s
     return [*notes, toolchain.how_to_load if routed else toolchain.how_to_finish]
 
 
-def _result(folder: Path, manifest: Manifest, notes: tuple[str, ...]) -> BuildResult:
+def _result(
+    folder: Path, manifest: Manifest, accelerator: Accelerator, notes: tuple[str, ...]
+) -> BuildResult:
     return BuildResult(
         folder=folder,
         board=manifest.board,
@@ -182,7 +190,7 @@ def _result(folder: Path, manifest: Manifest, notes: tuple[str, ...]) -> BuildRe
         basis=Basis.SIMULATED,
         memory_bytes=manifest.firmware.memory_bytes,
         resources=Resources(**manifest.resources),  # type: ignore[arg-type]
-        resources_basis="routed" if manifest.bitstream else "predicted",
+        resources_basis="routed" if manifest.bitstream else accelerator.resources_basis,
         real_weights=manifest.real_weights,
         bitstream=manifest.bitstream,
         fmax_mhz=manifest.fmax_mhz,

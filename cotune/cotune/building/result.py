@@ -24,7 +24,7 @@ class BuildResult:
     basis: Basis
     memory_bytes: int  # that the firmware needs
     resources: Resources
-    resources_basis: str  # "predicted" or "routed"
+    resources_basis: str  # "predicted", "synthesized" or "routed"
     real_weights: bool
     bitstream: str | None  # a file in the folder
     fmax_mhz: float | None

@@ -135,7 +135,7 @@ class Bench:
                 kernel = family.kernel(accelerator.design, step, estimate.schedule)
             except Unsupported:
                 continue
-            yield estimate.schedule, Trial(step, kernel, config, timing, estimate.cycles)
+            yield estimate.schedule, Trial(step, kernel, config, timing, estimate.cycles or None)
 
 
 def _price(step: Step, schedule: Any, measurement: StepMeasurement) -> Price:

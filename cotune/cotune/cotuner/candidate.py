@@ -23,6 +23,8 @@ class Accelerator:
     design: Any = None
     resources: Resources | None = None  # of the whole system
     size: float = 0  # what it adds to an empty slot, as `relative_size` counts it
+    resources_basis: str = "predicted"
+    has_cycle_model: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +76,8 @@ def predict(
 ) -> Candidate:
     """The candidate that a cycle model's prices lead to."""
     sized_for, plan = _plan(planner, prices, only_type)
-    return Candidate(accelerator, only_type, sized_for, prices, plan, plan.cycles, measured=False)
+    cycles = plan.cycles if accelerator.has_cycle_model else None
+    return Candidate(accelerator, only_type, sized_for, prices, plan, cycles, measured=False)
 
 
 def with_measurements(planner: Planner, candidate: Candidate, prices: Prices) -> Candidate:

@@ -1,5 +1,6 @@
 """The sentences of a report."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -8,13 +9,14 @@ from cotune.cotuner.clock import Clock
 from cotune.cotuner.screening import Screening
 from cotune.cotuner.target import Target
 from cotune.cotuner.workload import LayerType, Workload
+from cotune.families.queries import NO_YOSYS
 
 
 def why_it_lost(workload: Workload, winner: Candidate, loser: Candidate, clock: Clock) -> str:
     """Names the layer type on which the runner-up loses most."""
     subject = f"The runner-up, {_name(loser, winner)},"
     if loser.cycles == winner.cycles:
-        larger = loser.accelerator.size > winner.accelerator.size
+        larger = math.inf > loser.accelerator.size > winner.accelerator.size
         return f"{subject} is exactly as fast{', but larger' if larger else ''}."
     lost, won = _cycles_by_type(workload, loser), _cycles_by_type(workload, winner)
     worst = max(lost, key=lambda layer_type: lost[layer_type] - won[layer_type])
@@ -38,6 +40,8 @@ def budget_notes(
         return
     for family in dict.fromkeys(screening.request.family for screening in screenings):
         own = [screening for screening in screenings if screening.request.family == family]
+        if any(not it.accelerator.resources for screening in own for it in screening.options):
+            yield f"The size of {family} is unknown and not held against the budget: {NO_YOSYS}."
         if any(option.prices for screening in own for option in screening.options):
             continue
         too_large = [it.smallest_over_budget for it in own if it.smallest_over_budget]

@@ -1,7 +1,8 @@
 """Lists the designs that fit the budget, and prices steps on them by their families' models."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from cotune.basis import Basis
@@ -10,7 +11,10 @@ from cotune.cotuner.plan import Price, Prices
 from cotune.cotuner.target import Target
 from cotune.cotuner.workload import LayerType, Workload
 from cotune.errors import InputError
+from cotune.families import is_plugin
 from cotune.families.base import Family
+from cotune.families.faults import blamed
+from cotune.families.queries import offered_designs, size_of
 from cotune.progress import Progress
 from cotune.store import Table
 from cotune_sw.kernel import Unsupported
@@ -58,7 +62,8 @@ def screen(
     screenings: list[Screening] = []
     for request, scope in work:
         progress("Screening designs", len(screenings), len(work))
-        screenings.append(_screen(workload, target, request, scope))
+        with blamed(request.family):
+            screenings.append(_screen(workload, target, request, scope))
     progress("Screening designs", len(work), len(work))
     for request in requests:
         if request.named:
@@ -69,31 +74,45 @@ def screen(
 def _screen(
     workload: Workload, target: Target, request: Request, only_type: LayerType | None
 ) -> Screening:
-    family = target.families[request.family]
+    family, fpga_family = target.families[request.family], target.board.fpga_family
     steps = workload.steps(only_type)
+    distinct = {workload.geometry[step]: step for step in steps}
     fitting: list[Accelerator] = []
     too_large: list[Accelerator] = []
     for design in _designs(family, request, steps, target):
-        added = family.resources(design, target.board.fpga_family)
-        resources = target.base_resources + added
-        size = relative_size(added, target.board.resources)
-        group = too_large if resources.exceeding(target.budget) else fitting
-        group.append(Accelerator(str(design), family.name, design, resources, size))
+        if family.resources(design, fpga_family) is None:
+            # Synthesis takes minutes, which a design that can run nothing does not deserve.
+            (row,) = _estimate(family, [design], list(distinct.values()), target)
+            if all(cycles is None for cycles in row):
+                continue
+        accelerator = _sized(family, design, target)
+        resources = accelerator.resources or target.base_resources
+        (too_large if resources.exceeding(target.budget) else fitting).append(accelerator)
 
-    distinct = {workload.geometry[step]: step for step in steps}
     designs = [accelerator.design for accelerator in fitting]
     table = _estimate(family, designs, list(distinct.values()), target)
     options = []
     for accelerator, row in zip(fitting, table, strict=True):
         by_geometry = dict(zip(distinct, row, strict=True))
+        # With no figure a step costs one cycle, so that it is planned, fused and then measured.
         prices = {
-            step: Price(cycles * step.output.count, cycles * step.output.count, Basis.PREDICTED)
+            step: Price(total, total, Basis.PREDICTED)
             for step in steps
             if (cycles := by_geometry[workload.geometry[step]]) is not None
+            for total in [max(cycles, 1) * step.output.count]
         }
-        options.append(Option(accelerator, prices))
+        options.append(Option(replace(accelerator, has_cycle_model=0 not in row), prices))
     smallest = min(too_large, key=lambda accelerator: accelerator.size, default=None)
     return Screening(request, only_type, tuple(options), smallest)
+
+
+def _sized(family: Family, design: Any, target: Target) -> Accelerator:
+    """A design of unknown size counts as the largest, so that it pushes no other off the front."""
+    if not (added := size_of(family, design, target.board.fpga_family)):
+        return Accelerator(str(design), family.name, design, size=math.inf)
+    resources = target.base_resources + added.resources
+    size = relative_size(added.resources, target.board.resources)
+    return Accelerator(str(design), family.name, design, resources, size, added.basis)
 
 
 def _designs(
@@ -101,25 +120,29 @@ def _designs(
 ) -> Iterator[Any]:
     for dtype in dict.fromkeys(step.head.operator.dtype for step in steps):
         of_dtype = [step for step in steps if step.head.operator.dtype is dtype]
-        try:
-            yield from family.designs(of_dtype, dtype, target.board.fpga_family, request.parameters)
-        except ValueError as error:
-            raise InputError(f"design {str(request)!r}: {error}") from error
+        asked = (of_dtype, dtype, target.board.fpga_family, request.parameters)
+        yield from offered_designs(family, *asked, named=request.named)
 
 
 def _estimate(
     family: Family, designs: Sequence[Any], steps: Sequence[Step], target: Target
 ) -> list[list[int | None]]:
-    """One instance's cycles for each design and step, or None where it cannot run."""
+    """One instance's cycles for each design and step: None if it cannot run, 0 with no model."""
 
     def cycles(design: Any, step: Step) -> int | None:
         try:
-            return family.estimates(design, step, target.board.memory)[0].cycles
+            estimates = family.estimates(design, step, target.board.memory)
         except Unsupported:
             return None
+        return int(estimates[0].cycles) if estimates else None
 
+    def table() -> list[list[int | None]]:
+        return [[cycles(it, step) for step in steps] for it in designs]
+
+    if is_plugin(family.name):
+        return table()  # no key could cover all that a plug-in reads
     key = _ESTIMATES.key(family.name, designs, steps, target.board.memory)
-    return _ESTIMATES.cached(key, lambda: [[cycles(it, step) for step in steps] for it in designs])
+    return _ESTIMATES.cached(key, table)
 
 
 def _check_fit(request: Request, screenings: Sequence[Screening], target: Target) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import Accelerator, Candidate, software_candidate
+from cotune.cotuner.outsiders import BlamingBench
 from cotune.cotuner.plan import Planner
 from cotune.cotuner.ranking import WHOLE_RUN_LIMIT_CYCLES, Ranking
 from cotune.cotuner.reconfiguration import Phase, plan_phases
@@ -44,7 +45,7 @@ class Job:
         return Planner(self.workload, software_prices(self.workload.network.layers, tuned))
 
     def bench(self, planner: Planner) -> Bench:
-        return Bench(planner, self.target, self.executor, self.progress, self.overlap)
+        return BlamingBench(planner, self.target, self.executor, self.progress, self.overlap)
 
 
 class Search:
@@ -56,7 +57,7 @@ class Search:
         self.tuned = job.tune(job.workload.network.layers)
         planner = job.planner(self.tuned)
         self.bench = job.bench(planner)
-        self._sizing = Sizing(planner, self.screenings)
+        self._sizing = Sizing(planner, self.screenings, self.bench.measure)
         all_named = all(request.named for request in job.requests)
         self._may_add = job.share and not all_named
         software = software_candidate(planner, job.target.base_resources)
@@ -127,9 +128,8 @@ def plan_one_design(job: Job) -> tuple[Bench, Candidate]:
         planner = job.planner(tuned)
         bench = job.bench(planner)
         software = software_candidate(planner, job.target.base_resources)
-        candidate = min(
-            Sizing(planner, screenings).shortlist(), key=lambda it: it.cycles, default=software
-        )
+        shortlist = Sizing(planner, screenings, bench.measure).shortlist()
+        candidate = min(shortlist, key=lambda it: it.cycles, default=software)
         if measure and not candidate.measured:
             (candidate,) = bench.measure([candidate])
         in_software = [it.step.head for it in candidate.plan.placements if not it.in_hardware]

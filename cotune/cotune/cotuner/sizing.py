@@ -21,14 +21,22 @@ def smallest_of_fastest(
 
 
 class Sizing:
-    """Every screened design as a predicted candidate."""
+    """Every screened design as a candidate: predicted or, without a cycle model, measured."""
 
-    def __init__(self, planner: Planner, screenings: Sequence[Screening]) -> None:
+    def __init__(
+        self,
+        planner: Planner,
+        screenings: Sequence[Screening],
+        measure: Callable[[Sequence[Candidate]], list[Candidate]],
+    ) -> None:
         self._planner = planner
-        self._groups = [
+        groups = [
             (it, [predict(planner, *option, it.only_type) for option in it.options])
             for it in screenings
         ]
+        unknown = [it for _, group in groups for it in group if it.predicted_cycles is None]
+        measured = dict(zip(unknown, measure(unknown) if unknown else [], strict=True))
+        self._groups = [(it, [measured.get(one, one) for one in group]) for it, group in groups]
 
     def shortlist(self) -> list[Candidate]:
         """The candidates for the ranking."""
@@ -55,7 +63,8 @@ class Sizing:
         elif named:
             if candidates:
                 yield smallest_of_fastest(candidates)
-        elif useful:
+        else:
+            yield from (it for it in candidates if it.measured)
             yield from _pareto_steps(useful)
             # Sized for the whole network's time, most types settle on the same few designs.
             for layer_type in self._planner.workload.layer_types:

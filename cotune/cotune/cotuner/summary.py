@@ -76,7 +76,9 @@ class Summary:
         alone = self.ranking.alone(candidate, sized_for) if sized_for else candidate
         in_hardware = {layer for step in candidate.plan.hardware_steps for layer in step.layers}
         layers = self.ranking.planner.workload.network.layers
-        resources_basis = "synthesized" if accelerator in self.synthesized else "predicted"
+        resources_basis = (
+            "synthesized" if accelerator in self.synthesized else accelerator.resources_basis
+        )
         return RankingRow(
             design=accelerator.name,
             core=self.target.core.isa,

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cotune.cotuner.candidate import Accelerator
+from cotune.families import is_plugin
 from cotune.families.base import Family
 from cotune_bitstreams.board import Board, Resources
 from cotune_hw.config import CoreConfig, SocConfig
+from cotune_hw.verilog_slot import as_verilog
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,11 @@ class Target:
     families: Mapping[str, Family]
 
     def soc(self, accelerator: Accelerator) -> SocConfig:
-        return SocConfig(self.core, accelerator.design)
+        """A plug-in's design becomes Verilog here, so no worker or cache key needs its code."""
+        design = accelerator.design
+        if design is not None and is_plugin(accelerator.kind):
+            design = as_verilog(design)
+        return SocConfig(self.core, design)
 
     def peak_macs(self, accelerator: Accelerator) -> float | None:
         design = accelerator.design

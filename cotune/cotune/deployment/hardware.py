@@ -15,6 +15,8 @@ from cotune.cotuner.target import Target
 from cotune.deployment.folders import board_of
 from cotune.errors import InputError
 from cotune.execution import Run, collect_run, cycle_limit, read_tensors, write_inputs
+from cotune.families import FAMILIES
+from cotune.families.base import Family
 from cotune.network import Network
 from cotune.options import read_target
 from cotune.readers.problems import not_one_of
@@ -74,12 +76,12 @@ class Hardware:
                 self.basis, self.clock_mhz = Basis(device.basis), device.clock_mhz
         self.memory_bytes = board_of(self._first).memory_bytes
 
-    def target(self, network: Network) -> Target:
+    def target(self, network: Network, families: Mapping[str, Family] = FAMILIES) -> Target:
         """The designs are built, so the budget is the whole chip."""
         manifest, board = self._first.manifest, board_of(self._first)
         whole_chip = ",".join(f"{name}={it}" for name, it in asdict(board.resources).items())
         path = self._first.path / manifest.board_file if manifest.board_file else manifest.board
-        target = read_target(network, path, whole_chip, manifest.core)
+        target = read_target(network, path, whole_chip, manifest.core, families)
         return replace(target, board=replace(board, clock_mhz=self.clock_mhz))
 
     @contextlib.contextmanager

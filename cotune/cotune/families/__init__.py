@@ -1,4 +1,4 @@
-"""Accelerator families, by the name that starts their design strings."""
+"""The built-in accelerator families, by the name that starts their design strings."""
 
 from typing import Any
 
@@ -9,3 +9,7 @@ from cotune.families.stencil import StencilFamily
 FAMILIES: dict[str, Family[Any]] = {
     family.name: family for family in (StencilFamily(), GemmFamily())
 }
+
+
+def is_plugin(family_name: str) -> bool:
+    return family_name not in FAMILIES

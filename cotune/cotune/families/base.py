@@ -1,13 +1,17 @@
-"""What the co-tuner asks of an accelerator family."""
+"""What cotune asks of an accelerator family, built in or plugged in."""
 
+import abc
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from amaranth.lib import data
 
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.resources import Structure
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.coprocessor import SlotDesign
+from cotune_sw.drivers.commands import CommandList
 from cotune_sw.kernel import Kernel
 from cotune_sw.layers import Step
 from cotune_sw.operators import DType
@@ -19,15 +23,31 @@ Design = TypeVar("Design", bound=SlotDesign)
 class Estimate:
     """One way to run one instance of a step, and the cycle model's figure for it."""
 
-    schedule: Any  # a frozen dataclass of the family's own, whose `repr` identifies it
-    cycles: int
+    schedule: Any = None  # a frozen dataclass of the family's own, whose `repr` identifies it
+    cycles: int = 0  # 0 if only simulation can tell
 
 
-class Family(Protocol[Design]):
-    """A generator with its driver, sizing, cycle model and resource model."""
+class CommandInfo(NamedTuple):
+    name: str  # a C identifier
+    funct: int
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Manual:
+    """What a kit's page and C header say of a design's commands."""
+
+    commands: Sequence[CommandInfo] = ()
+    registers: data.StructLayout | None = None  # command n sets bits 64n to 64n + 63 of them
+    text: str = ""  # Markdown
+
+
+class Family(abc.ABC, Generic[Design]):
+    """A generator with its driver and sizing and, if it has them, cycle and resource models."""
 
     name: str
 
+    @abc.abstractmethod
     def designs(
         self, steps: Sequence[Step], dtype: DType, fpga_family: str, parameters: str = ""
     ) -> Iterable[Design]:
@@ -37,17 +57,36 @@ class Family(Protocol[Design]):
         Raises `ValueError` with the cause if they are impossible.
         """
 
-    def resources(self, design: Design, fpga_family: str) -> Resources:
-        """What the design adds to a system with an empty slot."""
+    @abc.abstractmethod
+    def commands(self, design: Design, step: Step, schedule: Any) -> tuple[CommandList, bytes]:
+        """The commands that run one instance of the step, and the constants that they point into.
 
-    def estimates(self, design: Design, step: Step, memory: MemoryTiming) -> list[Estimate]:
-        """The few most promising schedules, best first. Raises `Unsupported` if there is none."""
+        Raises `Unsupported` if the design cannot run the step in this way.
+        """
 
     def kernel(self, design: Design, step: Step, schedule: Any) -> Kernel:
-        """The driver for this step. Raises `Unsupported` if a tile exceeds a buffer."""
+        """The C that issues those commands."""
+        commands, constants = self.commands(design, step, schedule)
+        return commands.kernel(constants, input_count=len(step.inputs))
 
-    def peak_macs(self, design: Design) -> float:
+    def estimates(self, design: Design, step: Step, memory: MemoryTiming) -> list[Estimate]:
+        """The few most promising schedules, best first. Raises `Unsupported` if there is none.
+
+        Without a cycle model, there is one schedule, None, and every design is simulated.
+        """
+        self.commands(design, step, None)
+        return [Estimate()]
+
+    def resources(self, design: Design, fpga_family: str) -> Resources | None:
+        """What the design adds to a system with an empty slot. None has it synthesised."""
+        return None
+
+    def peak_macs(self, design: Design) -> float | None:
         """Multiply-accumulates a cycle, for the compute bound."""
+        return None
+
+    def manual(self, design: Design) -> Manual:
+        return Manual()
 
 
 @dataclass(frozen=True)
@@ -58,14 +97,16 @@ class Sweep(Generic[Design]):
     held_out: Sequence[Design]
 
 
-class FittedFamily(Family[Design], Protocol):
+class FittedFamily(Family[Design]):
     """A family whose resource model benchmarks/fit_resources.py fits.
 
     Its `resources` hands `structure` to `cotune_bitstreams.resources.slot_resources`.
     """
 
+    @abc.abstractmethod
     def structure(self, design: Design, fpga_family: str) -> Structure:
         """The design's features, with the same names for every design of a number type."""
 
+    @abc.abstractmethod
     def sweep(self, dtype: DType, fpga_family: str) -> Sweep[Design]:
         """Designs that vary each feature, and outnumber the features."""

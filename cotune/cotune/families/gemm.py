@@ -4,19 +4,21 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cotune.families.base import Estimate, Sweep
+from cotune.families.base import Estimate, FittedFamily, Manual, Sweep
 from cotune.families.gemm_resources import gemm_structure, gemm_sweep
 from cotune.families.parameters import design_fields, split_parameters, whole_number
+from cotune.families.slot_manual import slot_manual
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.resources import Structure
 from cotune_hw.bus import MemoryTiming
+from cotune_hw.gemm import registers
 from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.slot.epilogue import lane_choices
+from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.gemm.driver import drive
 from cotune_sw.drivers.gemm.schedule import GemmSchedule
 from cotune_sw.drivers.gemm.search import best_schedules
 from cotune_sw.drivers.lowering import lower
-from cotune_sw.kernel import Kernel
 from cotune_sw.layers import Step
 from cotune_sw.operators import DType
 
@@ -38,7 +40,7 @@ _BUFFERS = (
 )
 
 
-class GemmFamily:
+class GemmFamily(FittedFamily[GemmDesign]):
     """Design strings are `gemm:ROWSxCOLUMNS`, then any other parameter as `,name=value`."""
 
     name = "gemm"
@@ -72,9 +74,13 @@ class GemmFamily:
     def estimates(self, design: GemmDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
         return [Estimate(*pair) for pair in best_schedules(design, lower(step).geometry, memory)]
 
-    def kernel(self, design: GemmDesign, step: Step, schedule: GemmSchedule) -> Kernel:
-        commands, constants = drive(design, step, schedule)
-        return commands.kernel(constants, input_count=len(step.inputs))
+    def commands(
+        self, design: GemmDesign, step: Step, schedule: GemmSchedule
+    ) -> tuple[CommandList, bytes]:
+        return drive(design, step, schedule)
+
+    def manual(self, design: GemmDesign) -> Manual:
+        return slot_manual(registers, design.dtype)
 
     def peak_macs(self, design: GemmDesign) -> float:
         return design.rows * design.columns

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 
-from cotune.families.base import Estimate, Sweep
+from cotune.families.base import Estimate, FittedFamily, Manual, Sweep
 from cotune.families.parameters import design_fields, split_parameters, whole_number
+from cotune.families.slot_manual import slot_manual
 from cotune.families.stencil_resources import stencil_structure, stencil_sweep
 from cotune.families.stencil_sizing import sized_designs
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.resources import Structure
 from cotune_hw.bus import MemoryTiming
+from cotune_hw.stencil import registers
 from cotune_hw.stencil.design import StencilDesign
+from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.lowering import lower
-from cotune_sw.drivers.stencil.driver import stencil_kernel
+from cotune_sw.drivers.stencil.driver import stencil_commands
 from cotune_sw.drivers.stencil.schedule import StencilSchedule
 from cotune_sw.drivers.stencil.search import best_schedules
-from cotune_sw.kernel import Kernel
 from cotune_sw.layers import Step
 from cotune_sw.operators import DType
 
 
-class StencilFamily:
+class StencilFamily(FittedFamily[StencilDesign]):
     """Design strings are `stencil:WINDOW`, then any other parameter as `,name=value`."""
 
     name = "stencil"
@@ -49,8 +51,13 @@ class StencilFamily:
     def estimates(self, design: StencilDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
         return [Estimate(*pair) for pair in best_schedules(design, lower(step), memory)]
 
-    def kernel(self, design: StencilDesign, step: Step, schedule: StencilSchedule) -> Kernel:
-        return stencil_kernel(design, step, schedule)
+    def commands(
+        self, design: StencilDesign, step: Step, schedule: StencilSchedule
+    ) -> tuple[CommandList, bytes]:
+        return stencil_commands(design, step, schedule)
+
+    def manual(self, design: StencilDesign) -> Manual:
+        return slot_manual(registers, design.dtype)
 
     def peak_macs(self, design: StencilDesign) -> float:
         return design.multipliers

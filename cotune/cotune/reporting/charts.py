@@ -38,7 +38,7 @@ def draw_charts(result: Exploration) -> dict[str, str]:
     longest = sorted(timed, key=lambda it: -(it.software_time_ms or 0))[:_MOST_BARS]
     shown = [layer for layer in timed if layer in longest]
     charts = {}
-    if result.winner.resources:
+    if any(row.resources for row in result.ranking):
         charts["resources"] = _svg("resources", 3.6, lambda it: _time_against_resources(it, result))
     if shown:
         charts["layers"] = _svg(
@@ -70,6 +70,8 @@ def _time_against_resources(figure: Figure, result: Exploration) -> None:
     labels = {"lut": "LUTs", "dsp": "DSPs", "bram": "block RAMs"}
     for axes, (resource, label) in zip(panels, labels.items(), strict=True):
         for place, row in enumerate(result.ranking, 1):
+            if not row.resources:
+                continue
             colour = _KIND_COLOURS.get(row.kind, _GREEN)
             point = getattr(row.resources, resource), row.time_ms
             face = "white" if row.basis is Basis.PREDICTED else colour

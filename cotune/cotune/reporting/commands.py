@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cotune.results import Exploration
 
-_FLAGS = {"designs": "design", "builds": "build"}
+_FLAGS = {"designs": "design", "builds": "build", "plugins": "plugin"}
 _NOT_FOR_BUILD = ("designs", "reconfigure_ms", "synthesize", "device", "builds")
 
 

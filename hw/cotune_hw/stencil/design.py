@@ -40,7 +40,12 @@ class StencilDesign:
         self._require("lanes", range(1, BEAT_BYTES // self.item_bytes + 1))
         self._require("filters", range(1, MOST_FILTERS + 1))
         self._require("fold", range(1, self.taps + 1))
-        self._require("row", range(2 * self.window * self.lanes, LONGEST_ROW + 1))
+        if self.row < (shortest := 2 * self.window * self.lanes):
+            raise ValueError(
+                f"row is {self.row}; it must be from {shortest} to {LONGEST_ROW}, to hold two "
+                f"windows of {self.window} with lanes={self.lanes}"
+            )
+        self._require("row", range(shortest, LONGEST_ROW + 1))
         self._require("epilogue", lane_choices(self.dtype))
         self._require("weights", tuple(words for words in WEIGHTS_CHOICES if words >= self.fold))
         self._require("depth", DEPTH_CHOICES)

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from amaranth.lib import data
 
+from cotune_hw.coprocessor import COMMAND
 from cotune_hw.slot.commands import REGISTER_BITS, Action
 from cotune_sw.drivers.fields import pack
 from cotune_sw.kernel import Kernel
 
+POINTERS = ("output", "input0", "input1", "constants")
 _WORD_MASK = 0xFFFF_FFFF
 _FENCE = -1  # stands for a fence where a command's funct would be
 _LONGEST_LOOP_TILES = 64
@@ -42,13 +44,27 @@ class Command(NamedTuple):
 class CommandList:
     """Collects tiles, each a reset, some updates and a finalize. Sends registers that change."""
 
-    def __init__(self, registers: data.StructLayout, fence: Fence = Fence.DEFERRED) -> None:
-        self._layout = registers
+    def __init__(
+        self, registers: data.StructLayout | None = None, fence: Fence = Fence.DEFERRED
+    ) -> None:
+        self._layout = data.StructLayout({}) if registers is None else registers
         self._fence = fence
         self._bits = 0
         self._sent: dict[int, int] = {}
         self._tiles: list[list[Command]] = []
         self._open_tile: list[Command] = []
+
+    def issue(self, funct: int, rs1: Operand | int = 0, rs2: Operand | int = 0) -> None:
+        """Appends a command of a family's own encoding."""
+        operands = [it if isinstance(it, Operand) else Operand(it) for it in (rs1, rs2)]
+        if not 0 <= funct < 1 << COMMAND["funct"].width:
+            raise ValueError(f"funct is {funct}; it must be from 0 to 127")
+        if unknown := {it.base for it in operands} - {"", *POINTERS}:
+            raise ValueError(f"{unknown.pop()!r} is not one of the pointers {', '.join(POINTERS)}")
+        words = (Operand(int(it.offset) & _WORD_MASK, it.base) for it in operands)
+        self._act(Command(int(funct), *words))
+        self._tiles.append(self._open_tile)
+        self._open_tile = []
 
     def set(self, **fields: Any) -> None:
         """Changes registers for the actions that follow. Raises `Unsupported` on overflow."""
@@ -83,7 +99,7 @@ class CommandList:
         """`(funct, rs1, rs2)` of each command, given where the kernel's pointers point."""
 
         def value(operand: Operand) -> int:
-            return operand.offset + (addresses[operand.base] if operand.base else 0)
+            return operand.offset + (addresses[operand.base] if operand.base else 0) & _WORD_MASK
 
         commands = (command for tile in self._tiles for command in tile)
         return [(int(c.funct), value(c.rs1), value(c.rs2)) for c in commands if c.funct != _FENCE]

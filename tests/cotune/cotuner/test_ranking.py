@@ -157,6 +157,7 @@ def test_synthesis_steps_down_the_ranking_until_a_design_fits(monkeypatch):
         return Synthesis(Resources(lut=1000 * config.slot.units), {}, 6000, "")
 
     monkeypatch.setattr("cotune.cotuner.fit.synthesize", synthesize)
+    monkeypatch.setattr("cotune.cotuner.target.as_verilog", lambda design: design)
     result = explore_on_rtl(job(NETWORK, [ARRAY]), synthesize=True)
     assert designs(result) == ["array:32", "array:16", "array:8", "none"]
     assert (result.winner.resources.lut, result.verified.design) == (32_000, "array:32")

@@ -22,20 +22,14 @@ from cotune_sw.drivers.stencil.schedule import (
 )
 from cotune_sw.drivers.stencil.view import View
 from cotune_sw.drivers.stencil.weights import weight_words
-from cotune_sw.kernel import ALIGNMENT_BYTES, Kernel
+from cotune_sw.kernel import ALIGNMENT_BYTES
 from cotune_sw.layers import Step
-
-
-def stencil_kernel(design: StencilDesign, step: Step, schedule: StencilSchedule) -> Kernel:
-    """Raises `Unsupported` if a tile exceeds a buffer."""
-    commands, constants = stencil_commands(design, step, schedule)
-    return commands.kernel(constants, input_count=len(step.inputs))
 
 
 def stencil_commands(
     design: StencilDesign, step: Step, schedule: StencilSchedule
 ) -> tuple[CommandList, bytes]:
-    """The commands, and the constants that they read."""
+    """The commands, and the constants that they read. Raises `Unsupported`."""
     view = checked_view(design, lower(step), schedule)
     every_tile, parts = list(tiles(view, schedule)), kernel_parts(design, view, schedule)
     constants = _Constants(design, view)

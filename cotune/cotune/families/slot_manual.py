@@ -1,0 +1,39 @@
+"""The commands that the built-in families share, as their kits describe them."""
+
+import inspect
+import re
+from types import ModuleType
+
+from cotune.families.base import CommandInfo, Manual
+from cotune_hw.slot import constants
+from cotune_hw.slot.commands import Action
+
+_ACTIONS = {
+    Action.RESET: "starts a tile, and first loads rs2 bytes of epilogue constants from rs1, if any",
+    Action.UPDATE: "adds the products of the input at rs1 and the weights at rs2 to the tile",
+    Action.FINALIZE: "sends the tile through the epilogue to rs1; rs2 is an add's other operand",
+}
+
+
+def slot_manual(registers: ModuleType, dtype: str) -> Manual:
+    """The text is that of the modules which define the registers and the epilogue's constants."""
+    from cotune_hw.floating import epilogue as float_constants
+
+    parts = [
+        inspect.getdoc(registers),
+        f"Their fields, with widths in bits:\n\n```python\n{_definitions(registers)}\n```",
+        _constants_text(constants if dtype == "int8" else float_constants),
+    ]
+    commands = [CommandInfo(it.name.lower(), it.value, text) for it, text in _ACTIONS.items()]
+    return Manual(commands, registers.REGISTERS, "\n\n".join(filter(None, parts)))
+
+
+def _definitions(module: ModuleType) -> str:
+    """What lies between a module's imports and its first class."""
+    after_imports = re.split(r"^from .*\n", inspect.getsource(module), flags=re.MULTILINE)[-1]
+    return after_imports.partition("\nclass ")[0].strip()
+
+
+def _constants_text(module: ModuleType) -> str:
+    layout = (inspect.getdoc(module) or "").partition("\n\n")[2]
+    return f"### The epilogue's constants\n\n{layout}\n\n```python\n{_definitions(module)}\n```"
