@@ -29,11 +29,24 @@ class ModelBuilder:
         if dtype != "float32" and scale is not None:
             scales = np.atleast_1d(scale).tolist()
             zero_point = int(self.random.integers(-40, 40)) if zero_point is None else zero_point
+            zero_point += 128 * (dtype == "uint8")  # given as for int8
             tensor.quantization = schema.QuantizationParametersT(
                 scale=scales, zeroPoint=[zero_point] * len(scales), quantizedDimension=axis
             )
         self.graph.tensors.append(tensor)
         return len(self.graph.tensors) - 1
+
+    def like(self, other, shape):
+        """A tensor with the scale and zero point of another."""
+        index = self.tensor(shape)
+        self.graph.tensors[index].quantization = self.graph.tensors[other].quantization
+        return index
+
+    def values(self, shape, scale):
+        """A constant of the model's type."""
+        if self.dtype == "float32":
+            return self.constant(self.random.standard_normal(shape, np.float32))
+        return self.constant(self.random.integers(-127, 128, shape, np.int8).view(self.dtype), scale)
 
     def input(self, shape, *quantization, **options):
         self.graph.inputs.append(self.tensor(shape, *quantization, **options))
@@ -54,7 +67,10 @@ class ModelBuilder:
             biases = self.constant(self.random.normal(0, 1, count).astype(np.float32))
         else:
             scales = deviation / 128 * self.random.uniform(0.5, 1.5, count if per_channel else 1)
-            weights = self.constant(self.random.integers(-127, 128, shape, np.int8), scales, axis)
+            whole = self.random.integers(-127, 128, shape, np.int8).view(self.dtype)
+            weights = self.constant(whole, scales, axis)
+            if self.dtype == "uint8":
+                self.graph.tensors[weights].quantization.zeroPoint = [120]
             biases = self.constant(self.random.integers(-999, 999, count, np.int32), scales * 0.05)
         return [weights, biases if bias else -1]
 
@@ -80,17 +96,24 @@ class ModelBuilder:
         return path
 
 
-def run_litert(path, inputs):
-    """The output of each operator, in the file's order."""
+def run_litert(path, inputs, tensors=None):
+    """The tensors with these numbers, or the output of each operator in the file's order."""
     interpreter = Interpreter(
         str(path),
         experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
         experimental_preserve_all_tensors=True,
     )
+    given = list(zip(interpreter.get_input_details(), inputs, strict=True))
+    for detail, values in given:
+        if values.size != detail["shape"].prod():
+            detail["shape"] = (1, *values.shape)
+            interpreter.resize_tensor_input(detail["index"], detail["shape"])
     interpreter.allocate_tensors()
-    for detail, values in zip(interpreter.get_input_details(), inputs, strict=True):
+    for detail, values in given:
         interpreter.set_tensor(detail["index"], values.reshape(detail["shape"]))
     interpreter.invoke()
+    if tensors:
+        return [interpreter.get_tensor(index) for index in tensors]
     graph = schema.Model.GetRootAs(path.read_bytes()).Subgraphs(0)
     operators = map(graph.Operators, range(graph.OperatorsLength()))
     return [interpreter.get_tensor(operator.Outputs(0)) for operator in operators]

@@ -3,11 +3,13 @@
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 
-import cotune
+from cotune.errors import InputError
 from cotune.readers import read_network
 from cotune.reference import run_reference, sample_inputs
+from tests.untuned import run_untuned
 
 
 class OnnxBuilder:
@@ -30,6 +32,18 @@ class OnnxBuilder:
     def conv(self, source, channels, filters, kernel=(3, 3), **attributes):
         weights = self.weights(filters, channels // attributes.get("group", 1), *kernel)
         return self.Conv(source, weights, self.weights(filters), **attributes)
+
+    def dequantized(self, source, scale=0.05, zero_point=3):
+        return self.DequantizeLinear(source, scale, np.int8(zero_point))
+
+    def quantized(self, source, scale=0.05, zero_point=3):
+        return self.QuantizeLinear(source, scale, np.int8(zero_point))
+
+    def whole_weights(self, *shape):
+        """int8 weights with a scale for each filter, which keep the activations' spread."""
+        scales = self.random.uniform(0.3, 0.6, shape[0]) / (74 * np.prod(shape[1:]) ** 0.5)
+        whole = self.random.integers(-127, 128, shape, np.int8)
+        return self.DequantizeLinear(whole, np.float32(scales), np.zeros(shape[0], "i1"), axis=0)
 
     def normalized(self, source, channels):
         gain, offset, mean = (self.weights(channels) for _ in range(3))
@@ -85,16 +99,19 @@ def assert_matches_onnxruntime(path, *, design=None, steps=0.0, inputs=None, **o
     """
     network = read_network(path, **options)
     inputs = inputs or sample_inputs(network.inputs)
-    if design:
-        ours = cotune.run(path, inputs, design=design, core="rv32imf", jobs=1, **options).outputs
-    else:
-        ours = run_reference(network, inputs)
+    ours = run_untuned(network, inputs, design) if design else run_reference(network, inputs)
     for name, expected in run_onnxruntime(path, inputs).items():
         assert ours[name].dtype == expected.dtype
         assert expected.shape in (ours[name].shape, (1, *ours[name].shape), ())
         allowed = steps + 1e-5 * np.abs(expected).max() + 1e-7
-        assert np.abs(ours[name].astype(float) - expected).max() <= allowed
+        assert np.abs(ours[name].astype(float) - expected).max() <= allowed, name
     return network
+
+
+def refusal(path, **options):
+    with pytest.raises(InputError) as error:
+        read_network(path, **options)
+    return str(error.value)
 
 
 def layer_types(network):

@@ -342,6 +342,7 @@ def deploy(
     as_json: Json = False,
 ) -> None:
     """Load a build on a board, check it, and run it. The secret is in COTUNE_TOKEN."""
+    from cotune.terminal.building import warn_of_random_weights
     from cotune.terminal.progress import show_progress
 
     with show_progress() as progress:
@@ -349,6 +350,8 @@ def deploy(
             folder, device, input_file, output=output, compare=compare, progress=progress
         )
     _print(result, as_json)
+    if not result.real_weights:
+        warn_of_random_weights()
 
 
 @app.command()

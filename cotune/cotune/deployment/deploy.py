@@ -77,6 +77,7 @@ def deploy(
         layers=tuple(_layer_rows(manifest, first.steps, cycles_per_ms)),
         notes=tuple(notes),
         outputs=outputs,
+        real_weights=manifest.real_weights,
         device=device,
         clock_mhz=model.board.clock_mhz,
         load_ms=1000 * load_seconds,
@@ -140,7 +141,7 @@ def _layer_rows(
 
 def _notes(manifest: Manifest, clock_mhz: float) -> Iterator[str]:
     if not manifest.real_weights:
-        yield "The weights are random, so the outputs mean nothing."
+        yield "The weights are random or their scales invented, so the outputs mean nothing."
     if clock_mhz != manifest.clock_mhz:
         yield (
             f"The board's divisors cannot give {manifest.clock_mhz:g} MHz, "

@@ -50,6 +50,7 @@ class Deployment(RunResult):
     """A `RunResult` from a board. Wall times are this machine's, and include the link."""
 
     basis: Basis
+    real_weights: bool  # False if they are random, or have invented scales
     device: str
     clock_mhz: float
     load_ms: float  # from connecting to the end of the check run

@@ -41,7 +41,7 @@ class _Bridge(Section):
     tx_pin: _Pin
 
 
-class _BoardFile(Section):
+class BoardFile(Section):
     format: Format = 1
     name: Name | None = None
     fpga_family: Literal["xc7", "ecp5"]
@@ -66,7 +66,7 @@ def read_board(name_or_path: str | PathLike[str]) -> Board:
     elif not (path.suffix or path.parent.name or path.exists()):
         raise InputError(not_one_of("board", str(name_or_path), board_names()))
     document = Document(path)
-    board = document.validate(TypeAdapter(_BoardFile), document.data)
+    board = document.validate(TypeAdapter(BoardFile), document.data)
     document.problems.check()
     assert board is not None
     return Board(

@@ -21,11 +21,18 @@ class Section:
     kind: str
     line: int
     options: dict[str, str] = field(default_factory=dict)
+    contradicted: dict[str, int] = field(default_factory=dict)  # the line of a key's other value
+
+    def text(self, key: str, default: str | None = None) -> str:
+        """Published files give training's keys twice, so only one that is read is an error."""
+        if key in self.contradicted:
+            raise ValueError(f"duplicate key {quote(key)}, on line {self.contradicted[key]}")
+        if (text := self.options.pop(key, default)) is None:
+            raise ValueError(f"{key} is missing")
+        return text
 
     def integers(self, key: str) -> list[int]:
-        text = self.options.pop(key, None)
-        if text is None:
-            raise ValueError(f"{key} is missing")
+        text = self.text(key)
         try:
             return [int(part) for part in text.rstrip(",").split(",")]
         except ValueError:
@@ -45,7 +52,7 @@ class Section:
         return bool(self.integer(key, 0, least=0))
 
     def number(self, key: str, default: float) -> float:
-        text = self.options.pop(key, str(default))
+        text = self.text(key, str(default))
         try:
             if math.isfinite(number := float(text)):
                 return number
@@ -61,7 +68,7 @@ class Section:
 
 
 def read_sections(path: Path, problems: Problems) -> list[Section]:
-    """As in Darknet, spaces count for nothing and the first of two equal keys wins."""
+    """As in Darknet, spaces count for nothing."""
     text = read_file(path, limits.TEXT_FILE_BYTES).decode("utf-8-sig", errors="replace")
     sections: list[Section] = []
     for number, raw in enumerate(text.splitlines(), 1):
@@ -70,7 +77,8 @@ def read_sections(path: Path, problems: Problems) -> list[Section]:
         if line.startswith("[") and line.endswith("]"):
             sections.append(Section(line[1:-1], number))
         elif equals and sections:
-            sections[-1].options.setdefault(key, value)
+            if sections[-1].options.setdefault(key, value) != value:
+                sections[-1].contradicted[key] = number
         elif line and sections:
             problems.add(f"{quote(raw)} should be [section] or key=value", number)
         elif line:

@@ -147,7 +147,7 @@ class _Reader:
         return self._weights.filters(shape, kind, normalized, places)
 
     def _activated(self, value: Value, section: Section, default: str = "logistic") -> Value:
-        name = section.options.pop("activation", default)
+        name = section.text("activation", default)
         if name in _CLAMPS:
             return self._builder.clip(value, CLAMPS[_CLAMPS[name]])
         if name in _FUNCTIONS:

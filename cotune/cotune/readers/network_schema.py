@@ -12,7 +12,8 @@ from cotune_sw.operators import UNIT, Padding, Pair
 LEAKY_SLOPE = 0.1
 Size = Annotated[int, Field(ge=1, le=limits.TENSOR_ELEMENTS)]
 _SIZES = TypeAdapter(list[Size])
-_MARGINS = TypeAdapter(list[Annotated[int, Field(ge=0, le=limits.TENSOR_ELEMENTS)]])
+_Margin = Annotated[int, Field(ge=0, le=limits.TENSOR_ELEMENTS)]
+_MARGINS = TypeAdapter(list[_Margin])
 
 
 def _listed(value: object) -> object:
@@ -46,8 +47,21 @@ def _padding(value: object) -> Padding | str:
     return Padding(*_numbers(value, _MARGINS, 4, forms))
 
 
-Sizes = Annotated[Pair, PlainValidator(_pair)]
-Margins = Annotated[Padding | Literal["same", "valid"], PlainValidator(_padding)]
+# The forms that the validators take, for the JSON Schema.
+_PairForms = Size | tuple[Size] | tuple[Size, Size]
+_PoolForms = Literal["global"] | _PairForms
+_PaddingForms = (
+    Literal["same", "valid"]
+    | _Margin
+    | tuple[_Margin]
+    | tuple[_Margin, _Margin]
+    | tuple[_Margin, _Margin, _Margin, _Margin]
+)
+_Shape = Annotated[list[int], Field(min_length=1, max_length=3)]
+_Sources = Annotated[list[Name], BeforeValidator(_listed, Name | list[Name])]
+
+Sizes = Annotated[Pair, PlainValidator(_pair, _PairForms)]
+Margins = Annotated[Padding | Literal["same", "valid"], PlainValidator(_padding, _PaddingForms)]
 
 
 class Input(Section):
@@ -61,7 +75,7 @@ class Entry(Section):
 
     type: str
     name: Name | None = None
-    sources: Annotated[list[Name], BeforeValidator(_listed)] | None = Field(None, alias="from")
+    sources: _Sources | None = Field(None, alias="from")
     input: Input | None = None
     count: Annotated[int, Field(ge=1, le=limits.INSTANCES)] | None = None
 
@@ -102,7 +116,7 @@ class AddEntry(Activated):
 
 class PoolEntry(Activated):
     type: Literal["maxpool", "avgpool"]
-    kernel: Annotated[Pair | Literal["global"], PlainValidator(_pool_kernel)]
+    kernel: Annotated[Pair | Literal["global"], PlainValidator(_pool_kernel, _PoolForms)]
     stride: Sizes | None = None
     padding: Margins = "valid"
 
@@ -112,7 +126,7 @@ class SoftmaxEntry(Entry):
 
 
 class ReshapeEntry(Entry):
-    shape: Annotated[list[int], BeforeValidator(_listed), Field(min_length=1, max_length=3)] = [-1]  # noqa: RUF012
+    shape: Annotated[_Shape, BeforeValidator(_listed, int | _Shape)] = [-1]  # noqa: RUF012
 
 
 LAYER_TYPES: dict[str, TypeAdapter[Any]] = {

@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     TypeAdapter,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 from pydantic_core import ErrorDetails
@@ -77,8 +78,14 @@ def _check_name(name: str) -> str:
     return name
 
 
-Format = Annotated[int, AfterValidator(_check_format)]
-Name = Annotated[str, AfterValidator(_check_name)]
+Format = Annotated[int, AfterValidator(_check_format), WithJsonSchema({"const": 1})]
+Name = Annotated[
+    str,
+    AfterValidator(_check_name),
+    WithJsonSchema(
+        {"type": ["string", "number"], "minLength": 1, "maxLength": limits.NAME_CHARACTERS}
+    ),
+]
 
 
 class Document:

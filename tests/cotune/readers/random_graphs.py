@@ -16,11 +16,34 @@ ACTIVATIONS = [
 ]
 
 
+class _QuantizingBuilder(OnnxBuilder):
+    """The QDQ form: int8 weights, and a rounding after each node with a zero point of its own."""
+
+    def input(self, *shape):
+        return self._rounded(super().input(*shape))
+
+    def conv(self, source, channels, filters, kernel=(3, 3), **attributes):
+        weights = self.whole_weights(filters, channels // attributes.get("group", 1), *kernel)
+        return self.Conv(source, weights, self.weights(filters), **attributes)
+
+    def __getattr__(self, kind):
+        add = super().__getattr__(kind)
+        if kind.endswith("Linear"):
+            return add
+        return lambda *operands, **attributes: self._rounded(add(*operands, **attributes))
+
+    def _rounded(self, value):
+        encoding = RandomGraph.SCALE, self.random.integers(-20, 20)
+        return self.dequantized(self.quantized(value, *encoding), *encoding)
+
+
 class RandomGraph:
     """Each method puts one more block on `value`, and keeps `shape` (channels, rows, columns)."""
 
-    def __init__(self, seed, blocks=6, softmax=True):
-        self.model = OnnxBuilder(19, seed)
+    SCALE = 0.03  # of every tensor, if it is quantised
+
+    def __init__(self, seed, blocks=6, softmax=True, quantized=False):
+        self.model = _QuantizingBuilder(19, seed) if quantized else OnnxBuilder(19, seed)
         self.random = self.model.random
         self.shape = [self.pick(1, 5), self.pick(5, 11), self.pick(5, 11)]
         self.value = self.model.input("batch", *self.shape)
