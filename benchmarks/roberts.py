@@ -18,6 +18,7 @@ import yaml
 import cotune
 from cotune.cotuner.search import Job
 from cotune.cotuner.workload import Workload
+from cotune.effort import Effort
 from cotune.executor import Executor
 from cotune.exploration import explore_on_rtl
 from cotune.options import read_designs, read_target
@@ -101,7 +102,16 @@ def explore_by_layers(network: Path, executor: Executor, *, share: bool) -> cotu
     """`explore` without its whole runs, which would take hours over all the rows."""
     workload = Workload(read_network(network))
     target = read_target(workload.network, "pynq-z2", None, None)
-    job = Job(workload, target, read_designs(["best"]), share, False, executor, silent, 0)
+    job = Job(
+        workload,
+        target,
+        read_designs(["best"]),
+        share,
+        False,
+        executor,
+        silent,
+        Effort(whole_run_cycles=0),
+    )
     return explore_on_rtl(job)
 
 

@@ -11,7 +11,7 @@ import sys
 from cotune.executor import Executor
 from cotune.readers import read_network
 from cotune.simulation import Program
-from cotune.tuning import tune_layers
+from cotune.tuning import Tuner
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_sims.build import build_model
@@ -34,7 +34,7 @@ def measure(path: str) -> str:
     config = SocConfig(CoreConfig("rv32imf" if is_float else "rv32im"))
     build_model(config)
     start = cpu_seconds()
-    tuned = tune_layers(network.layers, config.core, timing, Executor(jobs=1))
+    tuned = Tuner(config.core, timing, Executor(jobs=1)).tune(network.layers)
     seconds = cpu_seconds() - start
     cycles = sum(tuned[it.name].cycles * it.output.count for it in network.layers)
     naive = sum(tuned[it.name].naive_cycles * it.output.count for it in network.layers)

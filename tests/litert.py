@@ -46,7 +46,9 @@ class ModelBuilder:
         """A constant of the model's type."""
         if self.dtype == "float32":
             return self.constant(self.random.standard_normal(shape, np.float32))
-        return self.constant(self.random.integers(-127, 128, shape, np.int8).view(self.dtype), scale)
+        return self.constant(
+            self.random.integers(-127, 128, shape, np.int8).view(self.dtype), scale
+        )
 
     def input(self, shape, *quantization, **options):
         self.graph.inputs.append(self.tensor(shape, *quantization, **options))

@@ -9,6 +9,7 @@ from cotune.errors import CotuneError, InputError
 if TYPE_CHECKING:
     from cotune.building.builder import build
     from cotune.building.result import BuildResult
+    from cotune.cache_upkeep import CacheReport, cache
     from cotune.deployment.deploy import deploy
     from cotune.deployment.results import Deployment
     from cotune.deployment.virtual import VirtualBoard, virtual_board
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Basis",
     "BuildResult",
+    "CacheReport",
     "CotuneError",
     "Deployment",
     "Diagnosis",
@@ -32,6 +34,7 @@ __all__ = [
     "Tuning",
     "VirtualBoard",
     "build",
+    "cache",
     "deploy",
     "doctor",
     "explore",
@@ -44,6 +47,7 @@ __all__ = [
 # Imported on first use, so that `cotune --help` and worker processes start quickly.
 _MODULES = {
     "BuildResult": "building.result",
+    "CacheReport": "cache_upkeep",
     "Deployment": "deployment.results",
     "Diagnosis": "diagnosis",
     "Exploration": "results",
@@ -52,6 +56,7 @@ _MODULES = {
     "Tuning": "results",
     "VirtualBoard": "deployment.virtual",
     "build": "building.builder",
+    "cache": "cache_upkeep",
     "deploy": "deployment.deploy",
     "doctor": "diagnosis",
     "explore": "exploration",

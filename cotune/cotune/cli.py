@@ -59,6 +59,13 @@ Overlap = Annotated[
 Jobs = Annotated[
     int | None, typer.Option(help="Worker processes. By default, one for each CPU.", metavar="N")
 ]
+Cluster = Annotated[
+    str | None, typer.Option(help="A Dask scheduler whose workers do the work.", metavar="ADDRESS")
+]
+TimeLimit = Annotated[
+    float | None,
+    typer.Option(help="After this long, do only what an answer needs.", metavar="SECONDS"),
+]
 Device = Annotated[
     str, typer.Option(help="The RTL in simulation, or a board with --build.", metavar="sim|URL")
 ]
@@ -118,13 +125,18 @@ def explore(
     synthesize: Annotated[
         bool, typer.Option("--synthesize", help="Check with Yosys that the winner fits.")
     ] = False,
+    effort: Annotated[
+        str, typer.Option(help="How deep the search goes.", metavar="quick|normal|thorough")
+    ] = "normal",
     out: Annotated[
         Path | None,
         typer.Option(help="Write report.html, result.json and two CSV files here.", metavar="DIR"),
     ] = None,
     device: Device = "sim",
     builds: Builds = None,
+    time_limit: TimeLimit = None,
     jobs: Jobs = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Rank the accelerators that a network could have, against tuned software."""
@@ -146,10 +158,13 @@ def explore(
             overlap=overlap,
             reconfigure_ms=reconfigure_ms,
             synthesize=synthesize,
+            effort=effort,
             out=out,
             device=device,
             builds=builds or (),
+            time_limit=time_limit,
             jobs=jobs,
+            cluster=cluster,
             progress=progress,
         )
     _print(result, as_json)
@@ -229,9 +244,17 @@ def run(
 def tune(
     network: Network,
     layer: Annotated[str | None, typer.Option(help="Only this layer.", metavar="NAME")] = None,
-    trials: Annotated[
-        int | None, typer.Option(help="Try the N most promising schedules of each.", metavar="N")
+    strategy: Annotated[
+        str | None,
+        typer.Option(
+            help="forest (the default), svr, linear, mlp, random or exhaustive.", metavar="S"
+        ),
     ] = None,
+    trials: Annotated[
+        int | None,
+        typer.Option(help="For each layer. By default, a tenth of its schedules.", metavar="N"),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Of the strategy's random choices.", metavar="N")] = 0,
     board: Board = "pynq-z2",
     dtype: DType = None,
     input_shape: InputShape = None,
@@ -239,7 +262,9 @@ def tune(
     core: Core = None,
     device: Device = "sim",
     builds: Builds = None,
+    time_limit: TimeLimit = None,
     jobs: Jobs = None,
+    cluster: Cluster = None,
     as_json: Json = False,
 ) -> None:
     """Tune each layer's software kernel, and show the gain over plain loops."""
@@ -249,7 +274,9 @@ def tune(
         result = cotune.tune(
             network,
             layer=layer,
+            strategy=strategy,
             trials=trials,
+            seed=seed,
             board=board,
             dtype=dtype,
             input_shape=input_shape,
@@ -257,7 +284,9 @@ def tune(
             core=core,
             device=device,
             builds=builds or (),
+            time_limit=time_limit,
             jobs=jobs,
+            cluster=cluster,
             progress=progress,
         )
     _print(result, as_json)
@@ -374,6 +403,24 @@ def virtual_board(
     with board:
         print(board.url, flush=True)
         signal.pause()
+
+
+@app.command()
+def cache(
+    export: Annotated[
+        Path | None, typer.Option(help="Write every stored result here.", metavar="FILE.csv")
+    ] = None,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Delete the results of other versions of cotune.")
+    ] = False,
+    older_than: Annotated[
+        float | None,
+        typer.Option(help="With --prune: also results and builds this old.", metavar="DAYS"),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show, export or prune the stored results and builds."""
+    _print(cotune.cache(export=export, prune=prune, older_than=older_than), as_json)
 
 
 @app.command()

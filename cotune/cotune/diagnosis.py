@@ -103,7 +103,8 @@ def _package(name: str, purpose: str, package: str, extra: str | None) -> Tool:
     try:
         distribution = metadata.distribution(package)
     except metadata.PackageNotFoundError:
-        remedy = "pip install cotune" if required else f"pip install 'cotune[{extra}]'"
+        wanted = "." if required else f"'.[{extra}]'"
+        remedy = f"pip install {wanted} in cotune's folder"
         return Tool(name, purpose, required, remedy=remedy)
     path = Path(str(distribution.locate_file(package.replace("-", "_"))))
     return Tool(name, purpose, required, path, distribution.version)

@@ -23,6 +23,10 @@ _LIMIT_OVER_EXPECTED = 8
 _LIMIT_FLOOR_CYCLES = 500_000
 
 
+class TooSlow(Exception):
+    """A run was stopped at the cycle from which its result was of no interest."""
+
+
 @dataclass(frozen=True)
 class Counts:
     """What some stretch of a run took. The last four split `cycles` by activity."""
@@ -64,6 +68,7 @@ def run_firmware(
     firmware: Firmware,
     inputs: Mapping[str, np.ndarray],
     expected_cycles: int | None = None,
+    give_up_cycles: int | None = None,
 ) -> Run:
     """Runs loaded firmware once. A trap, a hang or a wrong tensor raises `CotuneError`."""
     write_inputs(device, firmware, inputs)
@@ -77,12 +82,16 @@ def run_firmware(
         if record in ending_at:
             results.update(read_tensors(device, firmware, [ending_at[record].step.output]))
 
+    hung_cycles = cycle_limit(firmware, expected_cycles)
+    limit = min(give_up_cycles or hung_cycles, hung_cycles)
     execution = device.execute(
         firmware.layout.entry,
         log_address=firmware.layout.log_address,
-        cycle_limit=cycle_limit(firmware, expected_cycles),
+        cycle_limit=limit,
         on_step=on_step,
     )
+    if execution.ending is Ending.TIMED_OUT and limit < hung_cycles:
+        raise TooSlow
     run = collect_run(device, firmware, execution)
     check_steps(firmware.tasks, results, run.outputs)
     return run

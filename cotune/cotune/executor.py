@@ -1,4 +1,4 @@
-"""Runs builds and trials in worker processes."""
+"""Runs builds and trials in worker processes, on this machine or on a cluster."""
 
 import contextlib
 import os
@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from typing import Any, Self, TypeVar
 
+from cotune.cluster import Cluster
 from cotune.errors import CotuneError, InputError
 
 Item = TypeVar("Item")
@@ -20,13 +21,22 @@ class Executor:
 
     Workers start on first use and never import the caller's script, so that needs no
     `__main__` guard. With one job, or one item, the work runs in the calling process.
+    `cluster` is the address of a Dask scheduler, whose workers then do all of the work.
     """
 
-    def __init__(self, jobs: int | None = None) -> None:
+    def __init__(self, jobs: int | None = None, cluster: str | None = None) -> None:
         if jobs is not None and jobs < 1:
             raise InputError(f"jobs is {jobs}; it must be at least 1")
+        if jobs is not None and cluster is not None:
+            raise InputError("--jobs cannot go with --cluster, which uses every worker there")
         self._jobs = jobs
         self._pool: Any = None
+        self._cluster = None if cluster is None else Cluster(cluster)
+
+    @property
+    def shares_files(self) -> bool:
+        """Whether what one worker builds is in the cache of the others."""
+        return self._cluster is None
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """The result for each item, in order. The first failure ends all other work."""
@@ -38,6 +48,9 @@ class Executor:
     ) -> Iterator[tuple[int, Result]]:
         """Each item's index and result, as soon as it is ready."""
         items = list(items)
+        if self._cluster:
+            yield from self._cluster.as_completed(function, items)
+            return
         if self._jobs == 1 or len(items) <= 1:
             yield from enumerate(map(function, items))
             return
@@ -60,6 +73,8 @@ class Executor:
         if self._pool is not None:
             pool, self._pool = self._pool, None
             pool.shutdown(kill_workers=True)
+        if self._cluster:
+            self._cluster.close()
 
     def __enter__(self) -> Self:
         return self

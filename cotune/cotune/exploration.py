@@ -21,6 +21,7 @@ from cotune.cotuner.supplied import PICOSECONDS_PER_MS, rank_supplied
 from cotune.cotuner.target import Target
 from cotune.cotuner.workload import Workload
 from cotune.deployment.hardware import SIMULATOR, Folders, Hardware, is_board
+from cotune.effort import read_effort
 from cotune.errors import InputError
 from cotune.executor import Executor
 from cotune.families import is_plugin
@@ -32,7 +33,7 @@ from cotune.readers.settings import InputShape, Samples
 from cotune.reporting.commands import command_lines
 from cotune.reporting.files import prepare_folder, write_report
 from cotune.results import Exploration, Verification
-from cotune.store import Table
+from cotune.store import Key, Table
 from cotune_bitstreams.synthesis import yosys_version
 
 _EXPLORATIONS = Table("exploration", Exploration, ["cotune", "cotune_bitstreams"])
@@ -54,10 +55,13 @@ def explore(
     overlap: bool = False,
     reconfigure_ms: float | None = None,
     synthesize: bool = False,
+    effort: str = "normal",
+    time_limit: float | None = None,
     device: str = SIMULATOR,
     builds: Folders = (),
     out: str | PathLike[str] | None = None,
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: Progress = silent,
 ) -> Exploration:
     """Ranks the designs that could fill the accelerator slot, with software as one of them.
@@ -73,9 +77,10 @@ def explore(
         _refuse_with_costs(budget=budget is not None, overlap=overlap, synthesize=synthesize)
     on_board = is_board(device, builds, SIMULATOR)
     families = load_families(plugins)
+    depth = read_effort(effort, time_limit)
     if out is not None:
         prepare_folder(Path(out))
-    with public_errors(), Executor(jobs) as executor:
+    with public_errors(), Executor(jobs, cluster) as executor:
         workload = Workload(read_network(path, dtype, input_shape, calibrate))
         if on_board:
             unwanted = {"budget": budget, "core": core, "design": names, "costs": costs}
@@ -83,7 +88,7 @@ def explore(
             hardware = Hardware(device, builds, board, **unwanted, **unwanted_too)
             target = hardware.target(workload.network, families)
             requests = read_designs([*hardware.builds], families)
-            job = Job(workload, target, requests, share, overlap, executor, progress)
+            job = Job(workload, target, requests, share, overlap, executor, progress, depth)
             result = explore_on_rtl(job, hardware=hardware)
         elif costs is not None:
             target = read_target(workload.network, board, budget, core)
@@ -92,13 +97,17 @@ def explore(
         else:
             target = read_target(workload.network, board, budget, core, families)
             requests = read_designs(names or [BEST], families)
-            job = Job(workload, target, requests, share, overlap, executor, progress)
+            job = Job(workload, target, requests, share, overlap, executor, progress, depth)
             # Asking for its version also finds a missing Yosys before the long work.
-            key = _key(job, reconfigure_ms, synthesize and yosys_version())
+            key = _key(job, effort, reconfigure_ms, synthesize and yosys_version())
             search = functools.partial(_rank_sound_families, job, reconfigure_ms, synthesize)
             # A plug-in may read any file, so only its measurements are kept: by Verilog and C.
             has_plugins = any(is_plugin(request.family) for request in requests)
-            result = search() if has_plugins else _EXPLORATIONS.cached(key, search)
+            result = (
+                search()
+                if has_plugins
+                else _EXPLORATIONS.cached(key, search, keep=lambda: not depth.deadline.was_hit)
+            )
     if out is not None:
         write_report(result, Path(out), command_lines(path, options, result))
     return result
@@ -109,15 +118,19 @@ def _changed_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: arguments[name]
         for name, default in (explore.__kwdefaults__ or {}).items()
-        if name not in ("out", "jobs", "progress") and repr(arguments[name]) != repr(default)
+        if name not in ("out", "jobs", "cluster", "progress")
+        and repr(arguments[name]) != repr(default)
     }
 
 
-def _key(job: Job, *options: object) -> str:
+def _key(job: Job, *options: object) -> Key:
     target = job.target
     system = (target.board, target.core, target.budget)
     search = (job.requests, job.share, job.overlap, options)
-    return _EXPLORATIONS.key(job.workload.network, system, search)
+    network = job.workload.network
+    learned = job.tuner.learned(network.layers)
+    subject = f"{network.name} on {target.board.name}"
+    return _EXPLORATIONS.key(network, system, search, learned, subject=subject)
 
 
 def _refuse_with_costs(**given: bool) -> None:
@@ -178,12 +191,16 @@ def explore_on_rtl(
         synthesized=fit.resources,
         swap_ms=swap_ms,
         phases=phases,
-        notes=[*budget_notes(job.target, search.screenings, winner), *fit.notes],
+        notes=[
+            *budget_notes(job.target, search.screenings, winner),
+            *fit.notes,
+            *job.effort.deadline.notes(),
+        ],
     ).result()
 
 
 def _verification(bench: Bench, winner: Candidate, target: Target) -> Verification | None:
     if not winner.run:
         return None
-    (slowed,) = bench.run_whole([winner], replace(target.board.memory, bursts_in_flight=1))
-    return Verification(winner.accelerator.name, winner.cycles, True, slowed.cycles)
+    slowed = bench.cycles_on(winner, replace(target.board.memory, bursts_in_flight=1))
+    return Verification(winner.accelerator.name, winner.cycles, True, *slowed)

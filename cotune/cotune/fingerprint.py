@@ -3,11 +3,16 @@
 import dataclasses
 import functools
 import hashlib
+import importlib.metadata
 import importlib.util
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
+
+_PACKAGES = ("cotune", "cotune_bitstreams", "cotune_hw", "cotune_sims", "cotune_sw")
+_TOOLS = ("amaranth", "ziglang")
+_LARGEST_COPY_BYTES = 1 << 22
 
 
 def fingerprint(*values: object) -> str:
@@ -26,7 +31,8 @@ def fingerprint(*values: object) -> str:
 def _parts(value: object) -> Iterator[bytes]:
     if isinstance(value, np.ndarray):
         yield f"array {value.dtype} {value.shape}".encode()
-        yield value.tobytes()
+        pieces = value.nbytes // _LARGEST_COPY_BYTES + 1
+        yield from (it.tobytes() for it in np.array_split(np.atleast_1d(value), pieces))
     elif isinstance(value, bytes):
         yield b"bytes"
         yield value
@@ -58,3 +64,15 @@ def source_digest(module_name: str) -> str:
             digest.update(path.relative_to(origin.parent).as_posix().encode())
             digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+@functools.cache
+def tool_versions() -> list[str]:
+    """Of the installed packages that decide a cycle count."""
+    return list(map(importlib.metadata.version, _TOOLS))
+
+
+@functools.cache
+def installation_digest() -> str:
+    """Equal for two installations that give the same figures."""
+    return fingerprint(list(map(source_digest, _PACKAGES)), tool_versions())[:16]

@@ -6,6 +6,7 @@ from os import PathLike
 from cotune.cotuner.candidate import NO_ACCELERATOR
 from cotune.cotuner.target import Target
 from cotune.deployment.hardware import SIMULATOR, Folders, Hardware, is_board, run_checked
+from cotune.effort import Effort, read_deadline
 from cotune.errors import InputError
 from cotune.executor import Executor
 from cotune.measure import isolate
@@ -20,7 +21,8 @@ from cotune.results import TunedRow, Tuning
 from cotune.simulation import Program
 from cotune.tuning.bench import Bench
 from cotune.tuning.geometry import Geometry
-from cotune.tuning.tuner import STAGE, TunedLayer, tune_layers
+from cotune.tuning.learning import STRATEGIES, Settings
+from cotune.tuning.tuner import STAGE, Learned, TunedLayer, Tuner
 from cotune_hw.config import SocConfig
 from cotune_sw.firmware import Task
 from cotune_sw.kernels import Schedule, generate, naive_schedule
@@ -34,7 +36,10 @@ def tune(
     path: str | PathLike[str],
     *,
     layer: str | None = None,
+    strategy: str | None = None,
     trials: int | None = None,
+    seed: int = 0,
+    time_limit: float | None = None,
     board: str | PathLike[str] = "pynq-z2",
     dtype: str | None = None,
     input_shape: InputShape | None = None,
@@ -43,6 +48,7 @@ def tune(
     device: str = SIMULATOR,
     builds: Folders = (),
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: Progress = silent,
 ) -> Tuning:
     """Tunes each layer that runs code, or the one named.
@@ -52,22 +58,27 @@ def tune(
     """
     if trials is not None and trials < 1:
         raise InputError(f"--trials is {trials}; it must be at least 1")
+    if seed < 0:
+        raise InputError(f"--seed is {seed}; it must not be negative")
+    if strategy not in (None, *STRATEGIES):
+        raise InputError(not_one_of("--strategy", str(strategy), STRATEGIES))
+    effort = Effort(deadline=read_deadline(time_limit))
     on_board = is_board(device, builds, SIMULATOR)
-    with public_errors(), Executor(jobs) as executor:
+    with public_errors(), Executor(jobs, cluster) as executor:
         network = read_network(path, dtype, input_shape, calibrate)
         layers = _layers(network, layer)
         if on_board:
-            hardware = Hardware(device, builds, board, core=core)
+            unwanted = {"strategy": strategy, "cluster": cluster, "time-limit": time_limit}
+            hardware = Hardware(device, builds, board, core=core, **unwanted)
             target = hardware.target(network)
-            tuned = _on_device(layers, target, hardware, trials or _DEVICE_TRIALS, progress)
-        elif trials is None:
-            target = read_target(network, board, None, core)
-            tuned = tune_layers(layers, target.core, target.board.memory, executor, progress)
+            found = _on_device(layers, target, hardware, trials or _DEVICE_TRIALS, progress)
         else:
-            target = read_target(network, board, None, core)
-            tuned = _with_trials(layers, target, trials, executor, progress)
-    rows = tuple(_row(it, tuned[it.name]) for it in layers)
-    return Tuning(network.name, target.core.isa, rows, network.notes)
+            strategy, target = strategy or STRATEGIES[0], read_target(network, board, None, core)
+            tuner = Tuner(target.core, target.board.memory, executor, progress, effort)
+            found = tuner.learn(layers, Settings(strategy, trials, seed))
+    rows = tuple(_row(it, found[it.name]) for it in layers)
+    notes = (*network.notes, *effort.deadline.notes())
+    return Tuning(network.name, target.core.isa, strategy, rows, notes)
 
 
 def _layers(network: Network, name: str | None) -> list[Layer]:
@@ -77,50 +88,25 @@ def _layers(network: Network, name: str | None) -> list[Layer]:
     return [layer for layer in layers if name in (None, layer.name)]
 
 
-def _row(layer: Layer, tuned: TunedLayer) -> TunedRow:
-    figures = {name: value for name, value in vars(tuned).items() if name != "schedule"}
-    return TunedRow(layer.name, layer.operator.type, repr(tuned.schedule), **figures)
-
-
-def _bench(layer: Layer, target: Target) -> Bench:
-    return Bench(layer.name, Geometry.of(layer.operator), target.core, target.board.memory)
-
-
-def _with_trials(
-    layers: Sequence[Layer], target: Target, trials: int, executor: Executor, progress: Progress
-) -> Mapping[str, TunedLayer]:
-    work = [(_bench(layer, target), trials) for layer in layers]
-    tuned: dict[str, TunedLayer] = {}
-    progress(STAGE, 0, len(work))
-    for index, result in executor.as_completed(_try_in_order, work):
-        tuned[layers[index].name] = result
-        progress(STAGE, len(tuned), len(work))
-    return tuned
-
-
-def _try_in_order(work: tuple[Bench, int]) -> TunedLayer:
-    bench, trials = work
-    plain = naive_schedule(bench.outline)
-    timings = {
-        it: bench.time(it) for it in (min(bench.schedules()[:trials], key=bench.probe), plain)
-    }
-    schedule = min(timings, key=lambda it: timings[it].cycles)
-    best, naive = timings[schedule], timings[plain]
-    return TunedLayer(
-        schedule, best.cycles, naive.cycles, best.instructions, best.basis, naive.basis
-    )
+def _row(layer: Layer, found: Learned) -> TunedRow:
+    figures = vars(found.tuned) | {"schedule": repr(found.tuned.schedule)}
+    search = {"trials": found.trials, "schedules": found.schedules, "kept": found.kept}
+    return TunedRow(layer.name, layer.operator.type, **figures, **search)
 
 
 def _on_device(
     layers: Sequence[Layer], target: Target, hardware: Hardware, trials: int, progress: Progress
-) -> Mapping[str, TunedLayer]:
-    tuned: dict[str, TunedLayer] = {}
+) -> Mapping[str, Learned]:
+    tuned: dict[str, Learned] = {}
     for layer in layers:
         progress(STAGE, len(tuned), len(layers))
         plain = naive_schedule(layer.operator)
+        space = Bench(
+            layer.name, Geometry.of(layer.operator), target.core, target.board.memory
+        ).schedules()
         firmwares = {
             schedule: _alone(layer, schedule, target).compile(hardware.memory_bytes)
-            for schedule in (plain, *_bench(layer, target).schedules()[:trials])
+            for schedule in (plain, *space[:trials])
         }
         counts = {}
         with hardware.hold(
@@ -133,7 +119,8 @@ def _on_device(
                 ).total
         best = min(counts, key=lambda schedule: counts[schedule].cycles)
         figures = (counts[best].cycles, counts[plain].cycles, counts[best].instructions)
-        tuned[layer.name] = TunedLayer(best, *figures, hardware.basis, hardware.basis)
+        result = TunedLayer(best, *figures, hardware.basis, hardware.basis)
+        tuned[layer.name] = Learned(result, len(space[:trials]), len(space), kept=False)
     return tuned
 
 

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cotune.execution import Counts
+from cotune.execution import Counts, TooSlow
 from cotune.executor import Executor
 from cotune.progress import Progress, silent
-from cotune.simulation import SIMULATING_MODULES, Program, build_models
-from cotune.store import Table
+from cotune.simulation import SIMULATING_MODULES, Program, build_models, describe_system
+from cotune.store import Key, Table
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import SocConfig
 from cotune_sw.firmware import Task
@@ -18,6 +18,7 @@ from cotune_sw.layers import Layer, Step, Tensor
 MEASURING_MODULES = (*SIMULATING_MODULES, __name__)
 # Above this, what a predecessor hides is too small a share to be worth a second run.
 SHORT_STEP_CYCLES = 100_000
+_HALTING_CYCLES = 1000  # more than a run takes from its last step's end to its halt
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,16 @@ class Trial:
     config: SocConfig
     timing: MemoryTiming
     expected_cycles: int | None = None
+    is_slice: bool = False
 
     @property
     def runs_twice(self) -> bool:
-        may_follow = self.kernel.queued or self.step.output.count > 1
+        may_follow = (self.kernel.queued or self.step.output.count > 1) and not self.is_slice
         return may_follow and (self.expected_cycles or 0) < SHORT_STEP_CYCLES
 
 
 _MEASUREMENTS = Table("step", StepMeasurement, MEASURING_MODULES)
+_STOPPED = Table("stopped step", int, MEASURING_MODULES)  # cycles that it is known to exceed
 
 
 def measure_step(
@@ -67,6 +70,19 @@ def measure_step(
     """Runs one instance on seeded inputs, or recalls that. A wrong output raises `WrongResult`."""
     trial = Trial(step, kernel, config, timing, expected_cycles)
     return _MEASUREMENTS.cached(_key(trial), lambda: _measure(trial))
+
+
+def measure_within(trial: Trial, most_cycles: int) -> StepMeasurement | None:
+    """`measure_step`, or None if it takes longer. Such a run is stopped, so it goes unchecked."""
+    key = _key(trial)
+    if (_STOPPED.get(key) or 0) >= most_cycles:
+        return None
+    try:
+        measured = _MEASUREMENTS.cached(key, lambda: _measure(trial, most_cycles + _HALTING_CYCLES))
+    except TooSlow:
+        _STOPPED.put(key, most_cycles)
+        return None
+    return measured if measured.cycles <= most_cycles else None
 
 
 def measure_steps(
@@ -97,14 +113,21 @@ def isolate(step: Step, count: int) -> Step:
     )
 
 
-def _key(trial: Trial) -> str:
+def _key(trial: Trial) -> Key:
     layers = [(it.operator, it.inputs, it.output) for it in isolate(trial.step, 1).layers]
-    return _MEASUREMENTS.key(layers, trial.kernel, trial.config, trial.timing, trial.runs_twice)
+    head = trial.step.head
+    sides = "x".join(map(str, head.output.shape))
+    subject = f"{head.name}: {head.operator.type} to {sides}, on {describe_system(trial.config)}"
+    system = (trial.config, trial.timing)
+    return _MEASUREMENTS.key(layers, trial.kernel, system, trial.runs_twice, subject=subject)
 
 
-def _measure(trial: Trial) -> StepMeasurement:
+def _measure(trial: Trial, give_up_cycles: int | None = None) -> StepMeasurement:
     count = 2 if trial.runs_twice else 1
     task = Task(isolate(trial.step, count), trial.kernel)
     expected_cycles = trial.expected_cycles and trial.expected_cycles * count
-    records = Program.alone(task, trial.config, trial.timing, expected_cycles).run().records
+    program = Program.alone(task, trial.config, trial.timing, expected_cycles)
+    records = (
+        replace(program, give_up_cycles=give_up_cycles and give_up_cycles * count).run().records
+    )
     return StepMeasurement(records[0], records[-1] - records[0] * (count - 1))

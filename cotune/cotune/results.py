@@ -28,6 +28,7 @@ class SoftwareSummary:
     naive_cycles: int | None
     time_ms: float
     basis: Basis
+    error_cycles: int | None  # the error bar, if the basis is `extrapolated`
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class RankingRow:
     time_ms: float
     speedup: float
     basis: Basis
+    error_cycles: int | None  # the error bar, if the basis is `extrapolated`
     resources: Resources | None
     resources_basis: str | None  # "predicted" or "synthesized"
     deployable: bool
@@ -74,6 +76,7 @@ class Verification:
     cycles: int
     outputs_match: bool
     cycles_one_burst: int  # the same firmware, on a memory that takes one burst at a time
+    one_burst_basis: Basis
 
 
 @dataclass(frozen=True)
@@ -193,12 +196,17 @@ class TunedRow:
     basis: Basis
     naive_cycles: int
     naive_basis: Basis
+    error_cycles: int  # the error bar; 0 unless the basis is `extrapolated`
+    trials: int
+    schedules: int  # that the layer has
+    kept: bool  # whether `explore`, `run` and `build` now use this schedule
 
 
 @dataclass(frozen=True)
 class Tuning:
     network: str
     core: str
+    strategy: str | None  # None on a board, which tries the most promising schedules in order
     layers: tuple[TunedRow, ...]
     notes: tuple[str, ...]
 

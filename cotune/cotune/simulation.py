@@ -48,6 +48,11 @@ class Program:
     config: SocConfig
     timing: MemoryTiming
     expected_cycles: int | None = None  # tightens the limit at which a run counts as hung
+    give_up_cycles: int | None = None  # a longer run is stopped, and raises `TooSlow`
+
+    def __str__(self) -> str:
+        layers = [layer.name for task in self.tasks for layer in task.step.layers]
+        return f"{len(layers)} layers up to {layers[-1]}, on {describe_system(self.config)}"
 
     @staticmethod
     def alone(
@@ -71,7 +76,11 @@ class Program:
         inputs = inputs or sample_inputs(self.inputs)
         with SimulatedDevice(self.config, self.timing, firmware.size_bytes, trace=trace) as device:
             load_firmware(device, firmware)
-            return run_firmware(device, firmware, inputs, self.expected_cycles)
+            return run_firmware(device, firmware, inputs, self.expected_cycles, self.give_up_cycles)
+
+
+def describe_system(config: SocConfig) -> str:
+    return config.core.isa + (f" with {config.slot}" if config.slot else "")
 
 
 _RUNS = Table("run", WholeRun, SIMULATING_MODULES)
@@ -81,13 +90,16 @@ def run_programs(
     programs: Sequence[Program], executor: Executor, progress: Progress, stage: str
 ) -> list[WholeRun]:
     """Runs each program once on seeded inputs, in parallel, or recalls that."""
-    keys = [_RUNS.key(it.tasks, it.inputs, it.outputs, it.config, it.timing) for it in programs]
+    keys = [
+        _RUNS.key(it.tasks, it.inputs, it.outputs, it.config, it.timing, subject=str(it))
+        for it in programs
+    ]
     return _RUNS.map(_run_whole, programs, keys, executor, functools.partial(progress, stage))
 
 
 def build_models(configs: Iterable[SocConfig], executor: Executor, progress: Progress) -> None:
     """Builds side by side what workers would otherwise all wait for in turn."""
-    distinct = list(dict.fromkeys(configs))
+    distinct = list(dict.fromkeys(configs)) if executor.shares_files else []
     if distinct:
         progress("Building simulators", 0, len(distinct))
     for done, _ in enumerate(executor.as_completed(build_model, distinct), 1):

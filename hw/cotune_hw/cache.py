@@ -58,6 +58,11 @@ def cached_folder(entry: Path, fill: Callable[[Path], None]) -> Path:
     return entry
 
 
+def finished_entries(parent: Path) -> list[Path]:
+    """The folders in `parent` that `cached_folder` made."""
+    return sorted(path.parent for path in parent.glob(f"*/{_MANIFEST}") if not path.parent.suffix)
+
+
 def _manifest(folder: Path) -> dict[str, object]:
     files = {
         path.name: hashlib.sha256(path.read_bytes()).hexdigest()

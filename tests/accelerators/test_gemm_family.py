@@ -20,7 +20,7 @@ def designs(parameters, dtype=DType.INT8, fpga_family="xc7"):
 
 
 @pytest.mark.parametrize("fpga_family", ["xc7", "ecp5"])
-@pytest.mark.parametrize("dtype", list(DType))
+@pytest.mark.parametrize("dtype", [DType.INT8, DType.FLOAT32])
 def test_every_design_string_names_its_design_alone(dtype, fpga_family):
     for design in designs("", dtype, fpga_family)[::7]:
         assert designs(str(design).removeprefix("gemm:"), dtype, fpga_family) == [design]
@@ -94,4 +94,4 @@ def test_the_drivers_length_does_not_grow_with_the_image():
         source = FAMILY.kernel(SMALL, step, GemmSchedule(Layout.RUNS, 2, 16, 4)).source
         return source.count("\n")
 
-    assert lines(400) == lines(40) < 120
+    assert lines(4000) == lines(400) == lines(40)

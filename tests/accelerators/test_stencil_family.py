@@ -36,7 +36,7 @@ def test_every_sized_design_runs_every_step():
         assert all(FAMILY.estimates(design, step, MemoryTiming()) for step in STEPS)
 
 
-@pytest.mark.parametrize("dtype", list(DType))
+@pytest.mark.parametrize("dtype", [DType.INT8, DType.FLOAT32])
 def test_a_design_string_names_exactly_its_design(dtype):
     for design in designs(steps=[], dtype=dtype)[::3]:
         assert designs(str(design).removeprefix("stencil:"), [], dtype) == [design]

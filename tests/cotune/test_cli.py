@@ -109,7 +109,7 @@ def test_several_inputs_and_outputs_go_by_name():
         ("explore pool.yaml --jobs 0", "at least 1"),
         ("explore pool.yaml --reconfigure-ms -1", "from 0"),
         (f"{RUN} --device fpga", "unknown device 'fpga'"),
-        (f"{RUN} --device reference --trace t.vcd", "no waveform"),
+        (f"{RUN} --device reference --trace t.vcd", "nothing else has a waveform"),
         (f"{RUN} --trace absent/t.vcd", "t.vcd: cannot be written"),
         (f"{RUN} --output absent/y.npy", "y.npy: cannot be written"),
         (f"{RUN} --output .", "cannot be written"),

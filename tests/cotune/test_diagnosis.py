@@ -34,4 +34,4 @@ def test_a_missing_extra_says_how_to_get_it(monkeypatch):
     monkeypatch.setattr(metadata, "distribution", lambda name: find(name.replace("yowasp", "no")))
     diagnosis = doctor()
     assert diagnosis.ready
-    assert tool(diagnosis, "Yosys").remedy == "pip install 'cotune[synth]'"
+    assert tool(diagnosis, "Yosys").remedy == "pip install '.[synth]' in cotune's folder"

@@ -104,7 +104,8 @@ def test_a_design_that_computes_a_wrong_tensor_exits_with_1(write, monkeypatch):
         return dataclasses.replace(right, constants=bytes(len(right.constants)))
 
     monkeypatch.setattr(family, "kernel", without_weights)
-    outcome = invoke("explore", write(BLOCK), "--design", DESIGN, "--jobs", 1)
+    unseen = write(BLOCK.replace("name: block", "name: unseen"))  # no stored ranking answers for it
+    outcome = invoke("explore", unseen, "--design", DESIGN, "--jobs", 1)
     assert (outcome.status, outcome.output) == (1, "")
     assert "layer 'stem' differs from the reference" in outcome.errors
 

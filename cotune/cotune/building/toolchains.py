@@ -127,7 +127,7 @@ class Trellis:
     products: tuple[str, ...] = (trellis.BITSTREAM, trellis.REPORT)
     how_to_finish = (
         "To make the bitstream, build again with Yosys and nextpnr installed "
-        "(pip install 'cotune[synth]') and without --no-bitstream."
+        "(pip install '.[synth]') and without --no-bitstream."
     )
     how_to_load = (
         f"Load it with `openFPGALoader -b ulx3s {trellis.BITSTREAM}` or your board's own loader, "

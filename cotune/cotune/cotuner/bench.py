@@ -1,19 +1,24 @@
 """Measures candidates on the RTL: step by step, then whole."""
 
+import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from cotune.basis import Basis
 from cotune.cotuner.candidate import Accelerator, Candidate, with_measurements
 from cotune.cotuner.overlap import overlap_prices
 from cotune.cotuner.plan import Placement, Planner, Price
+from cotune.cotuner.software import retime
+from cotune.cotuner.step_timing import StepTiming, plan_timing
 from cotune.cotuner.target import Target
+from cotune.effort import Effort
 from cotune.executor import Executor
 from cotune.families.base import Estimate
 from cotune.measure import StepMeasurement, Trial, measure_steps
 from cotune.progress import Progress
 from cotune.simulation import Program, run_programs
+from cotune.tuning import Tuner
 from cotune_hw.bus import MemoryTiming
 from cotune_sw.firmware import Task
 from cotune_sw.kernel import Unsupported
@@ -21,9 +26,9 @@ from cotune_sw.kernels import generate
 from cotune_sw.layers import Step
 from cotune_sw.memory_plan import is_alias
 
-_SCHEDULES_TRIED = 3
 _SCHEDULE_REACH = 1.1  # a schedule estimated this much slower than the best is not tried
 _LONG_STEP_CYCLES = 1_000_000  # longer steps hide their overheads, so the model's choice stands
+_LONG_RUN_CYCLES = 10_000_000
 _HOPELESS = 2  # a step predicted this many times slower than software is not measured
 
 
@@ -33,7 +38,7 @@ class _Experiment:
 
     candidate: Candidate
     steps: list[Step]
-    trials: list[tuple[Any, Trial]]
+    timings: list[StepTiming]
 
 
 @dataclass(frozen=True)
@@ -44,22 +49,17 @@ class Bench:
     target: Target
     executor: Executor
     progress: Progress
+    effort: Effort
     overlap: bool = False
 
     def measure(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         experiments = [it for candidate in candidates for it in self._experiments(candidate)]
-        trials = [trial for experiment in experiments for _, trial in experiment.trials]
-        results = dict(
-            zip(trials, measure_steps(trials, self.executor, self.progress), strict=True)
-        )
+        results = self._run([timing for it in experiments for timing in it.timings])
         prices: dict[Candidate, dict[Step, Price]] = {candidate: {} for candidate in candidates}
         for experiment in experiments:
-            schedule, best = min(
-                ((schedule, results[trial]) for schedule, trial in experiment.trials),
-                key=lambda tried: tried[1].cold.cycles + tried[1].chained.cycles,
-            )
+            best = min(experiment.timings, key=lambda it: it.price(results, count=2).cycles)
             for step in experiment.steps:
-                prices[experiment.candidate][step] = _price(step, schedule, best)
+                prices[experiment.candidate][step] = best.price(results, step.output.count)
         measured = [with_measurements(self.planner, it, prices[it]) for it in candidates]
         return [self._with_overlap(it) for it in measured] if self.overlap else measured
 
@@ -69,6 +69,35 @@ class Bench:
         programs = [self.program(candidate, timing) for candidate in candidates]
         runs = run_programs(programs, self.executor, self.progress, "Running whole networks")
         return [replace(it, run=run) for it, run in zip(candidates, runs, strict=True)]
+
+    def cycles_on(self, candidate: Candidate, memory: MemoryTiming) -> tuple[int, Basis]:
+        """The same firmware on another memory: run whole, or step by step if that is long."""
+        placements = [it for it in candidate.plan.placements if not is_alias(it.step)]
+        if candidate.cycles <= _LONG_RUN_CYCLES or any(it.price.overlapped for it in placements):
+            (whole,) = self.run_whole([candidate], memory)
+            return whole.cycles, whole.basis
+        family, config = self.target.families, self.target.soc(candidate.accelerator)
+        timings = {
+            step: plan_timing(
+                family[candidate.accelerator.kind],
+                config,
+                memory,
+                step,
+                Estimate(price.schedule, cycles // step.output.count),
+                self.effort.whole_step_cycles,
+            )
+            for step, price, in_hardware, cycles in placements
+            if in_hardware
+        }
+        results = self._run(list(timings.values()))
+        prices = {step: it.price(results, step.output.count) for step, it in timings.items()}
+        software = {it.step.head: it.price.schedule for it in placements if not it.in_hardware}
+        tuner = Tuner(self.target.core, memory, self.executor, self.progress)
+        planner = Planner(
+            self.planner.workload, {**self.planner.software, **retime(software, tuner)}
+        )
+        plan = planner.sequence(prices)
+        return plan.cycles, plan.basis
 
     def program(self, candidate: Candidate, timing: MemoryTiming | None = None) -> Program:
         """The candidate's complete firmware, by default on the board's memory."""
@@ -110,9 +139,10 @@ class Bench:
         for group in groups.values():
             step, estimates = next(iter(group.items()))
             thorough = not planned.isdisjoint(group) and estimates[0].cycles < _LONG_STEP_CYCLES
-            trials = list(self._trials(candidate.accelerator, step, estimates))
-            if trials:
-                yield _Experiment(candidate, list(group), trials if thorough else trials[:1])
+            most = self.effort.now().hardware_schedules if thorough else 1
+            timings = self._timings(candidate.accelerator, step, estimates)
+            if tried := list(itertools.islice(timings, most)):
+                yield _Experiment(candidate, list(group), tried)
 
     def _estimates(self, accelerator: Accelerator, step: Step) -> list[Estimate]:
         """Screening asked about one step of each geometry; another's scales may be unsupported."""
@@ -122,24 +152,17 @@ class Bench:
         except Unsupported:
             return []
 
-    def _trials(
+    def _timings(
         self, accelerator: Accelerator, step: Step, estimates: Sequence[Estimate]
-    ) -> Iterator[tuple[Any, Trial]]:
+    ) -> Iterator[StepTiming]:
         family = self.target.families[accelerator.kind]
-        config, timing = self.target.soc(accelerator), self.target.board.memory
-        reach = _SCHEDULE_REACH * estimates[0].cycles
-        for estimate in estimates[:_SCHEDULES_TRIED]:
-            if estimate.cycles > reach:
-                return
-            try:
-                kernel = family.kernel(accelerator.design, step, estimate.schedule)
-            except Unsupported:
-                continue
-            yield estimate.schedule, Trial(step, kernel, config, timing, estimate.cycles or None)
+        system = (self.target.soc(accelerator), self.target.board.memory)
+        longest = self.effort.now().whole_step_cycles
+        for estimate in estimates:
+            if estimate.cycles <= _SCHEDULE_REACH * estimates[0].cycles:
+                with contextlib.suppress(Unsupported):
+                    yield plan_timing(family, *system, step, estimate, longest)
 
-
-def _price(step: Step, schedule: Any, measurement: StepMeasurement) -> Price:
-    count = step.output.count
-    counts = measurement.cold + measurement.chained * (count - 1)
-    basis = Basis.SIMULATED if count == 1 else Basis.EXTRAPOLATED
-    return Price(counts.cycles, count * measurement.chained.cycles, basis, schedule, counts)
+    def _run(self, timings: Sequence[StepTiming]) -> dict[Trial, StepMeasurement]:
+        trials = [trial for timing in timings for trial in timing.trials.values()]
+        return dict(zip(trials, measure_steps(trials, self.executor, self.progress), strict=True))

@@ -53,6 +53,11 @@ class Candidate:
         return self.run.basis if self.run else self.plan.basis
 
     @property
+    def error_cycles(self) -> int | None:
+        """The error bar of an extrapolated figure."""
+        return self.plan.error_cycles if self.basis is Basis.EXTRAPOLATED else None
+
+    @property
     def step_cycles(self) -> list[int]:
         """For each step of the plan. They sum to `cycles`."""
         if self.run:

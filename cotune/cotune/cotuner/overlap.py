@@ -14,6 +14,7 @@ from cotune.executor import Executor
 from cotune.measure import isolate
 from cotune.progress import Progress
 from cotune.simulation import Program, run_programs
+from cotune.tuning.slices import UNSEEN_SHARE
 from cotune_hw.bus import BEAT_BYTES
 from cotune_sw.firmware import InstanceShare, RowShare, Task
 from cotune_sw.kernel import Unsupported
@@ -58,7 +59,10 @@ def overlap_prices(
         cycles = rounds * run.cycles + rest * alone.chained_cycles // count
         if cycles < better.get(task.step, alone).chained_cycles:
             basis = Basis.SIMULATED if count == size else Basis.EXTRAPOLATED
-            better[task.step] = Price(cycles, cycles, basis, alone.schedule, run.steps[0], task)
+            error = round(UNSEEN_SHARE * cycles) if count != size else 0
+            better[task.step] = Price(
+                cycles, cycles, basis, alone.schedule, run.steps[0], task, error
+            )
     return better
 
 

@@ -24,6 +24,7 @@ class Price:
     schedule: Any = None
     counts: Counts | None = None  # of a measured part, in the proportions of the whole
     overlapped: Task | None = None  # how the core takes a share, if it does
+    error_cycles: int = 0  # how far an extrapolation may be off
 
 
 Prices = Mapping[Step, Price]
@@ -49,6 +50,10 @@ class Plan:
         return total_basis(placement.price.basis for placement in self.placements)
 
     @property
+    def error_cycles(self) -> int:
+        return sum(placement.price.error_cycles for placement in self.placements)
+
+    @property
     def hardware_steps(self) -> list[Step]:
         return [placement.step for placement in self.placements if placement.in_hardware]
 
@@ -59,7 +64,7 @@ class Planner:
     def __init__(self, workload: Workload, software: Mapping[Layer, Price]) -> None:
         self.workload = workload
         self.software = software
-        self.software_plan = self._sequence({})
+        self.software_plan = self.sequence({})
 
     def gain(self, prices: Prices, layer_type: LayerType) -> int | None:
         """The cycles saved by this type alone in hardware. None if none of it can run there."""
@@ -73,7 +78,7 @@ class Planner:
     def alone(self, prices: Prices, layer_type: LayerType) -> Plan:
         """One type in hardware, and all else in software."""
         steps = self.workload.steps(layer_type)
-        return self._sequence({step: prices[step] for step in steps if step in prices})
+        return self.sequence({step: prices[step] for step in steps if step in prices})
 
     def shared(self, prices: Prices, own_type: LayerType | None) -> Plan:
         """`own_type` in hardware, with every other layer that is faster there."""
@@ -96,9 +101,10 @@ class Planner:
                 chosen[step] = prices[step]
                 for layer in step.layers:
                     chosen.pop(self.workload.single[layer], None)
-        return self._sequence(chosen)
+        return self.sequence(chosen)
 
-    def _sequence(self, hardware: Prices) -> Plan:
+    def sequence(self, hardware: Prices) -> Plan:
+        """Exactly these steps in hardware."""
         # A fused step runs where its last layer stood, since only then are its inputs all ready.
         covering = {layer: step for step in hardware for layer in step.layers}
         placements = []

@@ -9,9 +9,7 @@ from cotune.cotuner.candidate import Accelerator, Candidate
 from cotune.cotuner.plan import Planner
 from cotune.cotuner.sizing import TIME_TOLERANCE
 from cotune.cotuner.workload import LayerType
-
-TOP_ROWS = 3
-WHOLE_RUN_LIMIT_CYCLES = 100_000_000
+from cotune.effort import Effort
 
 
 class Evidence(Protocol):
@@ -43,9 +41,9 @@ class Ranking:
         planner: Planner,
         pool: Iterable[Candidate],
         named: bool = False,
-        whole_run_limit_cycles: int = WHOLE_RUN_LIMIT_CYCLES,
+        effort: Effort | None = None,
     ) -> None:
-        self._whole_run_limit_cycles = whole_run_limit_cycles
+        self._effort = effort or Effort()
         self.planner = planner
         self.pool = list(pool)
         self._named = named
@@ -79,7 +77,7 @@ class Ranking:
         while True:
             if pending := _unmeasured([*wanted, *self._doubtful()]):
                 self._replace(pending, evidence.measure(pending))
-            elif pending := [row for row in self.rows()[:TOP_ROWS] if self._needs_whole_run(row)]:
+            elif pending := list(filter(self._needs_whole_run, self._top(self.rows()))):
                 self._replace(pending, evidence.run_whole(pending))
             else:
                 return
@@ -145,7 +143,10 @@ class Ranking:
         return list({it.accelerator.kind: it for it in slowest_first}.values())
 
     def _needs_whole_run(self, candidate: Candidate) -> bool:
-        return candidate.run is None and candidate.cycles <= self._whole_run_limit_cycles
+        return candidate.run is None and self._effort.runs_whole(candidate.cycles)
+
+    def _top(self, rows: list[Candidate]) -> list[Candidate]:
+        return rows[: self._effort.now().top_rows]
 
     def _doubtful(self) -> list[Candidate]:
         """The candidates whose place may not rest on a prediction."""
@@ -159,7 +160,7 @@ class Ranking:
             if row.only_type and (row in passing or row.only_type in measured_types)
         ]
         standing = _predicted_above_measured([it.candidate for it in self.standings()])
-        return [*rows[:TOP_ROWS], *of_types, *standing]
+        return [*self._top(rows), *of_types, *standing]
 
     def _replace(self, old: Sequence[Candidate], new: Sequence[Candidate]) -> None:
         better = dict(zip(old, new, strict=True))

@@ -1,25 +1,24 @@
 """The co-tuner's two searches: a whole ranking, and the plan for one named design."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import Accelerator, Candidate, software_candidate
 from cotune.cotuner.outsiders import BlamingBench
 from cotune.cotuner.plan import Planner
-from cotune.cotuner.ranking import WHOLE_RUN_LIMIT_CYCLES, Ranking
+from cotune.cotuner.ranking import Ranking
 from cotune.cotuner.reconfiguration import Phase, plan_phases
 from cotune.cotuner.screening import Request, Screening, screen
 from cotune.cotuner.sizing import TIME_TOLERANCE, Sizing
 from cotune.cotuner.software import software_prices, tune_software, untimed_prices
 from cotune.cotuner.target import Target
 from cotune.cotuner.workload import LayerType, Workload
+from cotune.effort import Effort
 from cotune.executor import Executor
 from cotune.progress import Progress
-from cotune.tuning import TunedLayer
+from cotune.tuning import TunedLayer, Tuner
 from cotune_sw.layers import Layer
-
-_CHALLENGERS = 2  # designs built only to check which type wins the slot
 
 
 @dataclass(frozen=True)
@@ -33,19 +32,26 @@ class Job:
     overlap: bool
     executor: Executor
     progress: Progress
-    whole_run_limit_cycles: int = WHOLE_RUN_LIMIT_CYCLES
+    effort: Effort = field(default_factory=Effort)
+
+    @property
+    def tuner(self) -> Tuner:
+        system = (self.target.core, self.target.board.memory)
+        return Tuner(*system, self.executor, self.progress, self.effort)
 
     def screen(self) -> list[Screening]:
         return screen(self.workload, self.target, self.requests, self.share, self.progress)
 
     def tune(self, layers: Sequence[Layer]) -> dict[Layer, TunedLayer]:
-        return tune_software(layers, self.target, self.executor, self.progress)
+        return tune_software(layers, self.tuner)
 
     def planner(self, tuned: dict[Layer, TunedLayer]) -> Planner:
         return Planner(self.workload, software_prices(self.workload.network.layers, tuned))
 
     def bench(self, planner: Planner) -> Bench:
-        return BlamingBench(planner, self.target, self.executor, self.progress, self.overlap)
+        return BlamingBench(
+            planner, self.target, self.executor, self.progress, self.effort, self.overlap
+        )
 
 
 class Search:
@@ -62,7 +68,8 @@ class Search:
         self._may_add = job.share and not all_named
         software = software_candidate(planner, job.target.base_resources)
         pool = [software, *self._sizing.shortlist()]
-        self.ranking = Ranking(planner, pool, all_named, job.whole_run_limit_cycles)
+        self.ranking = Ranking(planner, pool, all_named, job.effort)
+        self._effort = job.effort
         self._rejected: set[Accelerator] = set()
         self._settle()
 
@@ -101,17 +108,20 @@ class Search:
         """Designs are sized for the whole network; one sized for a type may change who wins."""
         ranking = self.ranking
         rivals = [ranking.alone(best, kind) for kind, best in self._specialists().items()]
-        for rival in sorted(rivals, key=lambda standing: standing.cycles)[:_CHALLENGERS]:
+        for rival in sorted(rivals, key=lambda standing: standing.cycles)[
+            : self._effort.challengers
+        ]:
             leader = ranking.standings()[0]
             clearly_faster = rival.cycles * TIME_TOLERANCE < leader.cycles
-            if clearly_faster and rival.layer_type is not leader.layer_type:
+            may_win = clearly_faster and rival.layer_type is not leader.layer_type
+            if may_win and self._effort.deadline.allows():
                 ranking.settle(self.bench, also=[ranking.add(rival.candidate)])
 
 
 def plan_software(job: Job) -> tuple[Bench, Candidate]:
     """The network with an empty slot."""
     layers = job.workload.network.layers
-    planner = Planner(job.workload, untimed_prices(layers, job.target, job.executor, job.progress))
+    planner = Planner(job.workload, untimed_prices(layers, job.tuner))
     return job.bench(planner), software_candidate(planner, job.target.base_resources)
 
 

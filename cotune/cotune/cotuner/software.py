@@ -6,28 +6,25 @@ from dataclasses import replace
 
 from cotune.basis import Basis
 from cotune.cotuner.plan import FREE, Price
-from cotune.cotuner.target import Target
 from cotune.execution import Counts
-from cotune.executor import Executor
 from cotune.measure import SHORT_STEP_CYCLES, Trial, measure_steps
-from cotune.progress import Progress
-from cotune.tuning import TunedLayer, choose_schedules, tune_layers
+from cotune.tuning import TunedLayer, Tuner
+from cotune.tuning.bench import Timing
+from cotune.tuning.slices import UNSEEN_SHARE
 from cotune_hw.config import SocConfig
-from cotune_sw.kernels import generate
+from cotune_sw.kernels import Schedule, generate
 from cotune_sw.layers import Layer, Step
 from cotune_sw.operators import Convolution, Reshape
 
 
-def tune_software(
-    layers: Iterable[Layer], target: Target, executor: Executor, progress: Progress
-) -> dict[Layer, TunedLayer]:
+def tune_software(layers: Iterable[Layer], tuner: Tuner) -> dict[Layer, TunedLayer]:
     """`cycles` is the mean over a layer's instances. Reshapes are left out: they run no code."""
     running = [layer for layer in layers if not isinstance(layer.operator, Reshape)]
-    tuned = tune_layers(running, target.core, target.board.memory, executor, progress)
+    tuned = tuner.tune(running)
     result = {layer: tuned[layer.name] for layer in running}
 
     # Tuning times an instance from cold caches, which only the first of many meets.
-    config, timing = SocConfig(target.core), target.board.memory
+    config, timing = SocConfig(tuner.core), tuner.memory
     trials = {
         layer: Trial(
             Step((layer,)), generate(layer.operator, it.schedule), config, timing, it.cycles
@@ -35,7 +32,7 @@ def tune_software(
         for layer, it in result.items()
         if layer.output.count > 1 and it.cycles < SHORT_STEP_CYCLES
     }
-    measurements = measure_steps(list(trials.values()), executor, progress)
+    measurements = measure_steps(list(trials.values()), tuner.executor, tuner.progress)
     for layer, measured in zip(trials, measurements, strict=True):
         saving = (measured.cold.cycles - measured.chained.cycles) * (1 - 1 / layer.output.count)
         result[layer] = replace(result[layer], cycles=round(measured.cold.cycles - saving))
@@ -47,24 +44,34 @@ def software_prices(
 ) -> dict[Layer, Price]:
     """A layer that is not tuned yet gets a price that tuning is not expected to beat."""
     return {
-        layer: _tuned_price(layer, tuned[layer]) if layer in tuned else _best_case(layer)
+        layer: _tuned_price(layer, tuned[layer].schedule, tuned[layer])
+        if layer in tuned
+        else _best_case(layer)
         for layer in layers
     }
 
 
-def untimed_prices(
-    layers: Sequence[Layer], target: Target, executor: Executor, progress: Progress
-) -> dict[Layer, Price]:
+def untimed_prices(layers: Sequence[Layer], tuner: Tuner) -> dict[Layer, Price]:
     """The tuned schedules at their best-case prices, for when there is nothing to compare."""
-    schedules = choose_schedules(layers, target.core, target.board.memory, executor, progress)
+    schedules = tuner.choose(layers)
     return {layer: replace(_best_case(layer), schedule=schedules[layer.name]) for layer in layers}
 
 
-def _tuned_price(layer: Layer, tuned: TunedLayer) -> Price:
+def retime(schedules: Mapping[Layer, Schedule], tuner: Tuner) -> dict[Layer, Price]:
+    """The prices of schedules that were chosen on another system."""
+    timings = tuner.time([(tuner.bench(layer), it) for layer, it in schedules.items()])
+    return {
+        layer: _tuned_price(layer, schedule, timing)
+        for (layer, schedule), timing in zip(schedules.items(), timings, strict=True)
+    }
+
+
+def _tuned_price(layer: Layer, schedule: Schedule, tuned: TunedLayer | Timing) -> Price:
     count = layer.output.count
     counts = Counts(tuned.cycles, tuned.instructions, core=tuned.cycles) * count
     basis = tuned.basis if count == 1 else Basis.EXTRAPOLATED
-    return Price(counts.cycles, counts.cycles, basis, tuned.schedule, counts)
+    error = count * max(tuned.error_cycles, round(UNSEEN_SHARE * tuned.cycles) if count > 1 else 0)
+    return Price(counts.cycles, counts.cycles, basis, schedule, counts, error_cycles=error)
 
 
 def _best_case(layer: Layer) -> Price:

@@ -56,6 +56,7 @@ class Summary:
                 self.naive_cycles,
                 clock.time_ms(software.cycles),
                 software.basis,
+                software.error_cycles,
             ),
             layer_types=tuple(map(self._layer_type, standings)),
             slot_winner=None
@@ -92,6 +93,7 @@ class Summary:
             time_ms=clock.time_ms(candidate.cycles),
             speedup=self._speedup(candidate.cycles),
             basis=candidate.basis,
+            error_cycles=candidate.error_cycles,
             resources=self.synthesized.get(accelerator, accelerator.resources),
             resources_basis=resources_basis if accelerator.resources else None,
             deployable=self._memory_bytes(candidate) <= self.target.board.memory_bytes,

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import yaml
 
-from cotune.cotuner.ranking import WHOLE_RUN_LIMIT_CYCLES
 from cotune.deployment.folders import board_of
 from cotune.deployment.results import MeasuredMemory
+from cotune.effort import WHOLE_RUN_LIMIT_CYCLES
 from cotune.errors import CotuneError
 from cotune_host.board import Board
 from cotune_host.connection import connect

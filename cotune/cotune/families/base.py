@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from amaranth.lib import data
 
@@ -87,6 +87,17 @@ class Family(abc.ABC, Generic[Design]):
 
     def manual(self, design: Design) -> Manual:
         return Manual()
+
+
+@runtime_checkable
+class SlicedFamily(Protocol):
+    """A family whose long steps may be measured in slices."""
+
+    def slice_steps(self, design: Any, step: Step, schedule: Any) -> tuple[list[int], list[int]]:
+        """Numbers of output rows, and of filters, after which the schedule's work repeats."""
+
+    def predict(self, design: Any, step: Step, schedule: Any, memory: MemoryTiming) -> int:
+        """The cycle model's figure for one schedule. Raises `Unsupported`."""
 
 
 @dataclass(frozen=True)

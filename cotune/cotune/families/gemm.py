@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from typing import Any
 
 from cotune.families.base import Estimate, FittedFamily, Manual, Sweep
@@ -9,13 +10,15 @@ from cotune.families.gemm_resources import gemm_structure, gemm_sweep
 from cotune.families.parameters import design_fields, split_parameters, whole_number
 from cotune.families.slot_manual import slot_manual
 from cotune_bitstreams.board import Resources
-from cotune_bitstreams.resources import Structure
+from cotune_bitstreams.resources import Structure, slot_resources
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.gemm import registers
 from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.slot.epilogue import lane_choices
 from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.gemm.driver import drive
+from cotune_sw.drivers.gemm.mapping import Mapping, map_convolution
+from cotune_sw.drivers.gemm.model import predict_cycles
 from cotune_sw.drivers.gemm.schedule import GemmSchedule
 from cotune_sw.drivers.gemm.search import best_schedules
 from cotune_sw.drivers.lowering import lower
@@ -61,9 +64,8 @@ class GemmFamily(FittedFamily[GemmDesign]):
         return list(dict.fromkeys(designs))
 
     def resources(self, design: GemmDesign, fpga_family: str) -> Resources:
-        s = self.structure(design, fpga_family)
-        each = 30 if design.dtype == "int8" else 300
-        return Resources(7000 + each * design.rows * design.columns, 10000, s.dsp, s.bram)
+        structure = self.structure(design, fpga_family)
+        return slot_resources(self.name, design.dtype, fpga_family, structure)
 
     def structure(self, design: GemmDesign, fpga_family: str) -> Structure:
         return gemm_structure(design, fpga_family)
@@ -84,6 +86,24 @@ class GemmFamily(FittedFamily[GemmDesign]):
 
     def peak_macs(self, design: GemmDesign) -> float:
         return design.rows * design.columns
+
+    def slice_steps(
+        self, design: GemmDesign, step: Step, schedule: GemmSchedule
+    ) -> tuple[list[int], list[int]]:
+        # The mapping of a 1×1 layer has several rows for each of the image's.
+        image_rows = lower(step).convolution.output_shape.height
+        rows_each = Fraction(_mapping(design, step, schedule).output.height, image_rows)
+        rows = (schedule.tile_rows / rows_each).numerator
+        return [rows], [design.columns, schedule.tile_channels] if schedule.fold == 1 else []
+
+    def predict(
+        self, design: GemmDesign, step: Step, schedule: GemmSchedule, memory: MemoryTiming
+    ) -> int:
+        return predict_cycles(_mapping(design, step, schedule), schedule, memory)
+
+
+def _mapping(design: GemmDesign, step: Step, schedule: GemmSchedule) -> Mapping:
+    return map_convolution(design, lower(step).geometry, schedule.layout, schedule.fold)
 
 
 def _array_size(text: str | None) -> dict[str, int]:

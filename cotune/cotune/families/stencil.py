@@ -8,13 +8,14 @@ from cotune.families.slot_manual import slot_manual
 from cotune.families.stencil_resources import stencil_structure, stencil_sweep
 from cotune.families.stencil_sizing import sized_designs
 from cotune_bitstreams.board import Resources
-from cotune_bitstreams.resources import Structure
+from cotune_bitstreams.resources import Structure, slot_resources
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.stencil import registers
 from cotune_hw.stencil.design import StencilDesign
 from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.lowering import lower
 from cotune_sw.drivers.stencil.driver import stencil_commands
+from cotune_sw.drivers.stencil.model import predict_cycles
 from cotune_sw.drivers.stencil.schedule import StencilSchedule
 from cotune_sw.drivers.stencil.search import best_schedules
 from cotune_sw.layers import Step
@@ -36,11 +37,7 @@ class StencilFamily(FittedFamily[StencilDesign]):
 
     def resources(self, design: StencilDesign, fpga_family: str) -> Resources:
         structure = self.structure(design, fpga_family)
-        # Counted by hand from the RTL; not yet fitted to Yosys runs.
-        each = 30 if design.dtype == "int8" else 230
-        logic = 6000 + each * design.multipliers + 450 * design.epilogue
-        luts = logic + int(structure.features["memory_luts"])
-        return Resources(luts, logic, structure.dsp, structure.bram)
+        return slot_resources(self.name, design.dtype, fpga_family, structure)
 
     def structure(self, design: StencilDesign, fpga_family: str) -> Structure:
         return stencil_structure(design, fpga_family)
@@ -61,3 +58,16 @@ class StencilFamily(FittedFamily[StencilDesign]):
 
     def peak_macs(self, design: StencilDesign) -> float:
         return design.multipliers
+
+    def slice_steps(
+        self, design: StencilDesign, step: Step, schedule: StencilSchedule
+    ) -> tuple[list[int], list[int]]:
+        # A tile of the image's whole height streams row by row.
+        streams = schedule.rows >= lower(step).convolution.output_shape.height
+        filters = [design.filters, schedule.filters] if schedule.merged_pixels == 1 else []
+        return [1 if streams else schedule.rows], filters
+
+    def predict(
+        self, design: StencilDesign, step: Step, schedule: StencilSchedule, memory: MemoryTiming
+    ) -> int:
+        return predict_cycles(design, lower(step), schedule, memory)

@@ -173,11 +173,10 @@ class _Builder:
             return make(*self._filters[node.name], clamp)
         source, sample = self.tensors[node.sources[0]], self._samples[node.sources[0]]
         weights, scales, bias = random_weights.draw_filters(
-            self._random, node.weight_shape, node.window, image, sample
+            self._random, self._dtype, node.weight_shape, node.window, image, sample
         )
         if self._dtype is DType.FLOAT32:
-            real_weights = weights * scales.astype(np.float32).reshape(-1, 1, 1, 1)
-            return make(real_weights, bias.astype(np.float32), clamp)
+            return make(weights, bias.astype(np.float32), clamp)
         scales = scales * source.scale
         whole_bias = round_half_away(bias / scales).astype(np.int32)
         rescale = make_rescale(scales / output.scale)

@@ -8,6 +8,7 @@ its input's sample, so a convolution's sample is always the same bell curve.
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from cotune_sw.operators import Clamp, DType, Shape, Window
 
@@ -16,6 +17,9 @@ INPUT_SCALE = 1 / 64
 _DEVIATION = 2.0  # of a convolution's output: enough for relu6 to clip and for sigmoid to bend
 _RANGE_DEVIATIONS = 3
 _MOST_DRAWS = 64
+# A larger layer's filters overlap in one short sequence, so that they take next to no memory.
+_MOST_STORED_WEIGHTS = 1 << 19
+_FILTER_SHIFT = 7
 
 Random = np.random.Generator
 
@@ -45,10 +49,18 @@ def softmax_sample(random: Random, channels: int, sample: np.ndarray) -> np.ndar
 
 
 def draw_filters(
-    random: Random, size: tuple[int, ...], window: Window, image: Shape, sample: np.ndarray
+    random: Random,
+    dtype: DType,
+    size: tuple[int, ...],
+    window: Window,
+    image: Shape,
+    sample: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """int8 weights, a real scale for each filter's weights, and a real bias for each filter."""
-    weights = random.integers(-127, 128, size, np.int8)
+    """Weights, the real scale of each filter's weights if they are int8, and real biases."""
+    overlap = math.prod(size) > _MOST_STORED_WEIGHTS
+    length = math.prod(size[1:]) + _FILTER_SHIFT * (size[0] - 1)
+    values = random.integers(-127, 128, length if overlap else size, np.int8)
+    weights = _overlapping(values, size) if overlap else values
     inside = _share_inside(window, image)
     sums = weights.sum(axis=3, dtype=np.float64)
     squares = np.einsum("fyxc,fyxc->fyx", weights, weights, dtype=np.float64)
@@ -58,8 +70,17 @@ def draw_filters(
     from_values = variance * (squares * inside).sum(axis=(1, 2))
     from_borders = mean**2 * (sums**2 * inside * (1 - inside)).sum(axis=(1, 2))
     scales = _DEVIATION / np.sqrt(np.maximum(from_values + from_borders, variance))
+    if dtype is DType.FLOAT32 and overlap:
+        scales[:] = scales.mean()
+        weights = _overlapping(values * np.float32(scales[0]), size)
+    elif dtype is DType.FLOAT32:
+        weights = weights * scales.astype(np.float32).reshape(-1, 1, 1, 1)
     offsets = random.normal(0, 0.1 * _DEVIATION, len(weights))
     return weights, scales, offsets - scales * mean * (sums * inside).sum(axis=(1, 2))
+
+
+def _overlapping(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    return sliding_window_view(values, math.prod(size[1:]))[::_FILTER_SHIFT].reshape(size)
 
 
 def likely_range(sample: np.ndarray, bounds: Clamp) -> Clamp:

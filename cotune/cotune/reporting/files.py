@@ -32,8 +32,8 @@ def write_report(result: Exploration, folder: Path, commands: Commands) -> None:
     ranking = [{"rank": place, **row} for place, row in enumerate(values["ranking"], 1)]
     contents = {
         "result.json": json.dumps(values, indent=2) + "\n",
-        "ranking.csv": _as_csv(ranking),
-        "layers.csv": _as_csv(values["layers"]),
+        "ranking.csv": as_csv(ranking),
+        "layers.csv": as_csv(values["layers"]),
         "report.html": render_page(result, commands),
     }
     try:
@@ -46,11 +46,13 @@ def write_report(result: Exploration, folder: Path, commands: Commands) -> None:
         raise CotuneError(f"cannot write the report to {folder}: {error.strerror}") from error
 
 
-def _as_csv(records: Sequence[Mapping[str, Any]]) -> str:
+def as_csv(records: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> str:
+    """By default, with a column for every key."""
     rows = [dict(_cells(record)) for record in records]
     # A nested object that is null in some rows has its columns from the others.
     nested = {key for record in records for key, value in record.items() if isinstance(value, dict)}
-    columns = [name for name in dict.fromkeys(n for row in rows for n in row) if name not in nested]
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = columns or [name for name in names if name not in nested]
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, extrasaction="ignore")
     writer.writeheader()

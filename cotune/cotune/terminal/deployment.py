@@ -6,7 +6,6 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from cotune.deployment.results import Comparison, Deployment
-from cotune.results import Tuning
 from cotune.terminal.layout import count, layer_table, milliseconds, plain, shorten, table
 
 
@@ -62,25 +61,3 @@ def _comparison(result: Comparison) -> Iterator[RenderableType]:
 
 def _cycle_cells(simulated: int, measured: int) -> list[str]:
     return [count(simulated), count(measured), f"{measured / max(simulated, 1):.3f}"]
-
-
-def tuning_report(result: Tuning) -> Iterator[RenderableType]:
-    yield Text(plain(f"{result.network} in software on {result.core}"), "bold")
-    yield table(
-        ["layer", "type", ">cycles", "basis", ">naive", "basis", ">gain"],
-        (
-            [
-                shorten(it.name, 14),
-                it.type,
-                count(it.cycles),
-                it.basis,
-                count(it.naive_cycles),
-                it.naive_basis,
-                f"{it.naive_cycles / max(it.cycles, 1):.1f}x",
-            ]
-            for it in result.layers
-        ),
-    )
-    yield "Figures are for one instance, from cold caches. The schedules:"
-    yield from (f"{shorten(it.name)}: {it.schedule}" for it in result.layers)
-    yield from (plain(f"Note: {note}") for note in result.notes)

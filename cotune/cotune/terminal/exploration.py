@@ -33,6 +33,10 @@ def exploration_report(result: Exploration) -> Iterator[RenderableType]:
         )
 
 
+def _basis(basis: Basis, cycles: int | None, error_cycles: int | None) -> str:
+    return f"{basis} ±{error_cycles / cycles:.1%}" if cycles and error_cycles else basis
+
+
 def _heading(text: str) -> Text:
     return Text(f"\n{plain(text)}", style="bold")
 
@@ -47,7 +51,7 @@ def _introduction(result: Exploration) -> Iterator[RenderableType]:
     yield "Budget: " + ", ".join(f"{count(it)} {name}" for name, it in vars(board.budget).items())
     yield (
         f"Tuned software: {software.cycles:,} cycles, {milliseconds(software.time_ms)} ms "
-        f"({software.basis})"
+        f"({_basis(software.basis, software.cycles, software.error_cycles)})"
     )
     gain = software.naive_cycles / max(software.cycles, 1)
     yield f"Naive software: {software.naive_cycles:,} cycles, so tuning alone gains {gain:.1f}x"
@@ -112,7 +116,7 @@ def _ranking_cells(place: int, row: RankingRow) -> list[str]:
         str(len(row.layers)),
         milliseconds(row.time_ms),
         f"{row.speedup:,.0f}x" if row.speedup >= 100 else f"{row.speedup:.2f}x",
-        row.basis,
+        _basis(row.basis, row.cycles, row.error_cycles),
         *(map(count, (resources.lut, resources.dsp, resources.bram)) if resources else [""] * 3),
     ]
 
@@ -126,10 +130,10 @@ def _winner(result: Exploration) -> Iterator[RenderableType]:
         yield (
             f"The whole run takes {verified.cycles:,} cycles on RTL, and every step matches the "
             f"reference. With one memory burst in flight it takes {verified.cycles_one_burst:,} "
-            f"({milliseconds(slowed_ms)} ms)."
+            f"({milliseconds(slowed_ms)} ms, {verified.one_burst_basis})."
         )
     elif winner.cycles is not None:
-        yield f"At {winner.cycles:,} cycles the network is too long to be simulated whole."
+        yield f"At {winner.cycles:,} cycles the network was too long to be simulated whole."
     if result.runner_up:
         yield ""
         yield plain(result.runner_up)

@@ -1,15 +1,17 @@
 """Times the schedules of one layer on the RTL."""
 
+import functools
+import math
 from dataclasses import dataclass, replace
 
 from cotune.basis import Basis
-from cotune.measure import StepMeasurement, measure_step
+from cotune.measure import StepMeasurement, Trial, measure_step, measure_within
 from cotune.tuning.geometry import Geometry
-from cotune.tuning.slices import Slice, plan_slices
+from cotune.tuning.slices import Slicing, plan_slices, simulated_share
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_sw.kernels import Naive, Pooled, Schedule, generate, schedules
-from cotune_sw.kernels.traits import grains, rough_cycles
+from cotune_sw.kernels.traits import fewest_cycles, grains, rough_cycles
 from cotune_sw.layers import Layer, Step, Tensor
 from cotune_sw.operators import Add, DType, Operator, Shape, Standalone
 
@@ -23,6 +25,7 @@ class Timing:
     cycles: int
     instructions: int
     basis: Basis
+    error_cycles: int = 0
 
 
 @dataclass(frozen=True)
@@ -54,24 +57,42 @@ class Bench:
         is_soft = self.geometry.dtype is DType.FLOAT32 and not has_fpu
         return rough_cycles(self.outline, schedule) * (_SOFT_FLOAT_SLOWDOWN if is_soft else 1)
 
-    def probe(self, schedule: Schedule) -> float:
-        """The layer's cycles from a single run: good for comparing schedules, not for reporting."""
-        shape = self._slices(schedule)[0].output_shape
-        part = rough_cycles(self.geometry.cropped(shape).outline(), schedule)
-        return self.run(schedule, shape).cycles * rough_cycles(self.outline, schedule) / part
+    def timing_cycles(self, schedule: Schedule) -> float:
+        """About how many cycles `time` simulates."""
+        return self.rough_cycles(schedule) * simulated_share(self._slicing(schedule))
 
-    def time(self, schedule: Schedule) -> Timing:
+    def probe(self, schedule: Schedule, most_cycles: float = math.inf) -> float | None:
+        """The layer's cycles from a single run: good for comparing schedules, not for reporting.
+
+        None if they exceed `most_cycles`, at which the run is stopped.
+        """
+        shape = self._slicing(schedule).smallest
+        part = rough_cycles(self.geometry.cropped(shape).outline(), schedule)
+        scale = rough_cycles(self.outline, schedule) / part
+        if most_cycles == math.inf:
+            return self.run(schedule, shape).cycles * scale
+        if fewest_cycles(self.outline, schedule) > most_cycles:
+            return None
+        measured = measure_within(self._trial(schedule, shape), math.ceil(most_cycles / scale))
+        return measured and measured.cycles * scale
+
+    def time(self, schedule: Schedule, error_bar: bool = True) -> Timing:
         """From a run of the whole layer, or of its slices if that is quicker."""
-        slices = self._slices(schedule)
-        runs = [(self.run(schedule, shape), weight) for shape, weight in slices]
+        slicing = self._slicing(schedule)
+        run = functools.cache(functools.partial(self.run, schedule))
         return Timing(
-            round(sum(run.cycles * weight for run, weight in runs)),
-            round(sum(run.instructions * weight for run, weight in runs)),
-            Basis.EXTRAPOLATED if len(slices) > 1 else Basis.COMPOSED,
+            round(slicing.total(lambda shape: run(shape).cycles)),
+            round(slicing.total(lambda shape: run(shape).instructions)),
+            Basis.COMPOSED if slicing.is_whole else Basis.EXTRAPOLATED,
+            slicing.error(lambda shape: run(shape).cycles) if error_bar else 0,
         )
 
     def run(self, schedule: Schedule, output_shape: Shape) -> StepMeasurement:
         """The layer, cropped to this output."""
+        trial = self._trial(schedule, output_shape)
+        return measure_step(trial.step, trial.kernel, trial.config, trial.timing)
+
+    def _trial(self, schedule: Schedule, output_shape: Shape) -> Trial:
         operator = self.geometry.cropped(output_shape).stand_in()
         forms: list[tuple[tuple[int, ...], DType]]
         if isinstance(operator, Standalone):
@@ -82,8 +103,8 @@ class Bench:
         inputs = tuple(Tensor(f"input{index}", *form) for index, form in enumerate(forms[:-1]))
         layer = Layer(self.name, operator, inputs, Tensor("output", *forms[-1]))
         kernel = generate(operator, schedule)
-        return measure_step(Step((layer,)), kernel, SocConfig(self.core), self.memory)
+        return Trial(Step((layer,)), kernel, SocConfig(self.core), self.memory)
 
-    def _slices(self, schedule: Schedule) -> list[Slice]:
+    def _slicing(self, schedule: Schedule) -> Slicing:
         shape = self.geometry.output_shape
         return plan_slices(shape, grains(self.outline, schedule), self.rough_cycles(schedule))

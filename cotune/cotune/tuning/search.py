@@ -1,22 +1,23 @@
 """Picks a layer's schedule with a few trials, taken in the order of the schedule space."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from cotune.tuning.bench import Bench
 from cotune_sw.kernels import Schedule, Tiled, naive_schedule
-from cotune_sw.kernels.traits import fewest_cycles
 
 # A layer of at least so many cycles gets so many trials of blocks, then of tilings.
 _TRIALS = ((1_500_000, 3, 2), (300_000, 2, 1), (50_000, 2, 0), (0, 1, 0))
 # Below this, fetching code can cost more than it saves, so the naive kernel competes too.
 _TINY_LAYER_CYCLES = 5_000
+_MOST_TIMING_CYCLES = 20_000_000
 
 
-def search(bench: Bench) -> Schedule:
+def search(bench: Bench, tries: bool = True) -> Schedule:
     """Tries the best few register blocks, then other ways to stage the winner's tiles."""
-    candidates = bench.schedules()
+    candidates = quickly_timed(bench)
     size = bench.rough_cycles(candidates[0])
-    blocks, tilings = next(counts for least, *counts in _TRIALS if size >= least)
+    blocks, tilings = next(counts for least, *counts in _TRIALS if size * tries >= least)
     trials = list(_first_of_each(candidates, _block))[:blocks]
     if size < _TINY_LAYER_CYCLES:
         trials.append(naive_schedule(bench.outline))
@@ -28,11 +29,18 @@ def search(bench: Bench) -> Schedule:
     return _try(bench, [it for it in siblings if it != best][:tilings], cycles)
 
 
+def quickly_timed(bench: Bench) -> list[Schedule]:
+    """The layer's schedules, less those with tiles so large that even slices take minutes."""
+    cycles = {it: bench.timing_cycles(it) for it in bench.schedules()}
+    most = max(_MOST_TIMING_CYCLES, min(cycles.values()))
+    return [schedule for schedule in cycles if cycles[schedule] <= most]
+
+
 def _try(bench: Bench, trials: list[Schedule], cycles: dict[Schedule, float]) -> Schedule:
     """Adds to `cycles` each trial that could still win, and returns the best so far."""
     for schedule in trials:
-        if not cycles or fewest_cycles(bench.outline, schedule) < min(cycles.values()):
-            cycles[schedule] = bench.probe(schedule)
+        if found := bench.probe(schedule, min(cycles.values(), default=math.inf)):
+            cycles[schedule] = found
     return min(cycles, key=cycles.__getitem__)
 
 

@@ -71,6 +71,10 @@ class Lowered:
             self.tables is not None,
         )
 
+    def weights(self) -> np.ndarray:
+        """A copy, in which -0, which the hardware reads as no weight at all, has become +0."""
+        return self.convolution.weights + self.convolution.weights.dtype.type(0)
+
     @property
     def absent_weight(self) -> np.generic:
         """The weight for a multiplier that must add nothing, whatever its input holds."""
@@ -138,8 +142,7 @@ def _as_convolution(operator: Operator) -> Convolution:
 def _as_float_convolution(operator: Operator) -> Convolution:
     match operator:
         case Convolution():
-            # Adding zero turns -0, which the hardware reads as no weight at all, into +0.
-            return replace(operator, weights=operator.weights + np.float32(0))
+            return operator
         case Pool():
             layer = _uniform(operator.input_shape, operator.window, operator.clamp)
             divisor = 1 if operator.type == "maxpool" else _mean_taps(operator)

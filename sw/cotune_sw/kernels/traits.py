@@ -7,7 +7,11 @@ from typing import NamedTuple
 from cotune_sw.kernels import estimate
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
 from cotune_sw.kernels.elementwise import add_rescaling
-from cotune_sw.kernels.machine import DATA_CACHE_BYTES, MISS_CYCLES_PER_BYTE
+from cotune_sw.kernels.machine import (
+    DATA_CACHE_BYTES,
+    INSTRUCTION_CACHE_BYTES,
+    MISS_CYCLES_PER_BYTE,
+)
 from cotune_sw.kernels.passes import PassPlan
 from cotune_sw.kernels.schedule import Naive, Rescaling, Schedule, Tiled, Unrolled, Winograd
 from cotune_sw.kernels.winograd import WinogradPlan
@@ -70,6 +74,20 @@ def rough_cycles(operator: Operator, schedule: Schedule) -> float:
             return math.prod(operator.input_shape) * (60 if is_naive else 20)
         case _:
             return math.prod(operator.input_shape) * 5 * operator.dtype.size_bytes
+
+
+def cost_shares(operator: Operator, schedule: Schedule) -> dict[str, float]:
+    """What the rough count is made of, and how near the kernel is to spilling, for a cost model."""
+    rough = rough_cycles(operator, schedule)
+    shares = {"inner loops": fewest_cycles(operator, schedule) / rough}
+    if isinstance(operator, Convolution) and isinstance(schedule, Tiled) and not schedule.passes:
+        plan = BlockPlan(as_column(operator), schedule)
+        shares["overhead"] = estimate.overhead_cycles(plan) / rough
+        shares["registers"] = plan.registers_needed / plan.registers
+        shares["code"] = math.log2(estimate.code_bytes(plan) / INSTRUCTION_CACHE_BYTES)
+        shares["tile"] = math.log2(estimate.tile_bytes(plan) / DATA_CACHE_BYTES)
+        shares["weights"] = math.log2(estimate.weight_bytes(plan) / DATA_CACHE_BYTES)
+    return shares
 
 
 def fewest_cycles(operator: Operator, schedule: Schedule) -> int:

@@ -97,6 +97,9 @@ class Bench:
             for it in candidates
         ]
 
+    def cycles_on(self, candidate, memory):
+        return candidate.cycles, candidate.basis
+
     def _prices(self, candidate):
         slowdown = self.log.slowdown.get(candidate.accelerator.name, 1)
         return {

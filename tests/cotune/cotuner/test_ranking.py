@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from cotune.cotuner.search import plan_one_design
+from cotune.effort import read_effort
 from cotune.errors import InputError
 from cotune.exploration import explore_on_rtl
 from cotune.terminal.reports import print_report
@@ -59,6 +60,19 @@ def test_few_designs_are_built_and_no_prediction_passes_a_measurement():
     assert designs(alone) == [*(f"array:{units}" for units in (128, 64, 32, 16, 8)), "none"]
     assert [row.basis for row in alone.ranking[3:]] == ["predicted", "predicted", "composed"]
     assert all(row.pareto for row in alone.ranking)
+
+
+@pytest.mark.parametrize(("level", "run_whole"), [("quick", 3), ("thorough", 5)])
+def test_effort_sets_how_many_leaders_are_run_whole(level, run_whole):
+    result = explore_on_rtl(replace(job(NETWORK, [ARRAY]), effort=read_effort(level, None)))
+    assert [row.basis for row in result.ranking].count("simulated") == run_whole
+
+
+def test_past_the_time_limit_the_leaders_are_still_measured_but_not_run_whole():
+    result = explore_on_rtl(replace(job(NETWORK, [ARRAY]), effort=read_effort("thorough", 1e-9)))
+    assert [row.basis for row in result.ranking[:4]] == ["composed"] * 3 + ["predicted"]
+    assert (result.winner.design, result.verified) == ("array:128", None)
+    assert "time limit" in result.notes[0]
 
 
 def test_a_design_that_measures_badly_gives_way_to_one_that_is_then_measured():

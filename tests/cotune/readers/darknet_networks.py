@@ -62,7 +62,9 @@ class DarknetBuilder:
         gain, mean = self._statistics(units) if normalize else (1, 0)
         sums = (weights @ self.results[-1].ravel()).reshape(units, 1, 1)
         result = (sums - mean) * gain + bias
-        self.add("connected", result, output=units, batch_normalize=normalize, activation=activation)
+        self.add(
+            "connected", result, output=units, batch_normalize=normalize, activation=activation
+        )
 
     def maxpool(self, size, stride):
         patches = self._patches(size, stride, [(size - 1) // 2, size // 2], -np.inf)

@@ -83,7 +83,10 @@ def test_samples_that_are_all_zero_and_a_filter_that_is_dead(tmp_path):
     ("options", "cause"),
     [
         ({"calibrate": SAMPLES}, "--calibrate needs --dtype int8"),
-        ({"dtype": "int8", "calibrate": SAMPLES.transpose(0, 2, 3, 1)}, "the model takes (3, 8, 10)"),
+        (
+            {"dtype": "int8", "calibrate": SAMPLES.transpose(0, 2, 3, 1)},
+            "the model takes (3, 8, 10)",
+        ),
         ({"dtype": "int8", "calibrate": SAMPLES.astype(np.uint8)}, "the model takes float32"),
         ({"dtype": "int8", "calibrate": SAMPLES[:0]}, "leading axis of 1 or more"),
         ({"dtype": "int8", "calibrate": SAMPLES * np.float32("nan")}, "sample 1 makes 'x0' NaN"),

@@ -43,7 +43,11 @@ def test_normalisation_scaling_and_clamps_fold_into_a_convolution(model, image, 
 
 def test_nothing_folds_into_a_result_that_is_also_read_as_it_is(model, image, layers):
     shared = model.conv(image, 3, 4)
-    assert layers(shared, model.Relu(shared), model.Mul(shared, 2.0)) == ["conv", "clip", "multiply"]
+    assert layers(shared, model.Relu(shared), model.Mul(shared, 2.0)) == [
+        "conv",
+        "clip",
+        "multiply",
+    ]
 
 
 def test_a_shift_does_not_pass_a_clamp(model, image, layers):

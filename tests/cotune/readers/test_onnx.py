@@ -266,7 +266,11 @@ def test_files_that_are_no_model(tmp_path):
 
 @pytest.mark.parametrize(
     ("limit", "cause"),
-    [("NODES", "nodes; the limit is 3"), ("LAYERS", "over 3 layers"), ("WEIGHT_ELEMENTS", "over 3")],
+    [
+        ("NODES", "nodes; the limit is 3"),
+        ("LAYERS", "over 3 layers"),
+        ("WEIGHT_ELEMENTS", "over 3"),
+    ],
 )
 def test_limits(tmp_path, monkeypatch, limit, cause):
     monkeypatch.setattr(limits, limit, 3)

@@ -149,7 +149,11 @@ def test_float32_at_both_ends(tmp_path):
     output = convolve(model, inner, 4)
     model.operator("DEQUANTIZE", [output], model.tensor(IMAGE, dtype="float32"))
     assert list(errors(model, tmp_path, run_untuned)) == [0]
-    assert layer_types(read_network(tmp_path / "model.tflite")) == ["quantize", "conv", "dequantize"]
+    assert layer_types(read_network(tmp_path / "model.tflite")) == [
+        "quantize",
+        "conv",
+        "dequantize",
+    ]
 
 
 def test_uint8_at_both_ends(tmp_path):

@@ -8,7 +8,7 @@ from cotune.basis import Basis
 from cotune.checking import WrongResult
 from cotune.executor import Executor
 from cotune.readers import read_network
-from cotune.tuning import bench, choose_schedules, tune_layers
+from cotune.tuning import Tuner, bench
 from cotune.tuning.geometry import Geometry
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig
@@ -27,9 +27,9 @@ def compiles(monkeypatch, tmp_path):
     return built
 
 
-def tune(layers, function=tune_layers):
+def tune(layers, method=Tuner.tune):
     core = CoreConfig(ISAS[layers[0].operator.dtype])
-    return function(layers, core, MemoryTiming(), Executor(1))
+    return method(Tuner(core, MemoryTiming(), Executor(1)), layers)
 
 
 def test_every_layer_gets_a_figure_and_a_repeat_compiles_nothing(compiles):
@@ -51,7 +51,7 @@ def test_every_layer_gets_a_figure_and_a_repeat_compiles_nothing(compiles):
 
     compiles.clear()
     assert tune(layers) == tuned
-    assert tune(layers, choose_schedules) == {name: it.schedule for name, it in tuned.items()}
+    assert tune(layers, Tuner.choose) == {name: it.schedule for name, it in tuned.items()}
     assert not compiles
 
 
@@ -84,7 +84,7 @@ def test_a_layer_that_needs_general_rescaling_gets_a_schedule_that_it_can_use():
     usual = dense(16, 4)
     unusual = replace(usual, bias=np.int32([2**30, 0, 0, 0]))
     assert Geometry.of(usual) != Geometry.of(unusual)
-    chosen = tune([layer(usual, "usual"), layer(unusual, "unusual")], choose_schedules)
+    chosen = tune([layer(usual, "usual"), layer(unusual, "unusual")], Tuner.choose)
     run(unusual, [chosen["unusual"]])
 
 
@@ -116,7 +116,7 @@ def test_cycles_of_the_most_promising_schedule(operator, cycles_per_mac):
 )
 def test_cycles_of_whole_networks(models, model, most_cycles):
     layers = read_network(models / f"{model}.tflite").layers
-    chosen = tune(layers, choose_schedules)
+    chosen = tune(layers, Tuner.choose)
     timings = (
         bench_of(it.operator).time(chosen[it.name])
         for it in layers

@@ -39,7 +39,7 @@ class _Driver:
         )
         tiling.check(mapping, schedule)
         self._item_bytes = design.item_bytes
-        weights = self._lowered.convolution.weights
+        weights = self._lowered.weights()
         if not np.isfinite(weights).all():
             raise Unsupported("a weight that is not finite would spoil the array's idle rows")
         self._matrix = mapping.weight_matrix(weights, self._lowered.absent_weight)

@@ -42,7 +42,7 @@ class View:
     def weights(self) -> np.ndarray:
         """Filters × kernel height × kernel width × channels of one group."""
         convolution = self.lowered.convolution
-        original = convolution.weights
+        original = self.lowered.weights()
         if self.merged_pixels == 1:
             return original[np.arange(self.output.channels) % len(original)]
         filters, height, width, channels = original.shape

@@ -1,0 +1,155 @@
+"""What to run to time one step on an accelerator: the whole step, or slices of a long one.
+
+A slice has fewer output rows or filters, and the tiles of the whole step. Slices are used only
+where the family's cycle model says that time grows in a straight line from them to the step.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+from cotune.basis import Basis
+from cotune.cotuner.plan import Price
+from cotune.execution import Counts
+from cotune.families.base import Estimate, Family, SlicedFamily
+from cotune.measure import StepMeasurement, Trial
+from cotune.tuning.slices import UNSEEN_SHARE, Slicing, simulated_share, smallest_size
+from cotune_hw.bus import MemoryTiming
+from cotune_hw.config import SocConfig
+from cotune_sw.kernel import Unsupported
+from cotune_sw.kernels.traits import Grain
+from cotune_sw.layers import Layer, Step
+from cotune_sw.operators import Convolution, Operator, Pool, Rescale, Shape
+
+_STRAIGHTNESS = 0.005  # how far the model's slices may be from giving the model's whole
+_SETUP_CYCLES = 100_000  # compiling and loading a slice takes as long as simulating these
+_LEAST_DIFFERENCE_CYCLES = 10_000
+_LEAST_STEPS = (1, 2, 3, 4, 8, 16, 32)
+
+
+@dataclass(frozen=True, eq=False)
+class StepTiming:
+    """One schedule of one step, and a trial for each shape of its slicing."""
+
+    schedule: Any
+    slicing: Slicing
+    trials: Mapping[Shape, Trial]
+
+    def price(self, results: Mapping[Trial, StepMeasurement], count: int = 1) -> Price:
+        """For that many instances."""
+        slicing, runs = self.slicing, {shape: results[it] for shape, it in self.trials.items()}
+        if slicing.is_whole:
+            cold, chained = runs[slicing.whole].cold, runs[slicing.whole].chained
+        else:
+            cold = chained = _extrapolate(slicing, {shape: it.cold for shape, it in runs.items()})
+        counts = cold + chained * (count - 1)
+        error = count * slicing.error(lambda shape: runs[shape].cycles)
+        if slicing.is_whole and count == 1:
+            return Price(counts.cycles, chained.cycles, Basis.SIMULATED, self.schedule, counts)
+        error = max(error, round(UNSEEN_SHARE * counts.cycles))
+        figures = (counts.cycles, count * chained.cycles, Basis.EXTRAPOLATED)
+        return Price(*figures, self.schedule, counts, error_cycles=error)
+
+
+def plan_timing(
+    family: Family,
+    config: SocConfig,
+    timing: MemoryTiming,
+    step: Step,
+    estimate: Estimate,
+    whole_step_cycles: int,
+) -> StepTiming:
+    """Raises `Unsupported` if the driver refuses the schedule."""
+    design, schedule, whole = config.slot, estimate.schedule, _output_shape(step.head.operator)
+    if estimate.cycles > whole_step_cycles and isinstance(family, SlicedFamily):
+        for slicing in _slicings(family, design, step, estimate):
+            with contextlib.suppress(Unsupported):
+                parts = {shape: crop(step, shape) for shape in slicing.shapes}
+                cycles = {
+                    shape: family.predict(design, part, schedule, timing)
+                    for shape, part in {whole: step, **parts}.items()
+                }
+                bend = abs(slicing.total(cycles.__getitem__) / cycles[whole] - 1)
+                if bend < _STRAIGHTNESS:
+                    trials = {
+                        shape: Trial(
+                            part,
+                            family.kernel(design, part, schedule),
+                            config,
+                            timing,
+                            cycles[shape],
+                            True,
+                        )
+                        for shape, part in parts.items()
+                    }
+                    return StepTiming(schedule, slicing, trials)
+    trial = Trial(
+        step, family.kernel(design, step, schedule), config, timing, estimate.cycles or None
+    )
+    return StepTiming(schedule, Slicing(whole, whole), {whole: trial})
+
+
+def _slicings(family: SlicedFamily, design: Any, step: Step, estimate: Estimate) -> list[Slicing]:
+    """Those that are quicker than the whole step, quickest first."""
+    head = step.head.operator
+    whole = _output_shape(head)
+    row_steps, filter_steps = family.slice_steps(design, step, estimate.schedule)
+    if not (isinstance(head, Convolution) and head.groups == 1):
+        filter_steps = []
+    costs = {}
+    for (rows, row_gap), (filters, filter_gap) in itertools.product(
+        _sizes(whole.height, row_steps), _sizes(whole.channels, filter_steps)
+    ):
+        share = (row_gap / whole.height or 1) * (filter_gap / whole.channels or 1)
+        if share * estimate.cycles >= _LEAST_DIFFERENCE_CYCLES:
+            slicing = Slicing(whole, Shape(rows, whole.width, filters), (row_gap, 0, filter_gap))
+            setup = _SETUP_CYCLES * (len(slicing.shapes) - 1)
+            costs[slicing] = estimate.cycles * simulated_share(slicing) + setup
+    return sorted((it for it in costs if costs[it] < estimate.cycles), key=costs.__getitem__)
+
+
+def _sizes(size: int, steps: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """The smallest slice's size along an axis, and the gap to the next."""
+    yield size, 0
+    for step, least in itertools.product(steps, _LEAST_STEPS):
+        small = smallest_size(size, Grain(step, least * step))
+        yield from ((small, gap) for gap in {step, least * step} if small + 2 * gap <= size)
+
+
+def crop(step: Step, shape: Shape) -> Step:
+    """With fewer rows, taken from the middle so that the padding stays, and the first filters."""
+    head = step.head.operator
+    stride = head.window.stride.y if isinstance(head, Convolution | Pool) else 1
+    height = head.input_shape.height - (_output_shape(head).height - shape.height) * stride
+    if height < 1:
+        raise Unsupported("these output rows read only padding")
+    head = replace(head, input_shape=head.input_shape._replace(height=height))  # type: ignore[call-arg]
+    if isinstance(head, Convolution):
+        kept = slice(shape.channels)
+        rescale = head.rescale and Rescale(head.rescale.multiplier[kept], head.rescale.shift[kept])
+        head = replace(head, weights=head.weights[kept], bias=head.bias[kept], rescale=rescale)
+    layers = []
+    for layer in step.layers:
+        operator = head if layer is step.head else replace(layer.operator, input_shape=shape)  # type: ignore[call-arg]
+        inputs = tuple(replace(it, shape=operator.input_shape) for it in layer.inputs)
+        layers.append(Layer(layer.name, operator, inputs, replace(layer.output, shape=shape)))
+    return Step(tuple(layers))
+
+
+def _output_shape(operator: Operator) -> Shape:
+    return (
+        operator.output_shape if isinstance(operator, Convolution | Pool) else operator.input_shape
+    )
+
+
+def _extrapolate(slicing: Slicing, runs: Mapping[Shape, Counts]) -> Counts:
+    fields = {shape: astuple(counts) for shape, counts in runs.items()}
+    cycles, instructions, *parts = (
+        max(slicing.total(lambda shape, index=index: fields[shape][index]), 0)  # type: ignore[misc]
+        for index in range(len(astuple(Counts())))
+    )
+    # An activity that hardly occurs may come out below zero, so the others are scaled to fit.
+    whole_parts = [round(part * cycles / sum(parts)) for part in parts]
+    return Counts(sum(whole_parts), round(instructions), *whole_parts)
