@@ -1,6 +1,6 @@
 """Runs the ONNX standard's node tests through the reader and the NumPy reference.
 
-    uv run python benchmarks/onnx_node_tests.py [--refusals] [--rtl]
+    python -m benchmarks.onnx_node_tests [--refusals] [--rtl]
 
 A test gives every operand as an input. If cotune refuses that, the test is tried again with all
 but the first operand as constants, which is how a model holds weights, shapes and scales.
@@ -8,6 +8,7 @@ but the first operand as constants, which is how a model holds weights, shapes a
 
 import argparse
 import copy
+import re
 import tempfile
 import warnings
 from collections import Counter
@@ -23,9 +24,25 @@ from cotune.network import Network
 from cotune.readers import read_network
 from cotune.readers.onnx_model import CONVERTERS
 from cotune.reference import run_reference
+from tests.untuned import run_untuned
 
 Arrays = Mapping[str, np.ndarray]
-Runner = Callable[[Path, Network, Arrays], Arrays]
+Runner = Callable[[Network, Arrays], Arrays]
+# The limits that docs/operators.md states, each with the refusals that it accounts for.
+LIMITS = {
+    "another number type": (
+        "only float32, int8 and uint8|in float32, not in|quantising to|scale or .* zero point"
+        "|a cast from"
+    ),
+    "an opset before 7": "it uses opset",
+    "an empty tensor": "the empty shape",
+    "a 3-D window": "it is 3-D",
+    "training, or a second output": "training|output 2 of",
+    "a product with more than one matrix": "which is not a matrix|on a matrix only",
+    "several scales for a computed tensor": "more than one scale|block_size",
+    "an attribute of `Resize` or `Swish`": "(Resize|Swish) .*( = .* is not supported|is ambiguous)",
+    "an output that is a constant": "depends on no input's values",
+}
 
 
 class Outcome(NamedTuple):
@@ -33,6 +50,17 @@ class Outcome(NamedTuple):
     operators: frozenset[str]
     verdict: str  # passed, refused or wrong
     detail: str = ""
+
+    @property
+    def reason(self) -> str | None:
+        """Why it was refused, if it was."""
+        if self.verdict != "refused":
+            return None
+        named = re.findall(r"([\w.]+) \(node [^|]*: this operator is", self.detail)
+        if set(named) - CONVERTERS.keys():
+            return "another operator, by name"
+        reasons = (limit for limit, text in LIMITS.items() if re.search(text, self.detail))
+        return next(reasons, "unexplained")
 
 
 def collect() -> list[Any]:
@@ -42,16 +70,7 @@ def collect() -> list[Any]:
         return collect_testcases(None)
 
 
-def on_reference(path: Path, network: Network, inputs: Arrays) -> Arrays:
-    return run_reference(network, inputs)
-
-
-def on_rtl(path: Path, network: Network, inputs: Arrays) -> Arrays:
-    shaped = {it.name: inputs[it.name].reshape(it.shape) for it in network.inputs}
-    return cotune.run(path, shaped, design="none", core="rv32imf", jobs=1).outputs
-
-
-def run_tests(cases: Iterable[Any], run: Runner = on_reference) -> Iterator[Outcome]:
+def run_tests(cases: Iterable[Any], run: Runner = run_reference) -> Iterator[Outcome]:
     with tempfile.TemporaryDirectory() as folder:
         for case in cases:
             operators = frozenset(node.op_type for node in case.model.graph.node)
@@ -74,7 +93,7 @@ def _judge(case: Any, path: Path, run: Runner) -> tuple[str, str]:
             refusal = str(error).replace(f"{path}: ", "").replace("\n", " | ")
     else:
         return "refused", refusal
-    outputs = run(path, network, inputs)
+    outputs = run(network, inputs)
     for tensor, expected in zip(network.outputs, results, strict=True):
         actual = outputs[tensor.name]
         if actual.dtype != expected.dtype or expected.shape not in _shapes(actual):
@@ -95,21 +114,27 @@ def _shapes(array: np.ndarray) -> list[tuple[int, ...]]:
     return [array.shape, (1, *array.shape), *([()] if array.shape == (1,) else [])]
 
 
+def summary(outcomes: Iterable[Outcome]) -> str:
+    """The table of docs/operators.md."""
+    counts = Counter(
+        (f"refused: {it.reason}" if it.reason else it.verdict, it.operators <= CONVERTERS.keys())
+        for it in outcomes
+    )
+    rows = ["passed", "wrong", *sorted({row for row, _ in counts} - {"passed", "wrong"})]
+    header = "| outcome | supported operators only | with other operators |\n|---|---|---|\n"
+    return header + "".join(f"| {it} | {counts[it, True]} | {counts[it, False]} |\n" for it in rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--refusals", action="store_true", help="say why each test was refused")
     parser.add_argument("--rtl", action="store_true", help="run on the simulated core")
     arguments = parser.parse_args()
-    outcomes = list(run_tests(collect(), on_rtl if arguments.rtl else on_reference))
-    supported = [it for it in outcomes if it.operators <= CONVERTERS.keys()]
-    others = [it for it in outcomes if not it.operators <= CONVERTERS.keys()]
-    print(f"onnx {onnx.__version__}\n\n| tests | passed | refused | wrong |\n|---|---|---|---|")
-    for title, group in (("of supported operators", supported), ("with other operators", others)):
-        counts = Counter(outcome.verdict for outcome in group)
-        print(f"| {title} | {counts['passed']} | {counts['refused']} | {counts['wrong']} |")
+    outcomes = list(run_tests(collect(), run_untuned if arguments.rtl else run_reference))
+    print(f"onnx {onnx.__version__}\n\n{summary(outcomes)}")
     for outcome in outcomes:
-        is_listed = arguments.refusals and outcome.verdict == "refused" and outcome in supported
-        if is_listed or outcome.verdict == "wrong":
+        is_listed = arguments.refusals and outcome.verdict == "refused"
+        if is_listed or outcome.verdict == "wrong" or outcome.reason == "unexplained":
             print(f"{outcome.verdict}: {outcome.test}: {outcome.detail}")
 
 

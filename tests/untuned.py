@@ -1,7 +1,5 @@
 """Runs a whole network on the RTL without tuning it, which takes one compilation."""
 
-import contextlib
-
 from cotune.families import FAMILIES
 from cotune.simulation import Program
 from cotune_hw.bus import MemoryTiming
@@ -19,7 +17,7 @@ def run_untuned(network, inputs, design="none", *, naive=False):
     """Outputs by name. Every step is checked against the reference on the way.
 
     A layer takes its most promising schedule. With a design, which must be int8 and name all its
-    parameters, every layer that can runs on that.
+    parameters, every layer that can runs on that, and convolutions must.
     """
     family, slot = None, None
     if design != "none":
@@ -30,9 +28,12 @@ def run_untuned(network, inputs, design="none", *, naive=False):
     def task(layer):
         step = Step((layer,))
         if family and layer.operator.dtype is DType.INT8:
-            with contextlib.suppress(Unsupported):
+            try:
                 best = family.estimates(slot, step, _TIMING)[0]
                 return Task(step, family.kernel(slot, step, best.schedule))
+            except Unsupported:
+                if layer.operator.type in ("conv", "depthwise"):
+                    raise
         schedule = Naive() if naive else next(iter(schedules(layer.operator)), Naive())
         return Task(step, generate(layer.operator, schedule))
 

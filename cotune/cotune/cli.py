@@ -1,6 +1,7 @@
 """The command line: each command is one Python call, printed as JSON or as a report."""
 
 import importlib.metadata
+import io
 import json
 import signal
 import sys
@@ -444,6 +445,8 @@ def main() -> None:
     """Exits with 0, with 2 for bad input, or with 1 for any other failure."""
     # Unwinding on termination, as on Ctrl-C, is what ends the worker processes.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may not suit its encoding
     try:
         app(prog_name="cotune")
     except cotune.CotuneError as error:

@@ -32,9 +32,11 @@ def read_costs(path: str | PathLike[str]) -> list[Cost]:
     problems = Problems(Path(path))
     costs: dict[tuple[str, str], Cost] = {}
     (header_line, header), *rows = _table(problems)
+    column = header.index("time_ms")
+    decimal_mark = _decimal_mark([cells[column] for _, cells in rows if cells[column:]])
     for line, cells in rows:
         try:
-            cost = _cost(header, cells, line)
+            cost = _cost(header, cells, line, decimal_mark)
             first = costs.setdefault((cost.layer, cost.design), cost)
             if first is not cost:
                 raise ValueError(
@@ -81,7 +83,13 @@ def _rows(text: str, separator: str, problems: Problems) -> Iterator[tuple[int, 
         problems.fail(f"not valid CSV: {error}", line)
 
 
-def _cost(header: list[str], cells: list[str], line: int) -> Cost:
+def _decimal_mark(times: list[str]) -> str:
+    """A comma only if no time has a point, and one has a comma that cannot group thousands."""
+    has_decimal_comma = any(re.match(r"0,|\d{4,},|\d*,(?!\d{3}\b)\d", time) for time in times)
+    return "," if has_decimal_comma and "." not in "".join(times) else "."
+
+
+def _cost(header: list[str], cells: list[str], line: int, decimal_mark: str) -> Cost:
     for index, cell in enumerate(cells):
         if cell and not (index < len(header) and header[index]):
             raise ValueError(f"{quote(cell)} is under no column; write decimals with a point")
@@ -92,13 +100,13 @@ def _cost(header: list[str], cells: list[str], line: int) -> Cost:
         if not is_usable(row[column]):
             raise ValueError(f"the {column} {quote(row[column])} must be {NAME_RULE}")
     try:
-        time_ms = float(row["time_ms"])
+        time_ms = float(row["time_ms"].removesuffix("ms").replace(decimal_mark, "."))
     except ValueError:
         time_ms = math.nan
     if not 0 <= time_ms < math.inf:
         raise ValueError(
             f"time_ms is {quote(row['time_ms'])}; it should be a number from 0, such as 1234.5, "
-            "with a decimal point and no thousands separator or unit"
+            "with a decimal point and no thousands separator"
         )
     design = "none" if row["design"].lower() == "none" else row["design"]
     return Cost(row["layer"], design, time_ms, line)

@@ -176,8 +176,10 @@ class _Reader:
             raise ValueError(self._unsupported[name])
         if name not in self._values:
             if name not in self._initializers:
-                known = [it for it in (*self._values, *self._initializers) if isinstance(it, str)]
-                raise ValueError(f"nothing computes the {not_one_of('tensor', name, known[-200:])}")
+                written = (it for node in self.model.graph.node[-200:] for it in node.output)
+                names = dict.fromkeys((*self._initializers, *self._values, *written))
+                known = [it for it in names if isinstance(it, str)]
+                raise ValueError(not_one_of("tensor", name, known[-200:]))
             self._values[name] = Value.constant(_array(self._initializers[name]))
         if (value := self._values[name]) is None:
             raise _FollowsFromEarlier

@@ -27,6 +27,7 @@ def read(tmp_path):
             'Run 2\n\ntime_ms\tnote\tlayer\tdesign\n12.5\t"a\nb"\tgröße\tnone\n25e-2\t\tw3\tbig',
             (4, 6),
         ),
+        ("layer;design;time_ms\ngröße;none;12,500\nw3;big;0,25 ms", (2, 3)),
     ],
 )
 def test_tables_as_people_save_them(read, text, lines):
@@ -57,6 +58,8 @@ def test_all_bad_rows_are_listed(read):
         ("layer,design,time\na,none,1", "utf-8", "the first line is 'layer,design,time'"),
         ("layer,design,time_ms,time_ms\na,none,1,2", "utf-8", "two time_ms columns"),
         (HEADER, "utf-8", "no rows"),
+        ("layer;design;time_ms\na;none;1,234\nb;none;7", "utf-8", "line 2: time_ms is '1,234'"),
+        ("layer;design;time_ms\na;none;1.234\nb;none;0,5", "utf-8", "line 3: time_ms is '0,5'"),
         (HEADER + "größe,none,1", "cp1252", "save it as CSV UTF-8"),
     ],
 )
