@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from cotune.building.builder import build
     from cotune.building.result import BuildResult
     from cotune.cache_upkeep import CacheReport, cache
+    from cotune.conformance.result import Conformance
+    from cotune.conformance.suite import conform
     from cotune.deployment.deploy import deploy
     from cotune.deployment.results import Deployment
     from cotune.deployment.virtual import VirtualBoard, virtual_board
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from cotune.exploration import explore
     from cotune.inference import run
     from cotune.inspection import Inspection, inspect
+    from cotune.kits.generator import generate
+    from cotune.kits.result import Kit
     from cotune.layer_tuning import tune
     from cotune.results import Exploration, RunResult, Tuning
 
@@ -24,20 +28,24 @@ __all__ = [
     "Basis",
     "BuildResult",
     "CacheReport",
+    "Conformance",
     "CotuneError",
     "Deployment",
     "Diagnosis",
     "Exploration",
     "InputError",
     "Inspection",
+    "Kit",
     "RunResult",
     "Tuning",
     "VirtualBoard",
     "build",
     "cache",
+    "conform",
     "deploy",
     "doctor",
     "explore",
+    "generate",
     "inspect",
     "run",
     "tune",
@@ -48,18 +56,22 @@ __all__ = [
 _MODULES = {
     "BuildResult": "building.result",
     "CacheReport": "cache_upkeep",
+    "Conformance": "conformance.result",
     "Deployment": "deployment.results",
     "Diagnosis": "diagnosis",
     "Exploration": "results",
     "Inspection": "inspection",
+    "Kit": "kits.result",
     "RunResult": "results",
     "Tuning": "results",
     "VirtualBoard": "deployment.virtual",
     "build": "building.builder",
     "cache": "cache_upkeep",
+    "conform": "conformance.suite",
     "deploy": "deployment.deploy",
     "doctor": "diagnosis",
     "explore": "exploration",
+    "generate": "kits.generator",
     "inspect": "inspection",
     "run": "inference",
     "tune": "layer_tuning",

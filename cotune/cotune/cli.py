@@ -74,6 +74,8 @@ Builds = Annotated[
     list[Path] | None,
     typer.Option("--build", help="A build that the board may load. Repeatable.", metavar="DIR"),
 ]
+Design = Annotated[str, typer.Argument(help="A family and any parameters, such as gemm:8x8.")]
+DesignType = Annotated[str | None, typer.Option(help="int8 (default) or float32.", metavar="TYPE")]
 Plugins = Annotated[
     list[Path] | None,
     typer.Option("--plugin", help="A family of your own. Repeatable.", metavar="FILE.py"),
@@ -353,6 +355,55 @@ def build(
     _print(result, as_json)
     if not result.real_weights:
         warn_of_random_weights()
+
+
+@app.command()
+def generate(
+    design: Design,
+    out: Annotated[Path, typer.Option(help="A new folder, or an earlier kit.", metavar="DIR")],
+    soc: Annotated[bool, typer.Option("--soc", help="The whole system, with the core.")] = False,
+    plugins: Plugins = None,
+    dtype: DesignType = None,
+    board: Board = "pynq-z2",
+    as_json: Json = False,
+) -> None:
+    """Write one accelerator's Verilog and C driver, with a bench that runs without cotune."""
+    from cotune.terminal.progress import show_progress
+
+    with show_progress():
+        result = cotune.generate(
+            design, out, soc=soc, plugins=plugins or (), dtype=dtype, board=board
+        )
+    _print(result, as_json)
+
+
+@app.command()
+def conform(
+    design: Design,
+    plugins: Plugins = None,
+    dtype: DesignType = None,
+    board: Board = "pynq-z2",
+    network: Annotated[
+        Path | None, typer.Option(help="Also run this network's layers.", metavar="FILE")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Of the data and the stalls.", metavar="N")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Check an accelerator against the rules of the slot and of AXI, and against the reference."""
+    from cotune.terminal.progress import show_progress
+
+    with show_progress() as progress:
+        result = cotune.conform(
+            design,
+            plugins=plugins or (),
+            dtype=dtype,
+            board=board,
+            network=network,
+            seed=seed,
+            progress=progress,
+        )
+    _print(result, as_json)
+    raise typer.Exit(0 if result.passed else 1)
 
 
 @app.command()

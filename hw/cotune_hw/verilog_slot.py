@@ -39,7 +39,7 @@ def as_verilog(design: SlotDesign) -> VerilogDesign:
     """The same circuit, needing none of the code that generated it."""
     if isinstance(design, VerilogDesign):
         return design
-    source = to_verilog(_Flattened(design.build()), ENGINE_MODULE)
+    source = to_verilog(FlatSlot(design.build()), ENGINE_MODULE)
     return VerilogDesign(str(design), ENGINE_MODULE, source)
 
 
@@ -65,7 +65,7 @@ def _pins(slot: Any) -> dict[str, tuple[wiring.Flow, Value]]:
 PINS = {name: flow(len(value)) for name, (flow, value) in _pins(SLOT.create()).items()}
 
 
-class _Flattened(wiring.Component):
+class FlatSlot(wiring.Component):
     """An accelerator behind `PINS`. It adds no delay."""
 
     def __init__(self, accelerator: wiring.Component) -> None:

@@ -7,3 +7,7 @@ class SimulationError(RuntimeError):
 
 class RuleViolation(SimulationError):
     """Under a bench, the hardware broke a rule of a stream, the bus or the slot, or it hung."""
+
+
+class BusViolation(RuleViolation):
+    """The broken rule is one of the memory bus."""

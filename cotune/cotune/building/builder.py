@@ -1,5 +1,6 @@
 """Chooses a design, checks its firmware on the RTL, and writes all that a board needs."""
 
+import functools
 import tempfile
 from dataclasses import asdict, replace
 from os import PathLike
@@ -14,27 +15,32 @@ from cotune.building.result import BuildResult
 from cotune.building.reuse import BOARD_FILE, EarlierBuild, routed_in
 from cotune.building.software import Software, check_and_pack
 from cotune.building.toolchains import Routed, Toolchain, toolchain_for
-from cotune.cotuner.candidate import Accelerator
+from cotune.cotuner.candidate import Accelerator, Candidate
 from cotune.cotuner.search import Job
 from cotune.cotuner.workload import Workload
 from cotune.errors import CotuneError, InputError
 from cotune.executor import Executor
+from cotune.families.faults import blamed
 from cotune.families.plugins import Plugins, load_families
 from cotune.families.queries import NO_YOSYS
 from cotune.inference import choose_design
+from cotune.kits.contents import kit_contents
 from cotune.options import BEST, public_errors, read_designs, read_target
 from cotune.progress import Progress, silent
 from cotune.readers import read_network
 from cotune.readers.settings import InputShape, Samples
+from cotune.samples.subject import Subject, read_dtype
 from cotune_bitstreams.board import Board, Resources
 from cotune_bitstreams.shell.registers import register_map
 from cotune_bitstreams.shell.rtl import Rtl
 from cotune_host import bundle
 from cotune_host.manifest import AGENT, MANIFEST_NAME, Manifest, Registers
+from cotune_sw.operators import DType
 from cotune_sw.portable import portable_files
 
 _DEFAULT_BOARD = "pynq-z2"
 _CLOCKS_MHZ = (1, 1000)
+_kit = functools.lru_cache(maxsize=4)(kit_contents)  # many networks may share one design
 
 
 def build(
@@ -95,6 +101,7 @@ def build(
         files = {**software.files, **_other_files(manifest, toolchain.board, sources)}
         if manifest.link == AGENT:
             files |= portable_files(network.layers, network.inputs, network.outputs)
+        files |= _kit_files(job, candidate)
         destination.check_free([*files, *toolchain.products])
         if not routed and bitstream and toolchain.is_installed():
             routed = toolchain.run(sources)
@@ -167,6 +174,23 @@ def _other_files(manifest: Manifest, board: Board, sources: dict[str, str]) -> d
         return {name: text.encode() for name, text in texts.items()} | {
             zipapp.name: zipapp.read_bytes()
         }
+
+
+def _kit_files(job: Job, candidate: Candidate) -> dict[str, bytes]:
+    """What `generate` writes for the design. With an empty slot, that is the core's kit."""
+    target, accelerator = job.target, candidate.accelerator
+    if candidate.is_software:
+        dtype = DType.FLOAT32 if "f" in target.core.isa else DType.INT8
+        files = _kit(None, dtype, target.board, target.core).files
+    else:
+        dtypes = (step.head.operator.dtype for step in candidate.prices)
+        dtype = next(dtypes, None) or read_dtype(accelerator.name, None)
+        subject = Subject(
+            target.families[accelerator.kind], accelerator.design, dtype, target.board
+        )
+        with blamed(accelerator.kind):
+            files = _kit(subject, dtype, target.board, None).files
+    return {f"kit/{name}": data for name, data in files.items()}
 
 
 def _notes(wanted: Board, toolchain: Toolchain, routed: Routed | None) -> list[str]:

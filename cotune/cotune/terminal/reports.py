@@ -9,13 +9,16 @@ from rich.text import Text
 from cotune.basis import Basis
 from cotune.building.result import BuildResult
 from cotune.cache_upkeep import CacheReport
+from cotune.conformance.result import Conformance
 from cotune.deployment.results import Deployment
 from cotune.diagnosis import Diagnosis
 from cotune.inspection import Inspection
+from cotune.kits.result import Kit
 from cotune.results import Exploration, RunResult, Tuning
 from cotune.terminal.building import build_report
 from cotune.terminal.deployment import deployment_report
 from cotune.terminal.exploration import exploration_report
+from cotune.terminal.kits import conformance_report, kit_report
 from cotune.terminal.layout import count, layer_table, milliseconds, plain, shorten, table
 from cotune.terminal.tuning import cache_report, tuning_report
 from cotune_sw.layers import Tensor
@@ -23,7 +26,15 @@ from cotune_sw.operators import DType
 
 
 def print_report(
-    result: BuildResult | CacheReport | Diagnosis | Exploration | Inspection | RunResult | Tuning,
+    result: BuildResult
+    | CacheReport
+    | Conformance
+    | Diagnosis
+    | Exploration
+    | Inspection
+    | Kit
+    | RunResult
+    | Tuning,
 ) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     match result:
@@ -31,6 +42,10 @@ def print_report(
             parts = build_report(result)
         case CacheReport():
             parts = cache_report(result)
+        case Conformance():
+            parts = conformance_report(result)
+        case Kit():
+            parts = kit_report(result)
         case Deployment():
             parts = deployment_report(result)
         case Tuning():

@@ -18,7 +18,7 @@ from cotune_sims.bench.memory import Axi3Memory, padded
 from cotune_sims.bench.monitors import StreamMonitor
 from cotune_sims.bench.runner import run_on_verilog
 from cotune_sims.bench.stimulus import Driver, Stalls, StreamSource, reset, tick
-from cotune_sims.errors import RuleViolation
+from cotune_sims.errors import BusViolation, RuleViolation
 
 _MODULE_NAME = "cotune_slot"
 _WATCHED_IDLE_CYCLES = 32  # after a job, to see that the design stays still
@@ -39,6 +39,8 @@ class SlotJob:
     timing: MemoryTiming = field(default_factory=MemoryTiming)
     quiet_limit: int = 20_000
     cycle_limit: int = 1_000_000
+    stop_after: int | None = None  # cycles; the next job's reset then comes in mid-command
+    name: str = ""  # for messages
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,8 @@ async def _run_jobs(dut: Any, jobs: Sequence[SlotJob]) -> list[SlotResult]:
         try:
             results.append(await run.finish())
         except RuleViolation as violation:
-            raise RuleViolation(f"job {index}, cycle {run.cycles}: {violation}") from None
+            where = f"{job.name or f'job {index}'}, cycle {run.cycles}"
+            raise type(violation)(f"{where}: {violation}") from None
     return results
 
 
@@ -144,6 +147,8 @@ class _Run:
 
     async def finish(self) -> SlotResult:
         while self._commands.items or self._took_command or self._busy:
+            if self.cycles == self._job.stop_after:
+                return SlotResult(self._snapshot(), self.cycles, self._activity, [])
             await self._cycle()
         activity = self._activity.copy()
         result = SlotResult(self._snapshot(), self.cycles, activity, self._step_memories)
@@ -164,7 +169,10 @@ class _Run:
         took_step = self._step_done.sample() is not None
         if self._step_done.offered and not step_was_offered:
             self._step_memories.append(self._snapshot())
-        transfers = self._memory.sample()
+        try:
+            transfers = self._memory.sample()
+        except RuleViolation as violation:
+            raise BusViolation(*violation.args) from None
 
         self._check_contract(may_be_busy)
         self._activity[
@@ -181,7 +189,7 @@ class _Run:
         if not self._busy and self._step_done.offered:
             raise RuleViolation("busy is low while step_done is offered")
         for address, beats in self._memory.strays:
-            raise RuleViolation(
+            raise BusViolation(
                 f"the burst of {beats} beats at {address:#x} is outside the memory of "
                 f"{len(self._job.memory):#x} bytes"
             )

@@ -21,7 +21,8 @@ from tests.cotune.test_end_to_end import DESIGN
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def finish_elsewhere(folder, script="build.tcl"):

@@ -1,0 +1,1 @@
+"""`cotune conform`: the checks that any family must pass."""

@@ -1,0 +1,1 @@
+"""`cotune generate`: one design as Verilog, with a bench that needs no cotune."""

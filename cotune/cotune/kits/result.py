@@ -1,0 +1,29 @@
+"""What `generate` returns. Field names are the keys of its JSON."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from cotune.results import FORMAT
+from cotune_bitstreams.board import Resources
+
+
+@dataclass(frozen=True)
+class Kit:
+    """A folder with one design's Verilog, driver and bench."""
+
+    folder: Path
+    design: str  # with every parameter
+    dtype: str
+    core: str | None  # of a whole system
+    fpga_family: str
+    resources: Resources | None  # None with neither a resource model nor Yosys
+    resources_basis: str | None  # "predicted" or "synthesized"
+    vectors: tuple[str, ...]
+    files: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `cotune generate --json` prints."""
+        return {"format": FORMAT, **json.loads(json.dumps(asdict(self), default=str))}

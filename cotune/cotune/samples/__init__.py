@@ -1,0 +1,1 @@
+"""Seeded steps, laid out in memory, for testing an accelerator without a network."""
