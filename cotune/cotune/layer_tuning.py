@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
+from typing import Any
 
 from cotune.cotuner.candidate import NO_ACCELERATOR
 from cotune.cotuner.target import Target
@@ -89,9 +90,9 @@ def _layers(network: Network, name: str | None) -> list[Layer]:
 
 
 def _row(layer: Layer, found: Learned) -> TunedRow:
-    figures = vars(found.tuned) | {"schedule": repr(found.tuned.schedule)}
-    search = {"trials": found.trials, "schedules": found.schedules, "kept": found.kept}
-    return TunedRow(layer.name, layer.operator.type, **figures, **search)
+    figures: dict[str, Any] = vars(found.tuned) | {"schedule": repr(found.tuned.schedule)}
+    figures |= {"trials": found.trials, "schedules": found.schedules, "kept": found.kept}
+    return TunedRow(layer.name, layer.operator.type, **figures)
 
 
 def _on_device(

@@ -40,15 +40,15 @@ def flattened_then_dense(model, source):
 
 # Each takes a 1x4x5x12 image.
 SILENTLY_WRONG = {
-    "dilated 1-D convolution": lambda m, x: conv(m, m.Reshape(x, [1, 4, 60]), 3, 4, 3, dilations=[4]),
+    "dilation in 1-D": lambda m, x: conv(m, m.Reshape(x, [1, 4, 60]), 3, 4, 3, dilations=[4]),
     "stride beyond the window": lambda m, x: m.MaxPool(x, kernel_shape=[1, 2], strides=[2, 3]),
-    "same padding in a maximum": lambda m, x: m.MaxPool(x, kernel_shape=[3, 4], auto_pad="SAME_UPPER"),
+    "a padded maximum": lambda m, x: m.MaxPool(x, kernel_shape=[3, 4], auto_pad="SAME_UPPER"),
     "a mean without its padding": lambda m, x: same_average(m, x, 0),
     "a mean with its padding": lambda m, x: same_average(m, x, 1),
     "depthwise written as groups": lambda m, x: conv(m, x, 4, 1, 3, 3, group=4),
     "depth multiplier": lambda m, x: conv(m, x, 20, 1, 3, 3, group=4),
     "flatten order": flattened_then_dense,
-    "height and width differ": lambda m, x: conv(m, x, 4, 4, 2, 5, strides=[1, 2], pads=[1, 0, 0, 3]),
+    "unequal sides": lambda m, x: conv(m, x, 4, 4, 2, 5, strides=[1, 2], pads=[1, 0, 0, 3]),
     "a long thin image": lambda m, x: conv(m, m.Reshape(x, [1, 1, 2, 120]), 2, 1, 2, 3),
     "channels that fill no block": lambda m, x: conv(m, m.Reshape(x, [1, 3, 8, 10]), 1, 3, 3, 3),
 }  # fmt: skip

@@ -81,8 +81,8 @@ class PinChecks:
     ) -> _Case:
         seed = self._next_seed()
         scene = Scene(seed).add(driven, across_page=across_page, times=times)
-        options = {"name": f"step {driven.name}", "seed": seed} | options
-        return scene, SlotJob(scene.commands, bytes(scene.memory), **options)
+        job = SlotJob(scene.commands, bytes(scene.memory), name=f"step {driven.name}", seed=seed)
+        return scene, replace(job, **options)
 
     def _next_seed(self) -> int:
         self._seed += 1

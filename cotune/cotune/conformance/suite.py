@@ -95,7 +95,7 @@ def _checks(
 
 def _on_system(subject: Subject, driven: Sequence[Driven]) -> tuple[Check, dict[Step, int]]:
     """As `explore` runs them: driven by their C, with the slot's clock stopped while it idles."""
-    cycles = {}
+    cycles: dict[Step, int] = {}
     for it in driven:
         try:
             measured = measure_step(it.step, it.kernel, subject.config, subject.board.memory)

@@ -125,14 +125,14 @@ def crop(step: Step, shape: Shape) -> Step:
     height = head.input_shape.height - (_output_shape(head).height - shape.height) * stride
     if height < 1:
         raise Unsupported("these output rows read only padding")
-    head = replace(head, input_shape=head.input_shape._replace(height=height))  # type: ignore[call-arg]
+    head = replace(head, input_shape=head.input_shape._replace(height=height))  # type: ignore[type-var]
     if isinstance(head, Convolution):
         kept = slice(shape.channels)
         rescale = head.rescale and Rescale(head.rescale.multiplier[kept], head.rescale.shift[kept])
         head = replace(head, weights=head.weights[kept], bias=head.bias[kept], rescale=rescale)
     layers = []
     for layer in step.layers:
-        operator = head if layer is step.head else replace(layer.operator, input_shape=shape)  # type: ignore[call-arg]
+        operator = head if layer is step.head else replace(layer.operator, input_shape=shape)  # type: ignore[type-var]
         inputs = tuple(replace(it, shape=operator.input_shape) for it in layer.inputs)
         layers.append(Layer(layer.name, operator, inputs, replace(layer.output, shape=shape)))
     return Step(tuple(layers))

@@ -24,7 +24,9 @@ def slot_manual(registers: ModuleType, dtype: str) -> Manual:
         f"Their fields, with widths in bits:\n\n```python\n{_definitions(registers)}\n```",
         _constants_text(constants if dtype == "int8" else float_constants),
     ]
-    commands = [CommandInfo(it.name.lower(), it.value, text) for it, text in _ACTIONS.items()]
+    commands = [
+        CommandInfo(Action(it).name.lower(), int(it), text) for it, text in _ACTIONS.items()
+    ]
     return Manual(commands, registers.REGISTERS, "\n\n".join(filter(None, parts)))
 
 

@@ -141,7 +141,7 @@ def _system_files(system: str, subject: Subject | None) -> dict[str, str]:
 
 
 def _size(subject: Subject | None, board: Board, core: CoreConfig | None) -> Size | None:
-    added = subject and size_of(subject.family, subject.design, board.fpga_family)
+    added = size_of(subject.family, subject.design, board.fpga_family) if subject else None
     if not core or (subject and not added):
         return added
     base = base_resources(core, board.fpga_family)

@@ -93,7 +93,8 @@ def _new_sizes(site: Site, is_old: bool) -> dict[int, tuple[np.float32, int]]:
     axes = axes_of(source, site.integers("axes", default=range(len(source.shape))))
     old = np.array([source.shape[axis] for axis in axes], np.float32)
     given = site.optional(1 if is_old else 2)
-    scales = np.asarray(given.real("scales") if given else site.option("scales", []), np.float32)
+    listed: list[float] = [] if given else site.option("scales", [])
+    scales = np.asarray(given.real("scales") if given else listed, np.float32)
     sizes = np.array([] if scales.size else site.integers("sizes", 3), np.float32)
     numbers = scales if scales.size else sizes
     if numbers.shape != old.shape or not ((numbers > 0) & (numbers < 2**24)).all():

@@ -74,7 +74,7 @@ class Bench:
         if fewest_cycles(self.outline, schedule) > most_cycles:
             return None
         measured = measure_within(self._trial(schedule, shape), math.ceil(most_cycles / scale))
-        return measured and measured.cycles * scale
+        return measured.cycles * scale if measured else None
 
     def time(self, schedule: Schedule, error_bar: bool = True) -> Timing:
         """From a run of the whole layer, or of its slices if that is quicker."""

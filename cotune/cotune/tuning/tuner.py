@@ -85,11 +85,10 @@ class Tuner:
 
     def choose(self, layers: Sequence[Layer]) -> dict[str, Schedule]:
         """The schedules that `tune` picks, without the runs that give its figures."""
-        chosen = {**self._each_geometry(_CHOICES, _choose, layers), **self.learned(layers)}
-        return {
-            it.name: chosen[it.name].schedule if it.name in chosen else naive_schedule(it.operator)
-            for it in layers
-        }
+        chosen = {it.name: naive_schedule(it.operator) for it in layers}
+        for found in (self._each_geometry(_CHOICES, _choose, layers), self.learned(layers)):
+            chosen |= {name: it.schedule for name, it in found.items()}
+        return chosen
 
     def learn(self, layers: Sequence[Layer], settings: Settings) -> dict[str, Learned]:
         """Searches with what the store knows, and keeps each schedule that beats `tune`'s."""

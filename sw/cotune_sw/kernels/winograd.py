@@ -164,7 +164,8 @@ class WinogradPlan:
 
     def _pack(self) -> np.ndarray:
         operator = self.operator
-        matrix = np.array(self._transforms.weights, np.float64 if self._is_float else np.int16)
+        wide = np.float64 if self._is_float else np.int16
+        matrix: np.ndarray = np.array(self._transforms.weights, wide)
         chosen = block_members(operator, self.schedule.filters)
         weights = np.einsum("iy,fyxc->fixc", matrix, operator.weights)
         weights = np.moveaxis(np.einsum("jx,fixc->fijc", matrix, weights)[chosen], 1, -1)

@@ -116,7 +116,12 @@ def test_compare_recovers_the_timing_of_a_slower_memory(build, tmp_path):
     assert read_board(comparison.memory.board_file).memory == slower
     assert comparison.memory.cycles == comparison.measured_cycles > comparison.simulated_cycles
     assert sum(it.simulated_cycles for it in comparison.layers) == folder.manifest.cycles
-    assert all(it.measured_ipc < it.simulated_ipc for it in comparison.layers if it.measured_cycles)
+    assert all(
+        it.measured_cycles > it.simulated_cycles for it in comparison.layers if it.measured_cycles
+    )
+    # The core retires nothing during a layer whose commands it queued earlier.
+    active = [it for it in comparison.layers if it.simulated_ipc]
+    assert [it.measured_ipc < it.simulated_ipc for it in active] == [True, True]
     assert json.loads(json.dumps(result.to_json()))["comparison"]["memory"]["latency_cycles"] == 37
 
 

@@ -19,19 +19,19 @@ from tests.operators import convolution
 NETWORK = """
 name: two
 dtype: int8
-input: {height: 6, width: 6, channels: 5}
+input: {height: 6, width: 6, channels: 6}
 layers:
-  - {name: stem, type: conv, filters: 6, kernel: 3, stride: 2}
-  - {name: flat, type: reshape, shape: [54]}
+  - {name: stem, type: conv, filters: 7, kernel: 1}
+  - {name: flat, type: reshape, shape: [252]}
 """
 
 
 class Quirky(Bench):
-    """Every schedule but those that stage a copy takes twice its rough count."""
+    """Only tiled schedules that stage no copy meet their rough count; the rest take five times."""
 
     def probe(self, schedule, most_cycles=math.inf):
-        is_fast = isinstance(schedule, Tiled) and schedule.staging == "copy"
-        cycles = self.rough_cycles(schedule) * (1 if is_fast else 2)
+        is_fast = isinstance(schedule, Tiled) and schedule.staging != "copy"
+        cycles = self.rough_cycles(schedule) * (1 if is_fast else 5)
         return cycles if cycles <= most_cycles else None
 
 

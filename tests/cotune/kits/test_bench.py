@@ -1,0 +1,115 @@
+"""Kits as their users run them: in an environment that has no cotune, or with other tools."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import cotune
+from cotune_sims.tools import verilator
+from tests.cotune.plugins.test_families import MAXIMUM
+from tests.cotune.test_end_to_end import DESIGN
+
+STENCIL = "stencil:3,row=64,lanes=1,filters=2,fold=3,epilogue=1,weights=32,partials=32,pool=1"
+FLOAT_GEMM = "gemm:2x2,lanes=1,scratchpad=4,accumulator=32,output=2,dtype=float32"
+FLOAT_STENCIL = "stencil:2,row=64,lanes=1,filters=1,fold=2,epilogue=1,pool=1,dtype=float32"
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program} on PATH")
+
+
+def run(kit, *command, **variables):
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("PYTHON", "PYTEST", "VIRTUAL_ENV"))
+    }
+    inherited["PATH"] += f"{os.pathsep}{verilator().path.parent}"
+    return subprocess.run(
+        command,
+        cwd=kit,
+        env=inherited | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+@pytest.fixture(scope="session")
+def bare_python(tmp_path_factory):
+    """A Python with a kit's requirements and FuseSoC, and without cotune."""
+    if not (uv := os.environ.get("UV") or shutil.which("uv")):
+        pytest.skip("needs uv, to make an environment")
+    folder = tmp_path_factory.mktemp("bare")
+    kit, python = cotune.generate(DESIGN, folder / "kit").folder, folder / "bin" / "python"
+    for arguments in (
+        ["venv", "--allow-existing", "--python", sys.executable, folder],
+        ["pip", "install", "--python", python, "-r", "requirements.txt", "fusesoc"],
+    ):
+        assert (made := run(kit, uv, *arguments)).returncode == 0, made.stdout
+    assert "No module named 'cotune'" in run(kit, python, "-c", "import cotune").stdout
+    return python
+
+
+@needs("iverilog")
+def test_the_bench_of_a_plugin_passes(tmp_path):
+    kit = cotune.generate("maximum", tmp_path, plugins=MAXIMUM).folder
+    result = run(kit, sys.executable, "-m", "pytest", SIM="icarus")
+    assert (result.returncode, "2 passed" in result.stdout) == (0, True), result.stdout
+
+
+@pytest.mark.slow
+@needs("iverilog")
+@pytest.mark.parametrize("design", [DESIGN, STENCIL, FLOAT_GEMM, FLOAT_STENCIL])
+def test_lint_and_both_simulators_pass_without_cotune(design, bare_python, tmp_path):
+    result = run(cotune.generate(design, tmp_path).folder, bare_python, "-m", "pytest")
+    assert (result.returncode, "4 passed" in result.stdout) == (0, True), result.stdout
+
+
+@pytest.mark.slow
+@needs("iverilog")
+def test_a_whole_system_runs_firmware_on_icarus(bare_python, tmp_path):
+    kit = cotune.generate(DESIGN, tmp_path, soc=True).folder
+    arguments = ("-m", "pytest", "-k", "lint or icarus")
+    result = run(kit, bare_python, *arguments, VECTORS="dense,software")
+    assert (result.returncode, "2 passed" in result.stdout) == (0, True), result.stdout
+
+
+def spoil_an_input(kit):
+    (memory := kit / "vectors" / "dense" / "memory.bin").write_bytes(
+        bytes(it ^ 0x10 for it in memory.read_bytes()[:256]) + memory.read_bytes()[256:]
+    )
+
+
+def spoil_a_multiplier(kit):
+    text = (engine := kit / "rtl" / "cotune_engine.v").read_text()
+    engine.write_text(re.sub(r"(assign sums_term\d* = .*) \* ", r"\1 + ", text, count=1))
+
+
+@pytest.mark.slow
+@needs("iverilog")
+@pytest.mark.parametrize("spoil", [spoil_an_input, spoil_a_multiplier])
+def test_a_corrupted_kit_fails_in_simulation(spoil, bare_python, tmp_path):
+    spoil(kit := cotune.generate(DESIGN, tmp_path).folder)
+    result = run(kit, bare_python, "-m", "pytest", "-k", "icarus", VECTORS="dense")
+    assert (result.returncode, "outputs are wrong" in result.stdout) == (1, True), result.stdout
+
+
+@pytest.mark.slow
+def test_fusesoc_lints_the_core(bare_python, tmp_path):
+    arguments = ("--cores-root", ".", "run", "--target", "lint", "cotune:kit:gemm_4x4")
+    path = os.pathsep.join([str(bare_python.parent), str(verilator().path.parent), os.defpath])
+    result = run(cotune.generate(DESIGN, tmp_path).folder, "fusesoc", *arguments, PATH=path)
+    assert result.returncode == 0, result.stdout
+
+
+@needs("actionlint")
+def test_actionlint_accepts_the_workflow(tmp_path):
+    result = run(
+        cotune.generate(DESIGN, tmp_path).folder, "actionlint", ".github/workflows/bench.yml"
+    )
+    assert result.returncode == 0, result.stdout
