@@ -22,6 +22,8 @@ _SWEEPS = {
         StencilDesign(1, row=256, lanes=4, filters=8, epilogue=2, weights=512),
         StencilDesign(3, row=512, lanes=8, filters=2, fold=3, epilogue=2, partials=128, pool=True),
         StencilDesign(3, row=1024, lanes=8, filters=4, epilogue=4, weights=512, partials=2048),
+        StencilDesign(3, row=512, lanes=4, filters=6, epilogue=4, partials=32),
+        StencilDesign(5, row=256, lanes=2, filters=2, fold=5, epilogue=2, weights=512, pool=True),
     ),
     "float32": (
         StencilDesign(1, row=64),
@@ -33,6 +35,8 @@ _SWEEPS = {
         StencilDesign(3, row=1024, lanes=2, filters=2, fold=3, weights=512, depth=64),
         StencilDesign(3, row=512, lanes=2, filters=2, epilogue=2, weights=512, partials=512),
         StencilDesign(5, row=512, fold=2, column=1, pool=True),
+        StencilDesign(9, row=512, column=1),
+        StencilDesign(3, row=256, lanes=2, filters=4, fold=3, weights=512, pool=True),
     ),
 }
 
@@ -53,6 +57,7 @@ def stencil_structure(design: StencilDesign, fpga_family: str) -> Structure:
     comparators = design.phase_taps * design.lanes * design.pool
     features = {
         "products": design.multipliers + comparators / 2,
+        "operands": design.phase_taps * design.lanes,  # which all filters share
         "window_items": design.taps * design.lanes,
         "accumulators": design.sums,
         "epilogue_lanes": design.epilogue * (1 + (design.partials > 0) / 3),
