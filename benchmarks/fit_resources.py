@@ -99,7 +99,7 @@ class Point:
 
 def fit_family(family: Any, dtype: DType, fpga_family: str, options: argparse.Namespace) -> None:
     name = f"{family.name}-{dtype.value}-{fpga_family}"
-    exists = (model.FITS / f"{name}.json").exists()
+    exists = model.has_fit(name)
     stored = {run["design"]: run for run in model.read_fit(name)["runs"]} if exists else {}
     sweep = family.sweep(dtype, fpga_family)
     points = []

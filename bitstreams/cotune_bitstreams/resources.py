@@ -70,6 +70,10 @@ def predict(coefficients: Mapping[str, Mapping[str, float]], structure: Structur
     return Resources(lut, ff, structure.dsp, structure.bram)
 
 
+def has_fit(name: str) -> bool:
+    return (FITS / f"{name}.json").exists()
+
+
 @functools.cache
 def read_fit(name: str) -> dict[str, Any]:
     """The contents of fits/NAME.json."""

@@ -10,6 +10,7 @@ import pytest
 
 import cotune
 from cotune_sims.tools import verilator
+from tests.conda import conda_programs
 from tests.cotune.plugins.test_families import MAXIMUM
 from tests.cotune.test_end_to_end import DESIGN
 
@@ -18,8 +19,7 @@ FLOAT_GEMM = "gemm:2x2,lanes=1,scratchpad=4,accumulator=32,output=2,dtype=float3
 FLOAT_STENCIL = "stencil:2,row=64,lanes=1,filters=1,fold=2,epilogue=1,pool=1,dtype=float32"
 
 
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program} on PATH")
+needs_icarus = pytest.mark.skipif(not shutil.which("iverilog"), reason="needs Icarus Verilog")
 
 
 def run(kit, *command, **variables):
@@ -55,7 +55,7 @@ def bare_python(tmp_path_factory):
     return python
 
 
-@needs("iverilog")
+@needs_icarus
 def test_the_bench_of_a_plugin_passes(tmp_path):
     kit = cotune.generate("maximum", tmp_path, plugins=MAXIMUM).folder
     result = run(kit, sys.executable, "-m", "pytest", SIM="icarus")
@@ -63,7 +63,7 @@ def test_the_bench_of_a_plugin_passes(tmp_path):
 
 
 @pytest.mark.slow
-@needs("iverilog")
+@needs_icarus
 @pytest.mark.parametrize("design", [DESIGN, STENCIL, FLOAT_GEMM, FLOAT_STENCIL])
 def test_lint_and_both_simulators_pass_without_cotune(design, bare_python, tmp_path):
     result = run(cotune.generate(design, tmp_path).folder, bare_python, "-m", "pytest")
@@ -71,7 +71,7 @@ def test_lint_and_both_simulators_pass_without_cotune(design, bare_python, tmp_p
 
 
 @pytest.mark.slow
-@needs("iverilog")
+@needs_icarus
 def test_a_whole_system_runs_firmware_on_icarus(bare_python, tmp_path):
     kit = cotune.generate(DESIGN, tmp_path, soc=True).folder
     arguments = ("-m", "pytest", "-k", "lint or icarus")
@@ -91,7 +91,7 @@ def spoil_a_multiplier(kit):
 
 
 @pytest.mark.slow
-@needs("iverilog")
+@needs_icarus
 @pytest.mark.parametrize("spoil", [spoil_an_input, spoil_a_multiplier])
 def test_a_corrupted_kit_fails_in_simulation(spoil, bare_python, tmp_path):
     spoil(kit := cotune.generate(DESIGN, tmp_path).folder)
@@ -107,9 +107,10 @@ def test_fusesoc_lints_the_core(bare_python, tmp_path):
     assert result.returncode == 0, result.stdout
 
 
-@needs("actionlint")
+@pytest.mark.slow
 def test_actionlint_accepts_the_workflow(tmp_path):
+    actionlint = conda_programs("actionlint", "actionlint") / "actionlint"
     result = run(
-        cotune.generate(DESIGN, tmp_path).folder, "actionlint", ".github/workflows/bench.yml"
+        cotune.generate(DESIGN, tmp_path).folder, actionlint, ".github/workflows/bench.yml"
     )
     assert result.returncode == 0, result.stdout

@@ -1,0 +1,32 @@
+import inspect
+import re
+
+import pytest
+
+import cotune
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda it: it.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_every_public_call_is_listed_with_its_arguments():
+    page = (ROOT / "docs" / "cli.md").read_text()
+    for name in cotune.__all__:
+        assert f"`{name}" in page
+        if inspect.isfunction(call := getattr(cotune, name)):
+            (listed,) = re.findall(rf"^\| `{name}\((.*?)\)`", page, re.MULTILINE)
+            names = [it.partition("=")[0] for it in listed.split(", ") if it not in ("", "*")]
+            assert set(names) == set(inspect.signature(call).parameters), name
