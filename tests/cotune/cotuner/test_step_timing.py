@@ -20,10 +20,11 @@ from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_sw.operators import DType
 from tests import operators
+from tests.accelerators import test_stencil_system
 from tests.conftest import ROOT
 from tests.cotune.test_end_to_end import DESIGN
 
-STENCIL = "stencil:3,row=512,lanes=8,filters=1,epilogue=8"
+STENCIL = str(test_stencil_system.DESIGN)
 NETWORK = """
 name: long
 dtype: int8

@@ -38,6 +38,7 @@ class _Tile(NamedTuple):
     weights: float
     compute: float
     first_stripe: float
+    head_start: float  # of `compute`, what the result queue lets the array do before the drain
     last_pass: float
     drain: float
     last_stripe_drain: float
@@ -107,6 +108,7 @@ def _tile(
         weights=weight_rows * design.weight_row_beats * _cycles_per_beat(memory),
         compute=max(compute, 3 * len(stripes), _TILE_COMMAND_CYCLES),
         first_stripe=compute / len(stripes) - pixels,
+        head_start=(design.accumulator // pixels + 1) * compute / len(stripes) - pixels,
         last_pass=pixels,
         drain=pixels * tiling.entries(mapping, len(channels)) + _STRIPE_CYCLES * len(stripes),
         last_stripe_drain=pixels * -(-stripes[-1] // design.lanes),
@@ -187,10 +189,12 @@ class _Timeline:
             self.read = max(self.read, start - self._lookahead) + others
         else:
             self.read += others - min(self._lookahead, tile.weights)
-        self.computed = max(start + tile.compute, self.read + tile.last_pass)
-
         if self._late_output:
             may_drain = max(may_drain, self.stored - (1 - self._late_output) * tile.store)
+        if tile.head_start < tile.compute - tile.last_pass:
+            start = max(start, may_drain - tile.head_start)
+        self.computed = max(start + tile.compute, self.read + tile.last_pass)
+
         self.drained = max(
             self.computed - tile.last_pass + self._array_latency + tile.last_stripe_drain,
             max(may_drain, start + tile.first_stripe + self._array_latency) + tile.drain,
