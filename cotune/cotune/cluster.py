@@ -79,7 +79,8 @@ class Cluster:
         last_worker_seen = time.monotonic()
         while time.monotonic() - last_worker_seen < NO_WORKERS_SECONDS:
             try:
-                return distributed.wait(futures, _POLL_SECONDS, "FIRST_COMPLETED").done
+                with self._client.as_current():
+                    return distributed.wait(futures, _POLL_SECONDS, "FIRST_COMPLETED").done
             except TimeoutError:
                 if self._client.nthreads():
                     last_worker_seen = time.monotonic()

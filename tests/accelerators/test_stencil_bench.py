@@ -29,7 +29,9 @@ LARGEST = StencilDesign(
 FLOAT = StencilDesign(
     2, row=32, lanes=2, filters=3, fold=2, depth=8, partials=64, pool=True, dtype="float32"
 )
-WIDE_FLOAT = StencilDesign(5, row=128, epilogue=2, weights=256, partials=256, dtype="float32")
+WIDE_FLOAT = StencilDesign(
+    5, row=128, epilogue=2, weights=256, partials=256, pool=True, dtype="float32"
+)
 
 
 def random_schedule(random, design, step):
