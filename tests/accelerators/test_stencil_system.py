@@ -10,14 +10,11 @@ from cotune.measure import measure_step
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import SocConfig
 from cotune_hw.stencil.design import StencilDesign
-from cotune_sims.bench import run_soc
-from cotune_sims.device import SimulatedDevice
 from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.stencil.schedule import StencilSchedule
-from cotune_sw.firmware import build_firmware
-from cotune_sw.reference import agrees
 from tests import operators
 from tests.accelerators.bench import random_step
+from tests.accelerators.system import compare_cocotb_with_harness
 
 FAMILY = FAMILIES["stencil"]
 TIMING = MemoryTiming()
@@ -74,23 +71,7 @@ def test_fences_change_the_time_but_not_the_result():
 @pytest.mark.slow
 def test_cocotb_counts_the_same_cycles_as_the_harness():
     step = operators.step(operators.depthwise((6, 5, 12)), add=True)
-    kernel = FAMILY.kernel(DESIGN, step, FAMILY.estimates(DESIGN, step, TIMING)[0].schedule)
-    firmware = build_firmware([(step, kernel)], step.inputs, [step.output], "rv32im")
-    layout, values = firmware.layout, operators.inputs(step)
-    segments = list(firmware.segments)
-    for tensor, array in zip(step.inputs, values, strict=True):
-        segments.append((layout.tensors[tensor.name], array.tobytes()))
-    config, options = SocConfig(slot=DESIGN), {"log_address": layout.log_address}
-    with SimulatedDevice(config, TIMING, firmware.size_bytes) as device:
-        for segment in segments:
-            device.write(*segment)
-        execution = device.execute(layout.entry, cycle_limit=10_000, **options)
-    result = run_soc(
-        config, segments, entry=layout.entry, memory_bytes=firmware.size_bytes, **options
-    )
-    assert result.execution == execution
-    output = result.memory[layout.tensors[step.output.name] :][: step.output.size_bytes]
-    assert agrees(step, values, np.frombuffer(output, np.int8))
+    compare_cocotb_with_harness(DESIGN, step)
 
 
 @pytest.mark.slow

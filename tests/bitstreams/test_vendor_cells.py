@@ -24,7 +24,8 @@ def test_the_zynq_top_levels_fit_their_cells(tmp_path):
     script = (
         "read_verilog -lib +/xilinx/cells_sim.v +/xilinx/cells_xtra.v soc.v",
         "read_verilog top.v block_design.v; hierarchy -check; proc; flatten",
-        "check -assert cotune_top cotune_soc_block; write_json top.json",
+        "check -assert cotune_top cotune_soc_block",
+        "setattr -mod -unset blackbox =PS7; json -o top.json cotune_top PS7",
     )
     prepare_yosys()
     run_yosys(["-q", "-e", "Resizing", "-p", "; ".join(script)], tmp_path)

@@ -80,6 +80,7 @@ class Bench:
         timings = {
             step: plan_timing(
                 family[candidate.accelerator.kind],
+                candidate.accelerator.design,
                 config,
                 memory,
                 step,
@@ -161,7 +162,7 @@ class Bench:
         for estimate in estimates:
             if estimate.cycles <= _SCHEDULE_REACH * estimates[0].cycles:
                 with contextlib.suppress(Unsupported):
-                    yield plan_timing(family, *system, step, estimate, longest)
+                    yield plan_timing(family, accelerator.design, *system, step, estimate, longest)
 
     def _run(self, timings: Sequence[StepTiming]) -> dict[Trial, StepMeasurement]:
         trials = [trial for timing in timings for trial in timing.trials.values()]

@@ -55,14 +55,18 @@ class StepTiming:
 
 def plan_timing(
     family: Family,
+    design: Any,
     config: SocConfig,
     timing: MemoryTiming,
     step: Step,
     estimate: Estimate,
     whole_step_cycles: int,
 ) -> StepTiming:
-    """Raises `Unsupported` if the driver refuses the schedule."""
-    design, schedule, whole = config.slot, estimate.schedule, _output_shape(step.head.operator)
+    """Raises `Unsupported` if the driver refuses the schedule.
+
+    `design` is the family's own object. For a plug-in, `config` holds only its Verilog.
+    """
+    schedule, whole = estimate.schedule, _output_shape(step.head.operator)
     if estimate.cycles > whole_step_cycles and isinstance(family, SlicedFamily):
         for slicing in _slicings(family, design, step, estimate):
             with contextlib.suppress(Unsupported):

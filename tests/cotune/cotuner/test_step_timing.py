@@ -44,7 +44,7 @@ def timing_of(design, step, whole_step_cycles):
     slot = next(iter(family.designs([step], dtype, "xc7", parameters)))
     estimate = family.estimates(slot, step, MemoryTiming())[0]
     config = SocConfig(CoreConfig(), slot)
-    return plan_timing(family, config, MemoryTiming(), step, estimate, whole_step_cycles)
+    return plan_timing(family, slot, config, MemoryTiming(), step, estimate, whole_step_cycles)
 
 
 def price_of(timing):

@@ -75,7 +75,7 @@ def test_slices_of_billions_of_cycles_stay_small(shape, filters, kernel, dtype):
         pytest.param(convolution((8, 8, 64), 32, dtype="float32"), True, marks=slow),
         pytest.param(convolution((40, 40, 32), 48, 1), False, marks=slow),
         pytest.param(convolution((192, 96, 3), 8, 5, stride=2), False, marks=slow),
-        pytest.param(depthwise((112, 56, 32), activation="relu6"), False, marks=slow),
+        pytest.param(depthwise((160, 56, 32), activation="relu6"), False, marks=slow),
         pytest.param(dense(4096, 300), False, marks=slow),
         pytest.param(
             pool("maxpool", (112, 112, 32), 3, stride=2, padding="same"), False, marks=slow
