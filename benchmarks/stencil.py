@@ -8,17 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cotune.families import FAMILIES
-from cotune.measure import StepMeasurement, measure_step
-from cotune_hw.bus import MemoryTiming
-from cotune_hw.config import SocConfig
 from cotune_hw.stencil.design import StencilDesign
-from cotune_sw.layers import Step
 from tests import operators
 from tests.accelerators.bench import random_step
+from tests.accelerators.system import measure
 
-FAMILY = FAMILIES["stencil"]
-TIMING = MemoryTiming()
 INT8_DESIGNS = (
     StencilDesign(3, 1024, 8, 2, epilogue=8, weights=512, partials=1024, pool=True, packed=True),
     StencilDesign(3, 1024, 8, 4, epilogue=4, weights=512, partials=2048, pool=True, packed=True),
@@ -38,12 +32,6 @@ LAYERS = {
     ),
     "3×3 on 256×256×1, 1 filter": operators.convolution((256, 256, 1), 1),
 }
-
-
-def measure(design: StencilDesign, step: Step) -> tuple[StepMeasurement, int]:
-    best = FAMILY.estimates(design, step, TIMING)[0]
-    kernel = FAMILY.kernel(design, step, best.schedule)
-    return measure_step(step, kernel, SocConfig(slot=design), TIMING, best.cycles), best.cycles
 
 
 def layers() -> Iterator[str]:

@@ -6,28 +6,19 @@ import numpy as np
 import pytest
 
 from cotune.families import FAMILIES
-from cotune.measure import measure_step
 from cotune_hw.bus import MemoryTiming
-from cotune_hw.config import SocConfig
 from cotune_hw.stencil.design import StencilDesign
 from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.stencil.schedule import StencilSchedule
 from tests import operators
 from tests.accelerators.bench import random_step
-from tests.accelerators.system import compare_cocotb_with_harness
+from tests.accelerators.system import compare_cocotb_with_harness, measure
 
 FAMILY = FAMILIES["stencil"]
 TIMING = MemoryTiming()
 DESIGN = StencilDesign(
     3, lanes=8, filters=2, epilogue=8, weights=64, partials=256, pool=True, packed=True
 )
-
-
-def measure(design, step, timing=TIMING, schedule=None):
-    """The measurement, which checks the output, and the model's cycles."""
-    best = FAMILY.estimates(design, step, timing)[0]
-    kernel = FAMILY.kernel(design, step, schedule or best.schedule)
-    return measure_step(step, kernel, SocConfig(slot=design), timing, best.cycles), best.cycles
 
 
 def test_a_depthwise_layer_runs_near_the_speed_of_the_bus():

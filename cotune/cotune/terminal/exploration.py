@@ -98,9 +98,10 @@ def _ranking(result: Exploration) -> Iterator[RenderableType]:
         yield "* is on the Pareto front of time against resources."
         yield f"Resources are {source}from a model fitted to Yosys."
     places = list(enumerate(result.ranking, 1))
-    sized_for = {row.sized_for for row in result.ranking if row.sized_for}
-    if len(sized_for) > 1:
-        yield from (plain(f"#{at} is for {it.sized_for}") for at, it in places if it.sized_for)
+    kinds = dict.fromkeys(row.sized_for for row in result.ranking if row.sized_for)
+    for kind in kinds if len(kinds) > 1 else ():
+        rows = ", ".join(f"#{place}" for place, row in places if row.sized_for == kind)
+        yield plain(f"For {kind}: {rows}")
     for place, row in places:
         if row.design != _outline(row.design):
             # Never wrapped, so that it can be copied.
