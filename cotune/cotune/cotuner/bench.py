@@ -10,12 +10,12 @@ from cotune.cotuner.candidate import Accelerator, Candidate, with_measurements
 from cotune.cotuner.overlap import overlap_prices
 from cotune.cotuner.plan import Placement, Planner, Price
 from cotune.cotuner.software import retime
-from cotune.cotuner.step_timing import StepTiming, plan_timing
+from cotune.cotuner.step_timing import Results, StepTiming, plan_timing, settle
 from cotune.cotuner.target import Target
 from cotune.effort import Effort
 from cotune.executor import Executor
 from cotune.families.base import Estimate
-from cotune.measure import StepMeasurement, Trial, measure_steps
+from cotune.measure import measure_steps
 from cotune.progress import Progress
 from cotune.simulation import Program, run_programs
 from cotune.tuning import Tuner
@@ -54,10 +54,11 @@ class Bench:
 
     def measure(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         experiments = [it for candidate in candidates for it in self._experiments(candidate)]
-        results = self._run([timing for it in experiments for timing in it.timings])
+        settled, results = self._run([timing for it in experiments for timing in it.timings])
         prices: dict[Candidate, dict[Step, Price]] = {candidate: {} for candidate in candidates}
         for experiment in experiments:
-            best = min(experiment.timings, key=lambda it: it.price(results, count=2).cycles)
+            timings = (settled[it] for it in experiment.timings)
+            best = min(timings, key=lambda it: it.price(results, count=2).cycles)
             for step in experiment.steps:
                 prices[experiment.candidate][step] = best.price(results, step.output.count)
         measured = [with_measurements(self.planner, it, prices[it]) for it in candidates]
@@ -90,8 +91,10 @@ class Bench:
             for step, price, in_hardware, cycles in placements
             if in_hardware
         }
-        results = self._run(list(timings.values()))
-        prices = {step: it.price(results, step.output.count) for step, it in timings.items()}
+        settled, results = self._run(list(timings.values()))
+        prices = {
+            step: settled[it].price(results, step.output.count) for step, it in timings.items()
+        }
         software = {it.step.head: it.price.schedule for it in placements if not it.in_hardware}
         tuner = Tuner(self.target.core, memory, self.executor, self.progress)
         planner = Planner(
@@ -164,6 +167,5 @@ class Bench:
                 with contextlib.suppress(Unsupported):
                     yield plan_timing(family, accelerator.design, *system, step, estimate, longest)
 
-    def _run(self, timings: Sequence[StepTiming]) -> dict[Trial, StepMeasurement]:
-        trials = [trial for timing in timings for trial in timing.trials.values()]
-        return dict(zip(trials, measure_steps(trials, self.executor, self.progress), strict=True))
+    def _run(self, timings: Sequence[StepTiming]) -> tuple[dict[StepTiming, StepTiming], Results]:
+        return settle(timings, lambda trials: measure_steps(trials, self.executor, self.progress))

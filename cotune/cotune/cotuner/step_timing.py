@@ -6,7 +6,7 @@ where the family's cycle model says that time grows in a straight line from them
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
@@ -27,6 +27,11 @@ _STRAIGHTNESS = 0.005  # how far the model's slices may be from giving the model
 _SETUP_CYCLES = 100_000  # compiling and loading a slice takes as long as simulating these
 _LEAST_DIFFERENCE_CYCLES = 10_000
 _LEAST_STEPS = (1, 2, 3, 4, 8, 16, 32)
+_WIDEST_ERROR = 0.03
+_GROWTH, _MOST_GROWTH = 2, 16  # of the simulated work, in each further try and in the last
+
+
+Results = Mapping[Trial, StepMeasurement]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +41,9 @@ class StepTiming:
     schedule: Any
     slicing: Slicing
     trials: Mapping[Shape, Trial]
+    larger: Iterator["StepTiming"]  # to turn to if these slices leave doubt
 
-    def price(self, results: Mapping[Trial, StepMeasurement], count: int = 1) -> Price:
+    def price(self, results: Results, count: int = 1) -> Price:
         """For that many instances."""
         slicing, runs = self.slicing, {shape: results[it] for shape, it in self.trials.items()}
         if slicing.is_whole:
@@ -45,12 +51,43 @@ class StepTiming:
         else:
             cold = chained = _extrapolate(slicing, {shape: it.cold for shape, it in runs.items()})
         counts = cold + chained * (count - 1)
-        error = count * slicing.error(lambda shape: runs[shape].cycles)
         if slicing.is_whole and count == 1:
             return Price(counts.cycles, chained.cycles, Basis.SIMULATED, self.schedule, counts)
-        error = max(error, round(UNSEEN_SHARE * counts.cycles))
+        error = round(self.error_share(results) * counts.cycles)
         figures = (counts.cycles, count * chained.cycles, Basis.EXTRAPOLATED)
         return Price(*figures, self.schedule, counts, error_cycles=error)
+
+    def error_share(self, results: Results) -> float:
+        """The slices' own error bar or, if wider, one from their quarrel with the cycle model."""
+        if self.slicing.is_whole:
+            return UNSEEN_SHARE
+        measured = {shape: results[it].cycles for shape, it in self.trials.items()}
+        predicted = {shape: it.expected_cycles or 1 for shape, it in self.trials.items()}
+        total = self.slicing.total(measured.__getitem__)
+        ratio = total / self.slicing.total(predicted.__getitem__)
+        # A model that is off by the same share on the longest slice casts no doubt.
+        longest = max(measured, key=measured.__getitem__)
+        quarrel = min(abs(ratio - 1), abs(ratio - measured[longest] / predicted[longest])) / ratio
+        return max(self.slicing.error(measured.__getitem__) / total, quarrel + UNSEEN_SHARE)
+
+
+def settle(
+    timings: Sequence[StepTiming], run: Callable[[list[Trial]], list[StepMeasurement]]
+) -> tuple[dict[StepTiming, StepTiming], Results]:
+    """Runs each, then larger slices for as long as its error bar is wide. Returns the last."""
+    latest = {it: it for it in timings}
+    results: dict[Trial, StepMeasurement] = {}
+    pending = dict(latest)
+    while pending:
+        trials = [trial for timing in pending.values() for trial in timing.trials.values()]
+        results |= zip(trials, run(trials), strict=True)
+        pending = {
+            first: larger
+            for first, timing in pending.items()
+            if timing.error_share(results) > _WIDEST_ERROR and (larger := next(timing.larger, None))
+        }
+        latest |= pending
+    return latest, results
 
 
 def plan_timing(
@@ -67,32 +104,38 @@ def plan_timing(
     `design` is the family's own object. For a plug-in, `config` holds only its Verilog.
     """
     schedule, whole = estimate.schedule, _output_shape(step.head.operator)
-    if estimate.cycles > whole_step_cycles and isinstance(family, SlicedFamily):
-        for slicing in _slicings(family, design, step, estimate):
-            with contextlib.suppress(Unsupported):
-                parts = {shape: crop(step, shape) for shape in slicing.shapes}
-                cycles = {
-                    shape: family.predict(design, part, schedule, timing)
-                    for shape, part in {whole: step, **parts}.items()
-                }
-                bend = abs(slicing.total(cycles.__getitem__) / cycles[whole] - 1)
-                if bend < _STRAIGHTNESS:
-                    trials = {
-                        shape: Trial(
-                            part,
-                            family.kernel(design, part, schedule),
-                            config,
-                            timing,
-                            cycles[shape],
-                            True,
-                        )
-                        for shape, part in parts.items()
-                    }
-                    return StepTiming(schedule, slicing, trials)
-    trial = Trial(
-        step, family.kernel(design, step, schedule), config, timing, estimate.cycles or None
-    )
-    return StepTiming(schedule, Slicing(whole, whole), {whole: trial})
+
+    def trial(part: Step, cycles: int, is_slice: bool) -> Trial:
+        kernel = family.kernel(design, part, schedule)
+        return Trial(part, kernel, config, timing, cycles or None, is_slice)
+
+    def straight_slices(sliced: SlicedFamily, slicing: Slicing) -> dict[Shape, Trial] | None:
+        with contextlib.suppress(Unsupported):
+            parts = {shape: crop(step, shape) for shape in slicing.shapes}
+            cycles = {
+                shape: sliced.predict(design, part, schedule, timing)
+                for shape, part in {whole: step, **parts}.items()
+            }
+            if abs(slicing.total(cycles.__getitem__) / cycles[whole] - 1) < _STRAIGHTNESS:
+                return {shape: trial(part, cycles[shape], True) for shape, part in parts.items()}
+        return None
+
+    def plans() -> Iterator[StepTiming]:
+        first_share = share = 0.0
+        if estimate.cycles > whole_step_cycles and isinstance(family, SlicedFamily):
+            for slicing in _slicings(family, design, step, estimate):
+                is_larger = _GROWTH * share <= simulated_share(slicing)
+                if is_larger and (trials := straight_slices(family, slicing)):
+                    share = simulated_share(slicing)
+                    first_share = first_share or share
+                    if share > _MOST_GROWTH * first_share:
+                        return
+                    yield StepTiming(schedule, slicing, trials, remaining)
+        if not first_share or _MOST_GROWTH * first_share >= 1:
+            trials = {whole: trial(step, estimate.cycles, False)}
+            yield StepTiming(schedule, Slicing(whole, whole), trials, remaining)
+
+    return next(remaining := plans())
 
 
 def _slicings(family: SlicedFamily, design: Any, step: Step, estimate: Estimate) -> list[Slicing]:

@@ -7,7 +7,7 @@ import pytest
 
 from cotune.basis import Basis
 from cotune.cotuner.search import Job, Search
-from cotune.cotuner.step_timing import plan_timing
+from cotune.cotuner.step_timing import plan_timing, settle
 from cotune.cotuner.workload import Workload
 from cotune.effort import Effort
 from cotune.executor import Executor
@@ -48,8 +48,8 @@ def timing_of(design, step, whole_step_cycles):
 
 
 def price_of(timing):
-    trials = list(timing.trials.values())
-    return timing.price(dict(zip(trials, measure_steps(trials, Executor(1)), strict=True)))
+    settled, results = settle([timing], lambda trials: measure_steps(trials, Executor(1)))
+    return settled[timing].price(results)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +68,16 @@ def test_slices_are_within_their_error_bar_and_3_percent(design, operator):
     assert (sliced.basis, whole.basis) == (Basis.EXTRAPOLATED, Basis.SIMULATED)
     assert abs(sliced.cycles - whole.cycles) <= sliced.error_cycles <= 0.03 * whole.cycles
     assert sliced.counts.compute == pytest.approx(whole.counts.compute, rel=0.03)
+
+
+@pytest.mark.slow
+def test_slices_too_small_for_the_steady_state_give_way_to_larger_ones():
+    step = operators.step(operators.convolution((85, 12, 168), 103))
+    sliced = timing_of(STENCIL, step, 0)
+    trials = list(sliced.trials.values())
+    first = sliced.price(dict(zip(trials, measure_steps(trials, Executor(1)), strict=True)))
+    whole = price_of(timing_of(STENCIL, step, 10**9)).cycles
+    assert abs(price_of(sliced).cycles / whole - 1) < 0.03 < abs(first.cycles / whole - 1)
 
 
 def test_a_long_run_on_a_slower_memory_is_summed_from_slices(tmp_path, monkeypatch):
