@@ -26,7 +26,7 @@ from cotune_bitstreams.synthesis import (
     yosys_version,
 )
 from cotune_hw.cache import digest
-from cotune_hw.config import CoreConfig, SocConfig
+from cotune_hw.config import ISAS, CoreConfig, SocConfig
 from cotune_hw.coprocessor import SLOT
 from cotune_hw.export import cached_verilog, design_identity
 from cotune_hw.soc import Soc
@@ -181,7 +181,7 @@ def main() -> None:
     parser.add_argument("family", help="an accelerator family, or `base` for the empty system")
     parser.add_argument("--fpga", nargs="+", default=["xc7", "ecp5"], choices=["xc7", "ecp5"])
     parser.add_argument("--dtype", default="int8", choices=["int8", "float32"])
-    parser.add_argument("--isa", nargs="+", default=["rv32im"], help="the cores of `base`")
+    parser.add_argument("--isa", nargs="+", default=list(ISAS), help="the cores of `base`")
     parser.add_argument(
         "--keep-stale", action="store_true", help="reuse stored runs even if the RTL has changed"
     )

@@ -59,6 +59,8 @@ def implement(sources: Mapping[str, str], board: Board) -> Path:
         *device_options(board.part),
         *("--json", _NETLIST, "--lpf", CONSTRAINTS, "--textcfg", _CONFIGURATION),
         *("--report", REPORT, "--log", LOG, "--quiet", "--timing-allow-fail", "--seed", "1"),
+        # Main memory's blocks pull the core apart, unless its slowest paths weigh more than usual.
+        *("--placer-heap-timingweight", "30", "--placer-heap-critexp", "3"),
     ]
 
     def run(folder: Path) -> None:

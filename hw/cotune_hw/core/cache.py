@@ -43,6 +43,7 @@ class Cache(wiring.Component):
                 "write_data": In(64),
                 "write_strobes": In(8),
                 "ready": Out(1),
+                "written": Out(1),  # `write` and `ready`, through less logic
                 "invalidate": In(1),
                 "idle": Out(1),  # nothing is or will be asked of the bus
                 "fill_line": Out(LINE_BITS),  # the next line to be asked for
@@ -82,6 +83,7 @@ class Cache(wiring.Component):
         )
         readable = (tags.hits & ~awaited).any() & ~just_written
         writable = ~tags.hits.any() | (tags.hits & ~awaited).any() & ~self.bus.r.valid
+        m.d.comb += self.written.eq(self.write & writable)
         m.d.comb += self.ready.eq(
             Mux(self.read, readable, writable) if self._writable else readable
         )
@@ -151,7 +153,7 @@ class Cache(wiring.Component):
         write_row = Cat(arrivals.beat, arrivals.frame[: self._set_bits])
         storing = C(0)
         if self._writable:
-            storing = self.write & self.ready
+            storing = self.written
             write_row = Mux(filling, write_row, self.address[row_bits])
 
         beats = []

@@ -75,7 +75,7 @@ class LoadStoreUnit(wiring.Component):
             cache.write_strobes.eq(m_strobes),
             cache.invalidate.eq(self.invalidate),
             cache.fill_blocked.eq(buffer.holds_line),
-            buffer.store.eq(cache.write & cache.ready),
+            buffer.store.eq(cache.written),
             buffer.address.eq(cache.address),
             buffer.data.eq(m_beat),
             buffer.strobes.eq(m_strobes),

@@ -85,8 +85,10 @@ class WriteBuffer(wiring.Component):
         pushed = Signal(range(2 * BEATS))
         closed = Signal.like(pushed)
         sent = Signal.like(pushed)
-        write_when(m, words, push, pushed[:-1], word)
-        write_when(m, marks, push, pushed[:-1], Cat(strobes, last))
+        full = (pushed ^ sent) == BEATS
+        # `push` comes late in the cycle, so a free entry is written whether or not it is taken.
+        write_when(m, words, ~full, pushed[:-1], word)
+        write_when(m, marks, ~full, pushed[:-1], Cat(strobes, last))
         with m.If(push):
             m.d.sync += pushed.eq(pushed + 1)
         with m.If(last):
@@ -100,7 +102,7 @@ class WriteBuffer(wiring.Component):
         ]
         with m.If(w.valid & w.ready):
             m.d.sync += sent.eq(sent + 1)
-        return (pushed ^ sent) == BEATS
+        return full
 
     def _queue_bursts(
         self, m: Module, push: Value, burst: Value, line: Value
@@ -115,12 +117,12 @@ class WriteBuffer(wiring.Component):
             Signal(COMPARED_LINE_BITS, name=f"line{index}", reset_less=True)
             for index in range(BURSTS)
         ]
-        write_when(m, bursts, push, pushed[:-1], burst)
+        write_when(m, bursts, ~unanswered.all(), pushed[:-1], burst)
+        for index, held in enumerate(lines):
+            with m.If(~unanswered[index]):
+                m.d.sync += held.eq(line)
         with m.If(push):
             m.d.sync += pushed.eq(pushed + 1)
-            for index, held in enumerate(lines):
-                with m.If(pushed[:-1] == index):
-                    m.d.sync += held.eq(line)
 
         aw, b = self.bus.aw, self.bus.b
         oldest = read_now(m, bursts, sent[:-1])

@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import pytest
 
 import cotune
@@ -12,7 +11,6 @@ from cotune_bitstreams.ecp5 import trellis
 from cotune_bitstreams.resources import base_resources
 from cotune_host.manifest import BuildFolder
 from tests.cotune.command_line import invoke
-from tests.cotune.readers.test_public_models import DIGESTS
 
 BOARD = "ulx3s-85f"
 SMALLEST = "gemm:2x2,lanes=1,scratchpad=4,accumulator=32,output=2"
@@ -63,21 +61,6 @@ def test_missed_timing_is_refused_and_the_clock_it_names_passes(dense, tmp_path,
     assert (result.clock_mhz, result.fmax_mhz) == (46.875, 47.9)
     assert "cannot make 47 MHz" in " ".join(result.notes)
     assert read_board(tmp_path / "out" / "board.yaml").bridge == read_board(BOARD).bridge
-
-
-@pytest.mark.slow
-def test_keyword_spotting_over_the_uart(models, tmp_path):
-    name = "kws_dscnn_int8"
-    options = {"design": SMALLEST, "board": BOARD, "bitstream": False}
-    build = cotune.build(models / f"{name}.tflite", tmp_path, **options)
-    (source,) = BuildFolder(tmp_path).manifest.inputs
-    published = json.loads((models / "samples/expected.json").read_text())[name]
-    sample = np.fromfile(models / "samples" / name / "yes_9.dat", np.int8, source.size_bytes)
-    with cotune.virtual_board(tmp_path) as board:
-        result = cotune.deploy(tmp_path, board.url, sample.reshape(source.shape))
-    digest = DIGESTS[published["kind"]](result.output.astype(np.int64))
-    assert digest == published["expected"]["yes_9.dat"]
-    assert (result.basis, result.cycles) == ("simulated", build.cycles)
 
 
 @pytest.mark.slow

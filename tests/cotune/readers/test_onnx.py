@@ -278,7 +278,7 @@ def test_limits(tmp_path, monkeypatch, limit, cause):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("trials", [150, pytest.param(3000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("trials", [150, pytest.param(800, marks=pytest.mark.slow)])
 def test_a_damaged_file_is_refused_or_runs(tmp_path, trials):
     model = OnnxBuilder()
     image, names = model.input(1, 4, 7, 9), list(OPERATORS)

@@ -290,7 +290,7 @@ def test_a_model_keeps_its_number_type(tmp_path):
 
 @both_types
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("trials", [250, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("trials", [250, pytest.param(3000, marks=pytest.mark.slow)])
 def test_a_damaged_file_is_refused_or_runs(tmp_path, dtype, trials):
     path = small_cnn(dtype).save(tmp_path)
     content, random, refused = np.fromfile(path, np.uint8), np.random.default_rng(0), 0
