@@ -46,7 +46,8 @@ def images() -> Iterator[str]:
     yield "| window | cycles from reset | cycles a pixel |"
     for window in (3, 5, 7, 9):
         step = operators.step(operators.convolution((512, 512, 1), 1, window, dtype="float32"))
-        cycles = measure(StencilDesign(window, column=1, dtype="float32"), step)[0].cold.cycles
+        design = StencilDesign(window, row=512, weights=512, column=1, dtype="float32")
+        cycles = measure(design, step)[0].cold.cycles
         yield f"| {window} | {cycles:,} | {cycles / 512**2:.3f} |"
 
 

@@ -129,6 +129,6 @@ def test_sizes_beyond_the_registers_are_cut_into_tiles():
 
 
 def test_a_9x9_float32_window_is_predicted_to_fit_a_zynq_7020():
-    design = StencilDesign(9, column=1, dtype="float32")
+    design = StencilDesign(9, row=512, weights=512, column=1, dtype="float32")
     total = base_resources(CoreConfig("rv32imf"), "xc7") + FAMILY.resources(design, "xc7")
     assert not total.exceeding(read_board("pynq-z2").default_budget)

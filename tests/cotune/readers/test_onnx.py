@@ -120,8 +120,10 @@ def test_what_onnxruntimes_quantiser_writes(tmp_path, form, activations, per_cha
     path = small_cnn().save(tmp_path)
     samples = [{"x0": it} for it in np.random.default_rng(0).normal(size=(8, 1, 3, 8, 10))]
     samples = [{"x0": np.float32(it["x0"])} for it in samples]
+    options = {"quant_format": form, "activation_type": activations, "per_channel": per_channel}
+    # Without VNNI, onnxruntime's own integer kernels saturate pairs of full-range products.
     path = quantize_with_onnxruntime(
-        path, samples, quant_format=form, activation_type=activations, per_channel=per_channel
+        path, samples, reduce_range=form is QuantFormat.QOperator, **options
     )
     step = read_network(path).layers[-1].operator.formula.scale
     network = assert_matches_onnxruntime(path, steps=step)

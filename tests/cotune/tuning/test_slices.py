@@ -67,7 +67,7 @@ def test_slices_of_billions_of_cycles_stay_small(shape, filters, kernel, dtype):
 @pytest.mark.parametrize(
     ("operator", "is_naive"),
     [
-        (convolution((34, 16, 16), 30, stride=(1, 2), activation="relu"), False),
+        (convolution((90, 16, 16), 30, stride=(1, 2), activation="relu"), False),
         (convolution((17, 12, 8), 20), True),
         (convolution((320, 256, 1), 1, 5, dtype="float32"), False),
         pytest.param(convolution((62, 30, 24), 22), False, marks=slow),
