@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from cotune_hw.cache import cache_dir
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -12,3 +14,17 @@ def models():
     if not folder.is_dir():
         pytest.skip("the public models are not in ../shared/models")
     return folder
+
+
+@pytest.fixture
+def own_store(tmp_path, monkeypatch):
+    """An empty store beside the shared simulators.
+
+    What `tune` learns changes later figures, so it must stay out of the store that tests share.
+    """
+    cache = tmp_path / "own cache"
+    cache.mkdir()
+    for name in ("models", "verilog"):
+        (cache_dir() / name).mkdir(parents=True, exist_ok=True)
+        (cache / name).symlink_to(cache_dir() / name)
+    monkeypatch.setenv("COTUNE_CACHE", str(cache))

@@ -88,7 +88,9 @@ def test_a_bad_address_gets_a_message(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_ranking_is_the_local_one_though_a_worker_is_killed(dask, tmp_path, monkeypatch):
+def test_the_ranking_is_the_local_one_though_a_worker_is_killed(
+    dask, tmp_path, monkeypatch, own_store
+):
     (network := tmp_path / "block.yaml").write_text(BLOCK)
     local = cotune.explore(network, designs=DESIGN, jobs=1)
     folders = [dask.add_worker(), dask.add_worker()]

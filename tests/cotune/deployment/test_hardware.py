@@ -45,7 +45,7 @@ def test_explore(network, build, url, real):
     assert result["ranking"][0]["cycles"] == simulated.winner.cycles
 
 
-def test_tune(network, build, url, real):
+def test_tune(network, build, url, real, own_store):
     options = ("--layer", "dense", "--trials", 2)
     (row,) = invoke_json("tune", network, *options, "--device", url, "--build", build)["layers"]
     (simulated,) = invoke_json("tune", network, *options)["layers"]
@@ -54,7 +54,7 @@ def test_tune(network, build, url, real):
     assert row["cycles"] == pytest.approx(simulated["cycles"], rel=0.1)
 
 
-def test_tune_reports_every_layer(network):
+def test_tune_reports_every_layer(network, own_store):
     result = cotune.tune(network)
     assert [it.name for it in result.layers] == ["stem", "dw", "sum", "pool", "dense", "softmax"]
     assert result.layers[0].cycles < result.layers[0].naive_cycles / 2

@@ -94,7 +94,7 @@ def test_a_trial_that_cannot_win_is_stopped_and_not_run_again(monkeypatch):
     assert measure.measure_within(trial, cycles - 1) is None
 
 
-def test_explore_takes_a_faster_schedule_that_tune_found(tmp_path):
+def test_explore_takes_a_faster_schedule_that_tune_found(tmp_path, own_store):
     (network := tmp_path / "two.yaml").write_text(NETWORK)
     before = cotune.explore(network, designs="none", jobs=1).software.cycles
     result = invoke_json("tune", network, "--trials", 8, "--jobs", 1)
