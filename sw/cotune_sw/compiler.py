@@ -92,6 +92,6 @@ def _cpu(isa: str) -> str:
     match = re.fullmatch(r"rv32i(m?f?)((?:_[xz][a-z0-9]+)*)", isa)
     if not match:
         raise ValueError(f"the ISA is {isa!r}; it must look like rv32im or rv32imf_zve32f")
-    # Custom extensions are written with `.insn`, so the compiler need not know them.
-    standard = [name for name in match[2].split("_") if name.startswith("z")]
-    return "+".join(["generic_rv32", *match[1], "zicsr", "zifencei", *standard])
+    # Kernels write the other extensions as assembly. A compiler that knew of vectors would use
+    # instructions that the core lacks.
+    return "+".join(["generic_rv32", *match[1], "zicsr", "zifencei"])

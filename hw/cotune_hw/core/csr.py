@@ -1,5 +1,7 @@
 """Control and status registers: machine-mode traps and the counters."""
 
+import functools
+import operator
 from collections.abc import Sequence
 
 from amaranth import C, Cat, Module, Mux, Signal, Value
@@ -53,7 +55,7 @@ class CsrFile(wiring.Component):
         mpie = Signal()
         units = self._extensions
         added = {number: field for unit in units for number, field in unit.csrs.items()}
-        fixed_status = MACHINE_MODE + sum(unit.mstatus for unit in units)
+        fixed_status = functools.reduce(operator.or_, (it.mstatus for it in units), MACHINE_MODE)
         readable: dict[tuple[Csr, ...], Value] = {
             **{(number,): field.value for number, field in added.items()},
             (Csr.MSTATUS,): Cat(C(0, 3), mie, C(0, 3), mpie) | fixed_status,

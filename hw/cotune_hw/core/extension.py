@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from amaranth import Value
+from amaranth import Module, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw.core.isa import INSTRUCTION, Csr, Kind
+from cotune_hw.core.load_store import LoadStoreUnit
 
 
 class CsrField(NamedTuple):
@@ -50,3 +51,7 @@ class Extension(wiring.Component):
     misa = 0  # bits that the unit sets in these two registers
     mstatus = 0
     csrs: Mapping[Csr, CsrField]
+    port_bits = 32  # of the data port that it needs
+
+    def use_memory(self, m: Module, memory: LoadStoreUnit) -> None:
+        """Takes the data port over, for accesses that the core's own addressing cannot make."""

@@ -16,6 +16,7 @@ class Opcode(IntEnum):
     AUIPC = 0b0010111
     STORE = 0b0100011
     STORE_FP = 0b0100111
+    STREAM = 0b0101011  # custom-1
     OP = 0b0110011
     LUI = 0b0110111
     MADD = 0b1000011
@@ -23,6 +24,7 @@ class Opcode(IntEnum):
     NMSUB = 0b1001011
     NMADD = 0b1001111
     OP_FP = 0b1010011
+    OP_V = 0b1010111
     BRANCH = 0b1100011
     JALR = 0b1100111
     JAL = 0b1101111
@@ -53,12 +55,16 @@ class Csr(IntEnum):
     MCAUSE = 0x342
     MTVAL = 0x343
     MIP = 0x344
+    STREAMS = 0x7C0
     MCYCLE = 0xB00
     MINSTRET = 0xB02
     MCYCLEH = 0xB80
     MINSTRETH = 0xB82
     CYCLE = 0xC00
     INSTRET = 0xC02
+    VL = 0xC20
+    VTYPE = 0xC21
+    VLENB = 0xC22
     CYCLEH = 0xC80
     INSTRETH = 0xC82
     MVENDORID = 0xF11

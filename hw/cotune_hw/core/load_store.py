@@ -16,6 +16,7 @@ class LoadStoreUnit(wiring.Component):
 
     An access is taken from the `x_` ports in a cycle with `m_wait` low, and ends in the next such
     cycle. A line is not fetched while a store to it is unanswered, so loads see earlier stores.
+    On the wider port, a store writes only the bytes of its beat that `x_strobes` allows.
     """
 
     def __init__(self, config: CoreConfig, port_bits: int = 32) -> None:
@@ -31,6 +32,7 @@ class LoadStoreUnit(wiring.Component):
                 "x_size": In(2),  # log2 of the bytes
                 "x_unsigned": In(1),
                 "x_data": In(port_bits),
+                **({"x_strobes": In(BEAT_BYTES)} if port_bits == 64 else {}),
                 "m_wait": Out(1),
                 "m_data": Out(port_bits),
                 "drain": In(1),  # sends buffered stores on their way
@@ -67,6 +69,11 @@ class LoadStoreUnit(wiring.Component):
 
         m_offset = cache.address[:BYTE_BITS]
         m_beat, m_strobes = self._spread(m, m_store_data, m_size, m_offset)
+        if self._port_bytes == BEAT_BYTES:
+            m_allowed = Signal(BEAT_BYTES, reset_less=True)
+            with m.If(~self.m_wait):
+                m.d.sync += m_allowed.eq(self.x_strobes)
+            m_strobes &= m_allowed
         m.d.comb += [
             cache.next_address.eq(Mux(self.m_wait, cache.address, self.x_address)),
             cache.read.eq(m_load),

@@ -21,12 +21,10 @@ from cotune_hw.core.csr import CsrFile
 from cotune_hw.core.decoder import Decoder
 from cotune_hw.core.extension import Extension
 from cotune_hw.core.fetch import Fetch
-from cotune_hw.core.fpu import FloatUnit
 from cotune_hw.core.isa import INSTRUCTION, Cause, Kind, Opcode
 from cotune_hw.core.load_store import LoadStoreUnit
+from cotune_hw.core.options import extensions_of
 from cotune_hw.core.ram import lut_ram, read_now, write_when
-
-EXTENSIONS: dict[str, tuple[type[Extension], ...]] = {"rv32im": (), "rv32imf": (FloatUnit,)}
 
 
 class Core(wiring.Component):
@@ -65,7 +63,8 @@ class _Pipeline:
     def __init__(self, ports: Core, config: CoreConfig, has_slot: bool) -> None:
         self.ports = ports
         self.m = m = Module()
-        self.extensions = [extension() for extension in EXTENSIONS[config.isa]]
+        self.extensions = extensions_of(config)
+        port_bits = max((unit.port_bits for unit in self.extensions), default=32)
         m.submodules.fetch = self.fetch = Fetch(config)
         m.submodules.decoder = self.decoder = Decoder(has_slot, self.extensions)
         m.submodules.registers = self.registers = lut_ram(32, 32)
@@ -73,7 +72,7 @@ class _Pipeline:
         m.submodules.multiplier = self.multiplier = Multiplier()
         m.submodules.divider = self.divider = Divider()
         m.submodules.csrs = self.csrs = CsrFile(self.extensions)
-        m.submodules.memory = self.memory = LoadStoreUnit(config)
+        m.submodules.memory = self.memory = LoadStoreUnit(config, port_bits)
 
         self.d_issue = Signal()
 
@@ -322,3 +321,4 @@ class _Pipeline:
                 self.x_result.eq(unit.x_result),
                 self.memory.x_data.eq(unit.x_store_data),
             ]
+        unit.use_memory(m, self.memory)

@@ -17,6 +17,9 @@ DATA = 0x80000
 MEMORY_BYTES = 0x100000
 INTEGER = CoreConfig()
 FLOAT = CoreConfig(isa="rv32imf")
+VECTOR = CoreConfig(isa="rv32im_zve32x")
+FLOAT_VECTOR = CoreConfig(isa="rv32imf_zve32f")
+STREAMS = CoreConfig(isa="rv32imf_xssr")
 DDR = MemoryTiming()
 
 LINKER_SCRIPT = f"""

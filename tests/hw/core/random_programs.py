@@ -31,13 +31,16 @@ class IntegerProgram:
         self._offset = 0
 
     def image(self, blocks):
+        return assemble(self.text(blocks), self.isa, self.data(DUMP - DATA))
+
+    def text(self, blocks):
         lines = self.prologue()
         for _ in range(blocks):
             lines += self.random.choice([self._loop, self._skip, self._call, self._straight])()
         lines += [*self.epilogue(), "j end"]
         for index in range(FAR_FUNCTIONS):  # they evict each other from the instruction cache
             lines += [".balign 8192", f"far{index}:", *self._skip(), *self._skip(), f"jr {LINK}"]
-        return assemble("\n".join([*lines, "end:"]), self.isa, self.data(DUMP - DATA))
+        return "\n".join([*lines, "end:"])
 
     def data(self, size):
         return self.random.randbytes(size)

@@ -22,6 +22,7 @@ class FloatUnit(Extension):
 
     misa = 1 << 5
     mstatus = 1 << 31 | 0b11 << 13  # always on and dirty
+    decoder_type = FloatDecoder
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,7 +64,7 @@ class FloatUnit(Extension):
         return self._x_operation[-1]
 
     def _decode(self, m: Module, registers: FloatRegisters, multiply_add: MultiplyAdd) -> None:
-        m.submodules.decoder = decoder = FloatDecoder()
+        m.submodules.decoder = decoder = self.decoder_type()
         instruction, uses = self.d_instruction, decoder.uses
         sources = [instruction.rs1, instruction.rs2, instruction.funct7[2:]]
         m.d.comb += [

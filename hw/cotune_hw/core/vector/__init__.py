@@ -1,0 +1,1 @@
+"""The vector unit: a subset of Zve32x and Zve32f."""
