@@ -56,6 +56,9 @@ class Soc(wiring.Component):
 
         readers = [core.instruction_bus, core.data_read]
         writers = [core.data_write]
+        for read, write in (bus for unit in core.extensions for bus in unit.buses):
+            readers.append(read)
+            writers.append(write)
         step_ends = [core.mark]
         if self.config.slot is not None:
             slot = self._add_slot(m, self.config.slot, core, control)

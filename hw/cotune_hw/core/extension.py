@@ -1,12 +1,13 @@
 """How an instruction-set extension plugs into the pipeline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from amaranth import Module, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from cotune_hw.core.fetch import Fetch
 from cotune_hw.core.isa import INSTRUCTION, Csr, Kind
 from cotune_hw.core.load_store import LoadStoreUnit
 
@@ -52,6 +53,9 @@ class Extension(wiring.Component):
     mstatus = 0
     csrs: Mapping[Csr, CsrField]
     port_bits = 32  # of the data port that it needs
+    fetch: Fetch | None = None  # takes the place of the core's own
+    buses: Sequence[tuple[wiring.PureInterface, wiring.PureInterface]] = ()  # its own masters
+    busy: Value | None = None  # they are at work, so fences and coprocessor instructions wait
 
     def use_memory(self, m: Module, memory: LoadStoreUnit) -> None:
         """Takes the data port over, for accesses that the core's own addressing cannot make."""

@@ -30,12 +30,12 @@ class Fetch(wiring.Component):
     bus: Out(READ_BUS)
 
     def __init__(self, config: CoreConfig) -> None:
-        self._config = config
+        self._cache = Cache(config.instruction_cache_bytes, 1, writable=False)
         super().__init__()
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.cache = cache = Cache(self._config.instruction_cache_bytes, 1, writable=False)
+        m.submodules.cache = cache = self._cache
         wiring.connect(m, cache.bus, wiring.flipped(self.bus))
 
         started = Signal()

@@ -3,12 +3,16 @@
 from cotune_hw.config import CoreConfig
 from cotune_hw.core.extension import Extension
 from cotune_hw.core.fpu import FloatUnit
+from cotune_hw.core.streams.unit import StreamUnit
 from cotune_hw.core.vector.float_link import LinkedFloatUnit
 from cotune_hw.core.vector.unit import VectorUnit
 
 
 def extensions_of(config: CoreConfig) -> list[Extension]:
     """Where two claim an instruction, the later one decides."""
+    if config.has_streams:
+        streams = StreamUnit(config)
+        return [streams.floats, streams]
     if config.has_vectors and config.has_floats:
         floats = LinkedFloatUnit()
         return [floats, VectorUnit(config, floats)]

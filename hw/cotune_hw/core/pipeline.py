@@ -51,6 +51,7 @@ class Core(wiring.Component):
     def __init__(self, config: CoreConfig, has_slot: bool) -> None:
         self._config = config
         self._has_slot = has_slot
+        self.extensions = extensions_of(config)
         super().__init__()
 
     def elaborate(self, platform: object) -> Module:
@@ -63,9 +64,10 @@ class _Pipeline:
     def __init__(self, ports: Core, config: CoreConfig, has_slot: bool) -> None:
         self.ports = ports
         self.m = m = Module()
-        self.extensions = extensions_of(config)
+        self.extensions = ports.extensions
+        fetch = next((unit.fetch for unit in self.extensions if unit.fetch), None)
         port_bits = max((unit.port_bits for unit in self.extensions), default=32)
-        m.submodules.fetch = self.fetch = Fetch(config)
+        m.submodules.fetch = self.fetch = fetch or Fetch(config)
         m.submodules.decoder = self.decoder = Decoder(has_slot, self.extensions)
         m.submodules.registers = self.registers = lut_ram(32, 32)
         m.submodules.alu = self.alu = Alu()
@@ -220,7 +222,11 @@ class _Pipeline:
             ports.command.p.rs2.eq(self.x_b),
             ports.exit_code.eq(self.x_a),
         ]
-        with m.If(memory.drain & ~memory.drained):
+        unsettled = ~memory.drained
+        for unit in self.extensions:
+            if unit.busy is not None:
+                unsettled |= unit.busy
+        with m.If(memory.drain & unsettled):
             m.d.comb += self.x_unfinished.eq(1)
         with m.Elif(self._x_is(Kind.FENCE)):
             m.d.comb += self.fetch.invalidate.eq(funct3[0])

@@ -32,7 +32,7 @@ REGISTER_USE = data.StructLayout({"fs1": 1, "fs2": 1, "fs3": 1, "fd": 1, "rs1": 
 
 # funct7, the patterns that rs2 and funct3 must match, the operation and the registers it uses.
 # Rounding modes are checked later, with the dynamic one.
-_OP_FP = (
+OP_FP: tuple[tuple[str, str, tuple[str, ...], Operation, str], ...] = (
     ("0000-00", "-----", ("---",), Operation.ADD, "fs1 fs2 fd"),
     ("0001000", "-----", ("---",), Operation.MULTIPLY, "fs1 fs2 fd"),
     ("0001100", "-----", ("---",), Operation.DIVIDE, "fs1 fs2 fd"),
@@ -56,6 +56,8 @@ class FloatDecoder(wiring.Component):
     operation: Out(Operation)
     uses: Out(REGISTER_USE)
 
+    table = OP_FP
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         funct3, funct7 = self.instruction.funct3, self.instruction.funct7
@@ -74,7 +76,7 @@ class FloatDecoder(wiring.Component):
             with m.Case(Opcode.MADD, Opcode.MSUB, Opcode.NMSUB, Opcode.NMADD):
                 accept(funct7[:2] == 0, Kind.EXTENSION, Operation.FUSED, "fs1 fs2 fs3 fd")
             with m.Case(Opcode.OP_FP), m.Switch(funct7):
-                for pattern, rs2, funct3s, operation, registers in _OP_FP:
+                for pattern, rs2, funct3s, operation, registers in self.table:
                     with m.Case(pattern):
                         legal = self.instruction.rs2.matches(rs2) & funct3.matches(*funct3s)
                         accept(legal, Kind.EXTENSION, operation, registers)

@@ -95,10 +95,16 @@ class FloatUnit(Extension):
             return in_execute | pending.bit_select(number, 1)
 
         needed = zip(uses.as_value()[:4], [*sources, instruction.rd], strict=True)
-        hazard = Cat(used & awaited(number) for used, number in needed).any()
-        # A CSR instruction must see every earlier operation's flags.
+        hazards = Cat(used & awaited(number) for used, number in needed)
         flags_due = pending.any() | self._x_is_pipelined()
-        m.d.comb += self.d_blocked.eq(hazard | (instruction.opcode == Opcode.SYSTEM) & flags_due)
+        m.d.comb += self.d_blocked.eq(self._must_wait(m, decoder, hazards, flags_due))
+
+    def _must_wait(
+        self, m: Module, decoder: FloatDecoder, hazards: Value, flags_due: Value
+    ) -> Value:
+        """`hazards` has a bit for each of fs1, fs2, fs3 and fd."""
+        # A CSR instruction must see every earlier operation's flags.
+        return hazards.any() | (self.d_instruction.opcode == Opcode.SYSTEM) & flags_due
 
     def _start_pipelined(self, m: Module, multiply_add: MultiplyAdd) -> None:
         m.submodules.divider = divider = FloatDivider()

@@ -1,0 +1,56 @@
+"""The repeat loop."""
+
+from amaranth import Module, Mux, Signal
+
+from cotune_hw.config import CoreConfig
+from cotune_hw.core.fetch import Fetch
+from cotune_hw.core.isa import INSTRUCTION, Opcode
+from cotune_hw.core.ram import lut_ram, read_now, write_when
+from cotune_hw.core.streams.encoding import LONGEST_BODY, MOST_ROUNDS, Action
+
+
+class RepeatingFetch(Fetch):
+    """Records a loop's body as it is decoded, and replays it with no cycle between rounds.
+
+    The body must not jump. A trap ends the loop.
+    """
+
+    def __init__(self, config: CoreConfig) -> None:
+        super().__init__(config)
+        self.d_in_body = Signal()
+        self.x_repeats = Signal()  # the loop's instruction is in the execute stage
+        self.x_rounds = Signal(range(MOST_ROUNDS))  # after the first
+
+    def elaborate(self, platform: object) -> Module:
+        m = super().elaborate(platform)
+        m.submodules.body = body = lut_ram(32, LONGEST_BODY)
+        d_index, last = (Signal(range(LONGEST_BODY), reset_less=True) for _ in range(2))
+        d_replayed = Signal(reset_less=True)
+        kept_rounds = Signal.like(self.x_rounds, reset_less=True)
+        rounds = Mux(self.x_repeats, self.x_rounds, kept_rounds)
+        ends_round, has_rounds = d_index == last, rounds.any()
+        next_index = Mux(ends_round, 0, d_index + 1)[: len(d_index)]
+        replays = self.d_in_body & self.d_valid & Mux(ends_round, has_rounds, d_replayed)
+        write_when(m, body, self.d_in_body, d_index, self.d_instruction)
+        next_word = Mux(last == 0, self.d_instruction, read_now(m, body, next_index))
+
+        instruction = INSTRUCTION(self.d_instruction)
+        d_repeats = (instruction.opcode == Opcode.STREAM) & (instruction.funct3 == Action.REPEAT)
+        with m.If(self.x_repeats):
+            m.d.sync += kept_rounds.eq(self.x_rounds)
+        with m.If(self.d_valid & ~self.d_hold):
+            with m.If(self.d_in_body):
+                m.d.sync += [d_index.eq(next_index), d_replayed.eq(replays)]
+                with m.If(ends_round):
+                    m.d.sync += [self.d_in_body.eq(has_rounds), kept_rounds.eq(rounds - 1)]
+            with m.Elif(d_repeats):
+                m.d.sync += [self.d_in_body.eq(1), last.eq(instruction.funct7)]
+                m.d.sync += [d_index.eq(0), d_replayed.eq(0)]
+        with m.If(replays & ~self.d_hold):
+            m.d.sync += self.d_instruction.eq(next_word)
+        with m.If(self.x_redirect):
+            m.d.sync += self.d_in_body.eq(0)
+        with m.Elif(replays):
+            m.d.sync += self.d_valid.eq(1)
+            m.d.comb += self._cache.next_address.eq(self._cache.address)
+        return m

@@ -1,0 +1,124 @@
+"""The stream extension as the pipeline sees it."""
+
+from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+
+from cotune_hw.config import CoreConfig
+from cotune_hw.core.extension import CsrField, Extension
+from cotune_hw.core.isa import Csr, Kind, Opcode
+from cotune_hw.core.streams.dma import BOX, Dma
+from cotune_hw.core.streams.encoding import LONGEST_BODY, STREAMS, Action, Copy, Field, Wait
+from cotune_hw.core.streams.float_unit import StreamingFloatUnit
+from cotune_hw.core.streams.register import StreamRegister
+from cotune_hw.core.streams.repeat import RepeatingFetch
+from cotune_hw.core.streams.scratchpad import Scratchpad
+
+_FLOAT_ARITHMETIC = (Opcode.MADD, Opcode.MSUB, Opcode.NMSUB, Opcode.NMADD, Opcode.OP_FP)
+
+
+class StreamUnit(Extension):
+    """Each instruction takes a cycle, and a START two, unless it waits.
+
+    A stream that writes is set up again once its results are in the scratchpad, and a copy waits
+    for room in its queue. Setting up a stream with words left to read is illegal. Reset stops
+    streams and copies, and leaves the scratchpad as it was.
+    """
+
+    def __init__(self, config: CoreConfig) -> None:
+        super().__init__()
+        self._streams = [StreamRegister() for _ in range(STREAMS)]
+        self._dma = Dma()
+        self.floats = StreamingFloatUnit(self._streams)
+        self.fetch = self._repeater = RepeatingFetch(config)
+        self.buses = [(self._dma.read_bus, self._dma.write_bus)]
+        self.busy = Signal()
+        self.csrs = {Csr.STREAMS: CsrField(self.floats.streaming, Signal(name="write_streams"))}
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.scratchpad = scratchpad = Scratchpad(STREAMS + 1)
+        m.submodules.dma = self._dma
+        for index, stream in enumerate(self._streams):
+            m.submodules[f"stream{index}"] = stream
+        for user, port in zip([*self._streams, self._dma], scratchpad.ports, strict=True):
+            wiring.connect(m, user.memory, port)
+        with m.If(self.csrs[Csr.STREAMS].write):
+            m.d.sync += self.floats.streaming.eq(self.csr_data)
+        m.d.comb += [
+            self._repeater.x_repeats.eq(self._x_is(Action.REPEAT)),
+            self._repeater.x_rounds.eq(self.x_rs1),
+        ]
+        self._decode(m)
+        self._set_streams_up(m)
+        self._queue_copies(m)
+        self._wait(m)
+        return m
+
+    def _x_is(self, *actions: Action) -> Value:
+        return self.x_active & self.x_instruction.funct3.matches(*actions)
+
+    def _decode(self, m: Module) -> None:
+        instruction, funct7 = self.d_instruction, self.d_instruction.funct7
+        is_free = ~Cat(*(it.can_read for it in self._streams), 1).bit_select(funct7[2:4], 1)
+        limits = {
+            Action.DIMENSION: (funct7 < 4 * STREAMS) & is_free,
+            Action.START: (funct7 < 4 * STREAMS) & (funct7[:2] == 0) & is_free,
+            Action.REPEAT: funct7 < LONGEST_BODY,
+            Action.DESCRIBE: funct7 < len(Field),
+            Action.COPY: funct7 < len(Copy),
+            Action.WAIT: funct7 < len(Wait),
+        }
+        is_own, in_body = instruction.opcode == Opcode.STREAM, self._repeater.d_in_body
+        known = Cat((instruction.funct3 == action) & legal for action, legal in limits.items())
+        legal = is_own & known.any() & (instruction.rd == 0) & (instruction.rs2 == 0) & ~in_body
+        m.d.comb += [
+            self.d_owned.eq(is_own | in_body & ~instruction.opcode.matches(*_FLOAT_ARITHMETIC)),
+            self.d_kind.eq(Mux(legal, Kind.EXTENSION, Kind.ILLEGAL)),
+            self.d_reads_rs1.eq(1),
+        ]
+        # Decode looks at the streams, so it waits for whatever may be changing them.
+        changes = (instruction.opcode == Opcode.SYSTEM) | is_own & (
+            instruction.funct3 == Action.START
+        )
+        with m.If(~self.x_hold):
+            m.d.sync += [self.x_active.eq(self.d_issue & legal)]
+            m.d.sync += self.d_blocked.eq(self.d_issue & changes)
+
+    def _set_streams_up(self, m: Module) -> None:
+        funct7 = self.x_instruction.funct7
+        for index, stream in enumerate(self._streams):
+            m.d.comb += stream.setting.eq(self.x_rs1)
+            with m.If(self._x_is(Action.DIMENSION, Action.START) & (funct7[2:4] == index)):
+                with m.If(stream.writing):
+                    m.d.comb += self.x_unfinished.eq(1)
+                with m.Elif(self._x_is(Action.START)):
+                    m.d.comb += stream.start.eq(~self.m_wait)
+                with m.Else():
+                    m.d.comb += stream.sets.eq(1 << funct7[:2])
+
+    def _queue_copies(self, m: Module) -> None:
+        funct7, box = self.x_instruction.funct7, Signal(BOX, reset_less=True)
+        with m.If(self._x_is(Action.DESCRIBE)), m.Switch(funct7[:3]):
+            for field in Field:
+                with m.Case(field):
+                    m.d.sync += box[field.name.lower()].eq(self.x_rs1)
+        for goes_out, jobs in enumerate((self._dma.job_in, self._dma.job_out)):
+            m.d.comb += [jobs.payload.box.eq(box), jobs.payload.address.eq(self.x_rs1)]
+            with m.If(self._x_is(Action.COPY) & (funct7[0] == goes_out)):
+                m.d.comb += [jobs.valid.eq(~self.m_wait), self.x_unfinished.eq(~jobs.ready)]
+        m.d.comb += self._dma.job_in.payload.fills.eq(funct7[1])
+
+    def _wait(self, m: Module) -> None:
+        dma, allowed = self._dma, self.x_rs1[:3]
+        waits = Array(
+            [
+                dma.unfinished_in > allowed,
+                dma.unfinished_out > allowed,
+                Cat(it.writing for it in self._streams).any(),
+            ]
+        )
+        with m.If(self._x_is(Action.WAIT)):
+            m.d.comb += self.x_unfinished.eq(waits[self.x_instruction.funct7[:2]])
+        m.d.sync += self.busy.eq(
+            self._x_is(Action.COPY) | dma.unfinished_in.any() | dma.unfinished_out.any()
+        )
