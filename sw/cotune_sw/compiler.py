@@ -10,6 +10,7 @@ from importlib import resources
 from pathlib import Path
 
 from cotune_hw.cache import tools_dir
+from cotune_sw.subset_check import refused_instructions
 
 FLAGS = (
     "-O2",
@@ -86,6 +87,18 @@ def load_segments(elf: bytes) -> list[tuple[int, bytes]]:
         for segment in ELFFile(io.BytesIO(elf)).iter_segments("PT_LOAD")
         if segment["p_memsz"]
     ]
+
+
+def check_vector_subset(elf: bytes, isa: str) -> None:
+    """Raises `CompileError` if the code holds a vector instruction that this core lacks."""
+    from elftools.elf.elffile import ELFFile
+
+    text = ELFFile(io.BytesIO(elf)).get_section_by_name(".text")
+    assert text is not None
+    if refused := list(refused_instructions(text["sh_addr"], text.data(), isa)):
+        raise CompileError(
+            f"the firmware has vector instructions that {isa} does not run: {', '.join(refused[:4])}"
+        )
 
 
 def _cpu(isa: str) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cotune_hw.step_log import RECORD_BYTES
 from cotune_sw import runtime
-from cotune_sw.compiler import compile_program, load_segments
+from cotune_sw.compiler import check_vector_subset, compile_program, load_segments
 from cotune_sw.kernel import Kernel
 from cotune_sw.layers import Step, Tensor
 from cotune_sw.memory_plan import align, is_alias, plan_memory
@@ -111,6 +111,7 @@ def build_firmware(
 
     sources = {**runtime.runtime_sources(), "network.c": _network_source(program, layout)}
     elf = compile_program(sources, isa, linker_script=runtime.linker_script(layout.entry))
+    check_vector_subset(elf, isa)
     code = load_segments(elf)
     # The core may fetch a little beyond the last instruction.
     size_bytes = align(max(address + len(data) for address, data in code) + 256)

@@ -216,7 +216,7 @@ def _softmax_exponents(operator: Softmax, image: np.ndarray) -> np.ndarray:
     return (image.astype(np.float64) - image.max(axis=-1, keepdims=True)) * operator.input_scale
 
 
-def _sum_error(terms: int) -> float:
+def sum_error(terms: int) -> float:
     """Relative to the sum of the terms' magnitudes."""
     return min(terms + 1, 4 * math.sqrt(terms)) * ULP
 
@@ -235,16 +235,16 @@ def _own_error(
                 terms = weights.shape[3] + _TRANSFORM_TERMS
             total = _correlate(magnitude, weights, operator.window, operator.groups)
             flushed = terms * SMALLEST_NORMAL * (2 + float(weights.max()))
-            return _sum_error(terms) * (total + np.abs(operator.bias)) + flushed
+            return sum_error(terms) * (total + np.abs(operator.bias)) + flushed
         case Pool(type="avgpool"):
             terms = math.prod(operator.window.kernel) + 1
-            return _sum_error(terms) * _pool(operator, magnitude) + 2 * SMALLEST_NORMAL
+            return sum_error(terms) * _pool(operator, magnitude) + 2 * SMALLEST_NORMAL
         case Add():
             return 2 * ULP * (magnitude + np.abs(images[1])) + 3 * SMALLEST_NORMAL
         case Softmax():
             # An exponent's relative error grows by its size; 16 ULP are left for `exp` itself.
             own = (16 + 2 * np.abs(_softmax_exponents(operator, images[0]))) * ULP
-            total = _sum_error(result.shape[-1]) + np.nansum(own * result, axis=-1, keepdims=True)
+            total = sum_error(result.shape[-1]) + np.nansum(own * result, axis=-1, keepdims=True)
             return (own + total) * result + 4 * SMALLEST_NORMAL
         case Standalone():
             return operator.error(images, result)

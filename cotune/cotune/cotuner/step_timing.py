@@ -19,7 +19,7 @@ from cotune.tuning.slices import UNSEEN_SHARE, Slicing, simulated_share, smalles
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import SocConfig
 from cotune_sw.kernel import Unsupported
-from cotune_sw.kernels.traits import Grain
+from cotune_sw.kernels.extended import Grain
 from cotune_sw.layers import Layer, Step
 from cotune_sw.operators import Convolution, Operator, Pool, Rescale, Shape
 

@@ -27,6 +27,7 @@ from cotune_sw.operators import (
     Pool,
     Shape,
     Softmax,
+    Standalone,
     Window,
 )
 
@@ -149,6 +150,12 @@ def layer(
     def tensor(name: str, shape: Sequence[int]) -> Tensor:
         return Tensor(name, tuple(shape), operator.dtype, count=count)
 
+    if isinstance(operator, Standalone):
+        *operands, output = (
+            Tensor(f"{name}_{index}", (size,), dtype, count=count)
+            for index, (dtype, size) in enumerate((*operator.inputs, operator.output))
+        )
+        return Layer(name, operator, (*sources, *operands[len(sources) :]), output)
     arity = 2 if isinstance(operator, Add) else 1
     fresh = [tensor(f"{name}_in{i}", operator.input_shape) for i in range(len(sources), arity)]
     output = tensor(name, getattr(operator, "output_shape", operator.input_shape))

@@ -10,7 +10,7 @@ from cotune.tuning.geometry import Geometry
 from cotune.tuning.slices import Slicing, plan_slices, simulated_share
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
-from cotune_sw.kernels import Naive, Pooled, Schedule, generate, schedules
+from cotune_sw.kernels import Naive, Pooled, Schedule, Streamed, generate, schedules
 from cotune_sw.kernels.traits import fewest_cycles, grains, rough_cycles
 from cotune_sw.layers import Layer, Step, Tensor
 from cotune_sw.operators import Add, DType, Operator, Shape, Standalone
@@ -47,14 +47,15 @@ class Bench:
     def schedules(self) -> list[Schedule]:
         """Those that suit every layer of this geometry, the most promising first."""
         return [
-            it if isinstance(it, Naive | Pooled) else replace(it, rescaling=self.geometry.rescaling)
-            for it in schedules(self.outline)
+            it
+            if isinstance(it, Naive | Pooled | Streamed)
+            else replace(it, rescaling=self.geometry.rescaling)
+            for it in schedules(self.outline, self.core)
         ]
 
     def rough_cycles(self, schedule: Schedule) -> float:
         """Without running anything."""
-        has_fpu = "f" in self.core.isa.partition("_")[0]
-        is_soft = self.geometry.dtype is DType.FLOAT32 and not has_fpu
+        is_soft = self.geometry.dtype is DType.FLOAT32 and not self.core.has_floats
         return rough_cycles(self.outline, schedule) * (_SOFT_FLOAT_SLOWDOWN if is_soft else 1)
 
     def timing_cycles(self, schedule: Schedule) -> float:

@@ -65,7 +65,7 @@ class LayerSearch:
         wanted = len(self.space) if settings.strategy == "exhaustive" else usual
         self.budget = min(settings.trials or wanted, len(self.space))
         self.tried: dict[Schedule, Observation] = {}
-        self._system = f"{bench.core} {bench.memory}"
+        self._system = f"{bench.core!r} {bench.memory}"
         self._layer = TRIALS.key(repr(bench.geometry), self._system).digest
         self._features = {it: features(bench.geometry, it) for it in self.space}
         self._rough = {it: bench.rough_cycles(it) for it in self.space}

@@ -1,7 +1,7 @@
 """Software specialisers: C for one operator's exact shape, under a schedule."""
 
 from cotune_sw.kernel import Kernel, Unsupported
-from cotune_sw.kernels import convolution, elementwise, pool, softmax, winograd
+from cotune_sw.kernels import convolution, elementwise, extended, pool, softmax, winograd
 from cotune_sw.kernels.block_plan import as_column
 from cotune_sw.kernels.passes import PassPlan
 from cotune_sw.kernels.schedule import (
@@ -10,8 +10,10 @@ from cotune_sw.kernels.schedule import (
     Passes,
     Pooled,
     Schedule,
+    Streamed,
     Tiled,
     Unrolled,
+    Vectored,
     Winograd,
 )
 from cotune_sw.kernels.space import naive_schedule, schedules
@@ -32,8 +34,10 @@ __all__ = [
     "Passes",
     "Pooled",
     "Schedule",
+    "Streamed",
     "Tiled",
     "Unrolled",
+    "Vectored",
     "Winograd",
     "generate",
     "naive_schedule",
@@ -44,6 +48,8 @@ __all__ = [
 def generate(operator: Operator, schedule: Schedule) -> Kernel:
     """Raises `Unsupported` if the schedule does not suit the operator."""
     match operator, schedule:
+        case _, Vectored() | Streamed():
+            return extended.plan(operator, schedule).kernel()
         case Convolution(), Naive():
             return convolution.naive_convolution(operator)
         case Convolution(), Tiled(passes=Passes()):

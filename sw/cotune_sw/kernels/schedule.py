@@ -106,4 +106,40 @@ class Unrolled(_Validated):
     rescaling: Rescaling = "general"
 
 
-Schedule = Naive | Tiled | Winograd | Pooled | Unrolled
+@dataclass(frozen=True)
+class Vectored(_Validated):
+    """A kernel for a vector unit of this size. One that runs along memory uses only `length`."""
+
+    vlen: int
+    lanes: int
+    lmul: Literal[1, 2, 4, 8]
+    length: int  # the output channels in a vector: the block in N
+    # The pixels whose sums stay in registers. In a depthwise layer or a pool, one vector spans
+    # the `columns`.
+    rows: int = 1
+    columns: int = 1
+    unroll: int = 1  # terms in one turn of the innermost loop
+    tile_rows: int = 1  # the tile is the block in M
+    tile_columns: int = 1
+    staging: Staging = "in_place"  # only without padding
+    passes: int = 1  # blocks in K, of a GEMM
+    rescaling: Rescaling = "general"
+
+    @property
+    def most_elements(self) -> int:
+        return self.vlen * self.lmul // 32
+
+
+@dataclass(frozen=True)
+class Streamed(_Validated):
+    """A kernel for the stream extension. A tile is what one job has in the scratchpad."""
+
+    sums: int  # that stay in registers
+    along: Literal["channels", "columns"] = "channels"  # which outputs they are
+    tile_rows: int = 1
+    tile_columns: int = 1
+    passes: int = 1  # equal ranges of the input channels, each a job of its own
+
+
+Extended = Vectored | Streamed
+Schedule = Naive | Tiled | Winograd | Pooled | Unrolled | Extended

@@ -1,13 +1,17 @@
 """The schedule space of each operator."""
 
 import contextlib
+import functools
+import heapq
 import math
 
+from cotune_hw.config import CoreConfig
 from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels.convolution_space import convolution_schedules
+from cotune_sw.kernels.extended import extended_schedules
 from cotune_sw.kernels.pool import check_pool
 from cotune_sw.kernels.schedule import Naive, Pooled, Schedule, Unrolled
-from cotune_sw.kernels.traits import rescaling_of
+from cotune_sw.kernels.traits import rescaling_of, rough_cycles
 from cotune_sw.operators import Convolution, Operator, Pool, Softmax, Standalone
 
 
@@ -16,8 +20,18 @@ def naive_schedule(operator: Operator) -> Schedule:
     return Naive()
 
 
-def schedules(operator: Operator) -> list[Schedule]:
-    """Legal schedules other than the naive one, the most promising first."""
+def schedules(operator: Operator, core: CoreConfig | None = None) -> list[Schedule]:
+    """Legal schedules other than the naive one, the most promising first.
+
+    Without a `core`, only those that every core runs.
+    """
+    plain = _plain_schedules(operator)
+    if not (extended := core and extended_schedules(operator, core)):
+        return plain
+    return list(heapq.merge(extended, plain, key=functools.partial(rough_cycles, operator)))
+
+
+def _plain_schedules(operator: Operator) -> list[Schedule]:
     count = math.prod(operator.input_shape)
     match operator:
         case Convolution():

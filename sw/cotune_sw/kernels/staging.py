@@ -1,7 +1,7 @@
 """The C that copies a tile's input to scratch memory, with its padding."""
 
 from cotune_sw.kernels.c_text import lines, loop, rolled_loop, separate_function
-from cotune_sw.operators import Convolution, DType
+from cotune_sw.operators import Convolution, DType, Pool
 
 _COPY_AND_FILL = """\
 typedef {unit} __attribute__((may_alias)) LOCAL(unit);
@@ -21,24 +21,28 @@ static inline LOCAL(unit) *LOCAL(pad)(LOCAL(unit) *to, int count) {{
 }}"""
 
 
-def unit_bytes(operator: Convolution) -> int:
+def unit_bytes(operator: Convolution | Pool) -> int:
     """How much one load copies: a word if every pixel starts on one."""
     return 1 if operator.input_shape.channels * operator.dtype.size_bytes % 4 else 4
 
 
 def gather_function(
-    operator: Convolution, pitch: int, *, im2col: bool, source_channels: int | None = None
+    operator: Convolution | Pool,
+    pitch: int,
+    *,
+    im2col: bool,
+    source_channels: int | None = None,
+    movers: str = _COPY_AND_FILL,
 ) -> str:
     """`LOCAL(gather)`, for `rows` × `columns` outputs whose windows start at `top`, `left`.
 
     `pitch` is the distance between the rows that it writes, in elements. With `source_channels`,
-    the input's pixels have that many, of which it takes the operator's.
+    the input's pixels have that many, of which it takes the operator's. `movers` is a template
+    that defines `LOCAL(copy)` and `LOCAL(pad)`.
     """
     unit = unit_bytes(operator)
-    byte = operator.input_zero_point % 256 if operator.dtype is DType.INT8 else 0
-    helpers = _COPY_AND_FILL.format(
-        unit=f"uint{8 * unit}_t", padding=int.from_bytes(bytes([byte] * unit))
-    )
+    byte = getattr(operator, "input_zero_point", 0) % 256 if operator.dtype is DType.INT8 else 0
+    helpers = movers.format(unit=f"uint{8 * unit}_t", padding=int.from_bytes(bytes([byte] * unit)))
     pixel = operator.input_shape.channels * operator.dtype.size_bytes // unit
     channels = operator.input_shape.channels
     stride = pixel * (source_channels or channels) // channels
@@ -53,7 +57,7 @@ def gather_function(
     )
 
 
-def _patch(operator: Convolution, pixel: int, stride: int, pitch: int) -> str:
+def _patch(operator: Convolution | Pool, pixel: int, stride: int, pitch: int) -> str:
     (height, width, _), window = operator.input_shape, operator.window
     row = f"in + (y * {width} + left + before) * {stride}"
     copy = f"to = LOCAL(copy)(to, {row}, real * {pixel});"
@@ -77,7 +81,7 @@ def _patch(operator: Convolution, pixel: int, stride: int, pitch: int) -> str:
     )
 
 
-def _im2col(operator: Convolution, pixel: int, stride: int, pitch: int) -> str:
+def _im2col(operator: Convolution | Pool, pixel: int, stride: int, pitch: int) -> str:
     (height, width, _), window = operator.input_shape, operator.window
     tap = lines(
         f"int y = top + row * {window.stride.y} + tap_y * {window.dilation.y};",

@@ -2,30 +2,31 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
-from cotune_sw.kernels import estimate
+from cotune_sw.kernels import estimate, extended
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
 from cotune_sw.kernels.elementwise import add_rescaling
+from cotune_sw.kernels.extended import Grain
 from cotune_sw.kernels.machine import (
     DATA_CACHE_BYTES,
     INSTRUCTION_CACHE_BYTES,
     MISS_CYCLES_PER_BYTE,
 )
 from cotune_sw.kernels.passes import PassPlan
-from cotune_sw.kernels.schedule import Naive, Rescaling, Schedule, Tiled, Unrolled, Winograd
+from cotune_sw.kernels.schedule import (
+    Extended,
+    Naive,
+    Rescaling,
+    Schedule,
+    Tiled,
+    Unrolled,
+    Winograd,
+)
 from cotune_sw.kernels.winograd import WinogradPlan
 from cotune_sw.operators import Add, Convolution, DType, Operator, Pool, Shape, Softmax, Standalone
 
 _NEGLIGIBLE_SHARE = 0.025
 _TABLE_WARMING_ELEMENTS = 1024
-
-
-class Grain(NamedTuple):
-    """From `least` outputs on, each further `step` outputs along an axis cost the same."""
-
-    step: int
-    least: int
 
 
 def as_seen(operator: Operator) -> Operator:
@@ -51,6 +52,8 @@ def rescaling_of(operator: Operator) -> Rescaling:
 
 def rough_cycles(operator: Operator, schedule: Schedule) -> float:
     """For ordering schedules and sizing slices; no reported figure rests on it."""
+    if isinstance(schedule, Extended):
+        return extended.plan(operator, schedule).rough_cycles()
     is_naive = isinstance(schedule, Naive)
     match operator:
         case Convolution() if isinstance(schedule, Tiled) and schedule.passes:
@@ -103,6 +106,8 @@ def fewest_cycles(operator: Operator, schedule: Schedule) -> int:
 
 def grains(operator: Operator, schedule: Schedule) -> tuple[Grain | None, ...]:
     """For the rows, columns and channels of the output, as seen. None cannot be sliced."""
+    if isinstance(schedule, Extended):
+        return extended.plan(operator, schedule).grains()
     match operator:
         case Convolution() | Pool():
             rows, columns = (_pixel_grain(operator, schedule, axis) for axis in (0, 1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -54,6 +55,33 @@ class Operand:
     shape: tuple[int, ...]
     values: np.ndarray | None = None
 
+    def cropped(self, axis: int, size: int) -> Operand:
+        """With no more than `size` along an axis."""
+        shape = (*self.shape[:axis], min(self.shape[axis], size), *self.shape[axis + 1 :])
+        if self.values is None:
+            return Operand(self.dtype, shape)
+        return Operand(self.dtype, shape, self.values.reshape(self.shape)[tuple(map(slice, shape))])
+
+
+def values_of(operands: Sequence[Operand], inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """An array for each operand, given one for each that is no constant."""
+    remaining = iter(inputs)
+    return [
+        (next(remaining) if it.values is None else it.values).reshape(it.shape) for it in operands
+    ]
+
+
+def locate(operands: Sequence[Operand], constants: bytes = b"") -> tuple[list[str], bytes]:
+    """C for each operand's address, and `constants` with the constant operands behind them."""
+    addresses, inputs = [], itertools.count()
+    for operand in operands:
+        if operand.values is None:
+            addresses.append(f"input{next(inputs)}")
+        else:
+            addresses.append(f"(const void *)((const char *)constants + {len(constants)})")
+            constants += operand.values.tobytes() + bytes(-operand.values.nbytes % 4)
+    return addresses, constants
+
 
 @dataclass(frozen=True, eq=False)
 class Elementwise(Standalone):
@@ -96,51 +124,35 @@ class Elementwise(Standalone):
         return self._merged().shape[0]
 
     def with_rows(self, rows: int) -> Elementwise:
-        operands = (
-            Operand(
-                it.dtype,
-                (min(it.shape[0], rows), *it.shape[1:]),
-                None if it.values is None else it.values.reshape(it.shape)[:rows],
-            )
-            for it in self._merged().operands
-        )
-        return replace(self, operands=tuple(operands))
+        return replace(self, operands=tuple(it.cropped(0, rows) for it in self._merged().operands))
 
     def compute(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
-        return self.formula.compute(*self._arrays(inputs))
+        return self.formula.compute(*values_of(self.operands, inputs))
 
     def error(self, inputs: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
-        error = self.formula.error(result.reshape(self.shape), *self._arrays(inputs))
+        error = self.formula.error(result.reshape(self.shape), *values_of(self.operands, inputs))
         return np.broadcast_to(error, self.shape)
 
     def kernel(self, unroll: int | None) -> Kernel:
-        constants = bytearray(self.formula.table().astype(np.int32).tobytes())
+        table = self.formula.table().astype(np.int32).tobytes()
+        addresses, constants = locate(self.operands, table)
         setup = [
-            "const int32_t *table = constants;" if constants else "",
+            "const int32_t *table = constants;" if table else "",
             f"{_ELEMENT[self.formula.output_dtype]} *restrict out = output;",
         ]
-        names, loads, inputs = "ab"[: len(self.operands)], [], 0
-        for position, (name, operand) in enumerate(zip(names, self.operands, strict=True), 1):
-            if operand.values is None:
-                address, inputs = f"input{inputs}", inputs + 1
-            else:
-                address = f"(const void *)((const char *)constants + {len(constants)})"
-                constants += operand.values.tobytes() + bytes(-operand.values.nbytes % 4)
+        names, loads = "ab"[: len(self.operands)], []
+        sources = zip(names, self.operands, addresses, strict=True)
+        for position, (name, operand, address) in enumerate(sources, 1):
             setup.append(f"const {_ELEMENT[operand.dtype]} *{name} = {address};")
             value_type = "float" if operand.dtype is DType.FLOAT32 else "int32_t"
             loads.append(f"{value_type} {name}$ = {{{position}}};")
         statements = [*loads, *self.formula.statements(), "{0} = y$;"]
         unroll = max(min(unroll or 1, _MOST_UNROLLED_CYCLES // self.formula.cycles), 1)
-        body = lines(*setup, nest(self._loops(), ["out", *names], statements, unroll))
+        body = lines(*setup, nest(self.loops(), ["out", *names], statements, unroll))
         title = f"{self.type}, {math.prod(self.shape)} values"
-        return Kernel(step_function(title, inputs, body, self.formula.helpers()), bytes(constants))
-
-    def _arrays(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        remaining = iter(inputs)
-        return [
-            (next(remaining) if it.values is None else it.values).reshape(it.shape)
-            for it in self.operands
-        ]
+        return Kernel(
+            step_function(title, len(self.inputs), body, self.formula.helpers()), constants
+        )
 
     def _merged(self) -> Elementwise:
         """With one axis for each run of axes along which the same operands vary."""
@@ -154,7 +166,8 @@ class Elementwise(Standalone):
         operands = (replace(it, shape=s) for it, s in zip(self.operands, shapes, strict=True))
         return replace(self, operands=tuple(operands))
 
-    def _loops(self) -> list[Loop]:
+    def loops(self) -> list[Loop]:
+        """Outermost first, with steps for the output and then each operand."""
         merged = self._merged()
         shapes = [merged.shape, *(operand.shape for operand in merged.operands)]
         return [
