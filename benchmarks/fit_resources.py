@@ -26,7 +26,7 @@ from cotune_bitstreams.synthesis import (
     yosys_version,
 )
 from cotune_hw.cache import digest
-from cotune_hw.config import ISAS, CoreConfig, SocConfig
+from cotune_hw.config import ISAS, LANES, CoreConfig, SocConfig
 from cotune_hw.coprocessor import SLOT
 from cotune_hw.export import cached_verilog, design_identity
 from cotune_hw.soc import Soc
@@ -64,8 +64,15 @@ class OpenSoc(wiring.Component):
 
 def fit_base(fpga_family: str, isas: list[str]) -> None:
     """Stores each core's system with an empty slot, and what the slot's socket adds."""
-    runs = []
-    for core in map(CoreConfig, isas):
+    runs = [
+        it for it in model.read_fit(f"base-{fpga_family}")["runs"] if it["core"]["isa"] not in isas
+    ]
+    cores = (
+        CoreConfig(isa, lanes=lanes)
+        for isa in isas
+        for lanes in (LANES if CoreConfig(isa).has_vectors else [CoreConfig().lanes])
+    )
+    for core in cores:
         result = synthesize(SocConfig(core), fpga_family)
         runs.append(
             {
@@ -74,7 +81,7 @@ def fit_base(fpga_family: str, isas: list[str]) -> None:
                 "logic_delay_ps": result.logic_delay_ps,
             }
         )
-        print(f"{fpga_family} {core.isa}: {result.resources}, {result.logic_delay_ps} ps")
+        print(f"{fpga_family} {core}: {result.resources}, {result.logic_delay_ps} ps")
     empty = synthesize(SocConfig(), fpga_family).resources
     opened = synthesize_component(OpenSoc(), fpga_family).resources
     socket = Resources(

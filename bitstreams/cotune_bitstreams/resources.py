@@ -3,13 +3,13 @@
 import functools
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.mapping import memory_resources, multiplier_dsps
-from cotune_hw.config import CoreConfig, SocConfig
+from cotune_hw.config import VLENS, CoreConfig, SocConfig
 
 __all__ = [
     "Structure",
@@ -39,9 +39,12 @@ class Structure:
 
 
 def base_resources(core: CoreConfig, fpga_family: str) -> Resources:
-    """The system with an empty slot. A core that has no stored run is synthesised."""
+    """The system with an empty slot. A core that has no stored run is synthesised.
+
+    Vector registers fit the same block RAMs at every VLEN, so one run stands for all.
+    """
     for run in read_fit(f"base-{fpga_family}")["runs"]:
-        if CoreConfig(**run["core"]) == core:
+        if CoreConfig(**run["core"]) == replace(core, vlen=max(VLENS)):
             return Resources(**run["resources"])
     from cotune_bitstreams.synthesis import synthesize
 

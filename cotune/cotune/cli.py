@@ -323,6 +323,7 @@ def generate(
     plugins: Plugins = None,
     dtype: DesignType = None,
     board: Board = "pynq-z2",
+    core: Annotated[str | None, typer.Option(help="The core of --soc.", metavar="ISA")] = None,
     as_json: Json = False,
 ) -> None:
     """Write one accelerator's Verilog and C driver, with a bench that runs without cotune."""
@@ -330,7 +331,7 @@ def generate(
 
     with show_progress():
         result = cotune.generate(
-            design, out, soc=soc, plugins=plugins or (), dtype=dtype, board=board
+            design, out, soc=soc, plugins=plugins or (), dtype=dtype, board=board, core=core
         )
     _print(result, as_json)
 

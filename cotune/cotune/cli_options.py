@@ -31,7 +31,8 @@ Calibrate = Annotated[
 Core = Annotated[
     str | None,
     typer.Option(
-        help="rv32im, rv32imf or auto. By default, the plainest that the network needs.",
+        help="rv32im, rv32imf, rv32im_zve32x, rv32imf_zve32f, rv32imf_xssr, or auto to rank them. "
+        "A vector core takes :vlen=N,lanes=N. By default, the plainest that the network needs.",
         metavar="ISA",
     ),
 ]

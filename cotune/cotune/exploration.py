@@ -96,6 +96,8 @@ def explore(
             result = _from_costs(workload, target, Path(costs), share, names, reconfigure_ms)
         else:
             target = read_target(workload.network, board, budget, core, families)
+            if target.rivals and reconfigure_ms is not None:
+                raise InputError("--reconfigure-ms plans for one core: name it instead of auto")
             requests = read_designs(names or [BEST], families)
             job = Job(workload, target, requests, share, overlap, executor, progress, depth)
             # Asking for its version also finds a missing Yosys before the long work.
@@ -125,10 +127,10 @@ def _changed_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _key(job: Job, *options: object) -> Key:
     target = job.target
-    system = (target.board, target.core, target.budget)
+    system = (target.board, target.budget, [it.core for it in (target, *target.rivals)])
     search = (job.requests, job.share, job.overlap, options)
     network = job.workload.network
-    learned = job.tuner.learned(network.layers)
+    learned = [it.tuner.learned(network.layers) for it in (job, *job.rivals)]
     subject = f"{network.name} on {target.board.name}"
     return _EXPLORATIONS.key(network, system, search, learned, subject=subject)
 
@@ -171,7 +173,9 @@ def explore_on_rtl(
     clock = Clock(job.target.board.clock_mhz * 1000)
     search, fit = Search(job), FitCheck(job.target)
     if hardware:
-        search.ranking.pool = [hardware.run(search.bench, it)[0] for it in search.ranking.pool]
+        search.ranking.pool = [
+            hardware.run(search.bench_of(it), it)[0] for it in search.ranking.pool
+        ]
     while True:
         phases = [] if swap_ms is None else search.reconfigure(swap_ms * clock.ticks_per_ms)
         winner = search.ranking.rows()[0]
@@ -179,15 +183,14 @@ def explore_on_rtl(
             break
         search.reject(winner.accelerator)
 
-    screened = {it.accelerator for screening in search.screenings for it in screening.options}
     naive_cycles = sum(it.naive_cycles * layer.output.count for layer, it in search.tuned.items())
     return Summary(
         search.ranking,
         job.target,
         clock,
         naive_cycles=naive_cycles,
-        designs_screened=len(screened),
-        verified=_verification(search.bench, winner, job.target),
+        designs_screened=len(search.screened),
+        verified=_verification(search.bench_of(winner), winner, job.target),
         synthesized=fit.resources,
         swap_ms=swap_ms,
         phases=phases,

@@ -158,7 +158,7 @@ def _result(
     network, clock = job.workload.network, Clock(job.target.board.clock_mhz * 1000)
     return RunResult(
         design=first.accelerator.name,
-        core=job.target.core.isa,
+        core=str(first.accelerator.core),
         cycles=first.cycles,
         time_ms=clock.time_ms(first.cycles),
         basis=first.basis,
@@ -174,12 +174,13 @@ def choose_design(job: Job) -> tuple[Bench, Candidate]:
     least_bytes = least_memory_bytes(job.workload.network, steps=())
     if least_bytes > job.target.board.memory_bytes:
         raise TooLarge(least_bytes, job.target.board.memory_bytes)
-    if not job.requests:
-        return plan_software(job)
-    if job.requests[0].named:
-        return plan_one_design(job)
-    search, _ = without_faulty(job, Search)
-    return search.bench, search.ranking.rows()[0]
+    is_named = bool(job.requests) and job.requests[0].named
+    if not job.target.rivals and (is_named or not job.requests):
+        return plan_one_design(job) if is_named else plan_software(job)
+    search = Search(job) if is_named else without_faulty(job, Search)[0]
+    rows = search.ranking.rows()
+    winner = next((it for it in rows if not (is_named and it.is_software)), rows[0])
+    return search.bench_of(winner), winner
 
 
 def _infer(inference: _Inference) -> Run:

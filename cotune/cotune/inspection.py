@@ -10,6 +10,8 @@ from cotune.readers import read_network
 from cotune.readers.settings import InputShape, Samples
 from cotune_sw.layers import Layer, Tensor
 from cotune_sw.operators import Convolution, DType
+from cotune_sw.standalone.layer_norm import LayerNorm
+from cotune_sw.standalone.matrix_product import MatrixProduct
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Inspection:
 
     @property
     def macs(self) -> int:
-        """Multiply-accumulates of convolution and dense layers, padded positions included."""
+        """Multiply-accumulates of convolutions, dense layers and matrix products, with padding."""
         return sum(layer.macs for layer in self.layers)
 
     @property
@@ -81,6 +83,13 @@ def _summarise(layer: Layer, producers: dict[Tensor, str]) -> LayerSummary:
     if isinstance(operator, Convolution) and layer.model_macs != 0:
         macs = output.count * (layer.model_macs or operator.macs)
         parameters = operator.weights.size + operator.bias.size
+    elif isinstance(operator, MatrixProduct):
+        macs = output.count * operator.macs
+        parameters = sum(
+            it.values.size for it in (operator.left, operator.right) if it.values is not None
+        )
+    elif isinstance(operator, LayerNorm):
+        parameters = 2 * operator.length
     inputs = tuple(producers.get(tensor, tensor.name) for tensor in layer.inputs)
     return LayerSummary(
         layer.name, operator.type, inputs, output.shape, output.count, macs, parameters

@@ -79,7 +79,7 @@ def tune(
             found = tuner.learn(layers, Settings(strategy, trials, seed))
     rows = tuple(_row(it, found[it.name]) for it in layers)
     notes = (*network.notes, *effort.deadline.notes())
-    return Tuning(network.name, target.core.isa, strategy, rows, notes)
+    return Tuning(network.name, str(target.core), strategy, rows, notes)
 
 
 def _layers(network: Network, name: str | None) -> list[Layer]:

@@ -2,8 +2,10 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 
+from cotune.cores import AUTO, extended_cores, plainest_core, read_core
 from cotune.cotuner.candidate import NO_ACCELERATOR
 from cotune.cotuner.screening import Request
 from cotune.cotuner.target import Target
@@ -16,15 +18,12 @@ from cotune.readers.problems import not_one_of
 from cotune_bitstreams.resources import base_resources
 from cotune_bitstreams.synthesis import SynthesisError
 from cotune_host.errors import HostError, UsageError
-from cotune_hw.config import ISAS, CoreConfig
+from cotune_hw.config import CoreConfig
 from cotune_sims.errors import SimulationError
 from cotune_sw.compiler import CompileError
 from cotune_sw.firmware import TooLarge
-from cotune_sw.operators import DType
 
 BEST = "best"
-_AUTO = "auto"
-_INTEGER_CORE, _FLOAT_CORE = CoreConfig("rv32im"), CoreConfig("rv32imf")
 
 
 def read_target(
@@ -36,7 +35,7 @@ def read_target(
 ) -> Target:
     """The core defaults to the plainest that the network needs.
 
-    `auto` is the same, except that it gives up the FPU if that is what exceeds the budget.
+    With `auto` it has rivals: the extended cores that fit. It gives up the FPU if that does not.
     """
     description = read_board(board)
     limits = parse_budget(budget, description)
@@ -45,15 +44,14 @@ def read_target(
         base = base_resources(config, description.fpga_family) + description.memory_resources
         return Target(description, config, limits, base, families)
 
-    if core in ISAS:
-        return target(CoreConfig(core))
-    if core not in (None, _AUTO):
-        raise InputError(not_one_of("core", core, [*ISAS, _AUTO]))
-    has_floats = any(layer.operator.dtype is DType.FLOAT32 for layer in network.layers)
-    choices = [target(_FLOAT_CORE if has_floats else _INTEGER_CORE)]
-    if core == _AUTO:
-        choices.append(target(_INTEGER_CORE))
-    return next((it for it in choices if not it.base_resources.exceeding(limits)), choices[0])
+    def fits(it: Target) -> bool:
+        return not it.base_resources.exceeding(limits)
+
+    if core is None or core.strip() != AUTO:
+        return target(plainest_core(network) if core is None else read_core(core))
+    choices = [target(plainest_core(network)), target(CoreConfig())]
+    plain = next(filter(fits, choices), choices[0])
+    return replace(plain, rivals=tuple(filter(fits, map(target, extended_cores(plain.core)))))
 
 
 def read_designs(

@@ -133,7 +133,7 @@ class Exploration:
     """A ranking of designs for one network. Cycles and resources are None with supplied costs."""
 
     network: str
-    core: str
+    core: str  # of `software` and `layer_types`; each row of the ranking names its own
     board: BoardSummary
     software: SoftwareSummary
     layer_types: tuple[LayerTypeRow, ...]
@@ -146,6 +146,10 @@ class Exploration:
     designs_screened: int
     designs_simulated: int
     notes: tuple[str, ...]
+
+    @property
+    def has_several_cores(self) -> bool:
+        return any(row.core != self.core for row in self.ranking)
 
     @property
     def winner(self) -> RankingRow:

@@ -80,7 +80,7 @@ class Program:
 
 
 def describe_system(config: SocConfig) -> str:
-    return config.core.isa + (f" with {config.slot}" if config.slot else "")
+    return str(config.core) + (f" with {config.slot}" if config.slot else "")
 
 
 _RUNS = Table("run", WholeRun, SIMULATING_MODULES)

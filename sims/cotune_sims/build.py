@@ -10,7 +10,7 @@ from cotune_sims.verilate import Recipe, build_binary
 
 def build_model(config: SocConfig, *, trace: bool = False) -> Path:
     """The library's path. It is built unless the cache holds one for the same Verilog."""
-    description = f"{config.core.isa} with {config.slot or 'an empty slot'}"
+    description = f"{config.core} with {config.slot or 'an empty slot'}"
     folder = resources.files("cotune_sims") / "cpp"
     recipe = Recipe(
         binary_name="model.so",

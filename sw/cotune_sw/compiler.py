@@ -96,9 +96,8 @@ def check_vector_subset(elf: bytes, isa: str) -> None:
     text = ELFFile(io.BytesIO(elf)).get_section_by_name(".text")
     assert text is not None
     if refused := list(refused_instructions(text["sh_addr"], text.data(), isa)):
-        raise CompileError(
-            f"the firmware has vector instructions that {isa} does not run: {', '.join(refused[:4])}"
-        )
+        some = ", ".join(refused[:4])
+        raise CompileError(f"the firmware has vector instructions that {isa} does not run: {some}")
 
 
 def _cpu(isa: str) -> str:

@@ -86,6 +86,7 @@ def build(
         job = Job(Workload(network), target, requests, share, overlap, executor, progress)
 
         bench, candidate = choose_design(job)
+        job = replace(job, target=bench.target)
         if candidate.accelerator.resources is None:
             raise CotuneError(f"the size of {candidate.accelerator.name} is unknown: {NO_YOSYS}")
         program = bench.program(candidate)
@@ -145,7 +146,7 @@ def _manifest(
         board=board.name,
         part=board.part,
         link=toolchain.link,
-        core=job.target.core.isa,
+        core=str(job.target.core),
         design=accelerator.name,
         clock_mhz=board.clock_mhz,
         cycles=software.cycles,
@@ -180,7 +181,7 @@ def _kit_files(job: Job, candidate: Candidate) -> dict[str, bytes]:
     """What `generate` writes for the design. With an empty slot, that is the core's kit."""
     target, accelerator = job.target, candidate.accelerator
     if candidate.is_software:
-        dtype = DType.FLOAT32 if "f" in target.core.isa else DType.INT8
+        dtype = DType.FLOAT32 if target.core.has_floats else DType.INT8
         files = _kit(None, dtype, target.board, target.core).files
     else:
         dtypes = (step.head.operator.dtype for step in candidate.prices)

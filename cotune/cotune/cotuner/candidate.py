@@ -10,13 +10,14 @@ from cotune.cotuner.plan import Plan, Planner, Prices
 from cotune.cotuner.workload import LayerType
 from cotune.simulation import WholeRun
 from cotune_bitstreams.board import Resources
+from cotune_hw.config import CoreConfig
 
 NO_ACCELERATOR = "none"
 
 
 @dataclass(frozen=True)
 class Accelerator:
-    """What fills the slot. Supplied costs give only a name and a kind."""
+    """What fills the slot, and the core beside it. Supplied costs give only a name and a kind."""
 
     name: str
     kind: str
@@ -25,12 +26,22 @@ class Accelerator:
     size: float = 0  # what it adds to an empty slot, as `relative_size` counts it
     resources_basis: str = "predicted"
     has_cycle_model: bool = True
+    core: CoreConfig | None = None
+    core_size: float = 0  # of the system with an empty slot
+
+    @property
+    def system_size(self) -> float:
+        return self.core_size + self.size
+
+
+EMPTY = Accelerator(NO_ACCELERATOR, NO_ACCELERATOR)
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """A possible row of the ranking."""
 
+    planner: Planner  # it knows the software of the candidate's core
     accelerator: Accelerator
     only_type: LayerType | None  # set when no other type may share the accelerator
     sized_for: LayerType | None
@@ -71,9 +82,8 @@ def relative_size(resources: Resources, board_resources: Resources) -> float:
     return sum(used / total for used, total in pairs if total)
 
 
-def software_candidate(planner: Planner, resources: Resources | None) -> Candidate:
-    empty = Accelerator(NO_ACCELERATOR, NO_ACCELERATOR, resources=resources)
-    return Candidate(empty, None, None, {}, planner.software_plan, None, measured=True)
+def software_candidate(planner: Planner, empty: Accelerator = EMPTY) -> Candidate:
+    return Candidate(planner, empty, None, None, {}, planner.software_plan, None, measured=True)
 
 
 def predict(
@@ -82,7 +92,9 @@ def predict(
     """The candidate that a cycle model's prices lead to."""
     sized_for, plan = _plan(planner, prices, only_type)
     cycles = plan.cycles if accelerator.has_cycle_model else None
-    return Candidate(accelerator, only_type, sized_for, prices, plan, cycles, measured=False)
+    return Candidate(
+        planner, accelerator, only_type, sized_for, prices, plan, cycles, measured=False
+    )
 
 
 def with_measurements(planner: Planner, candidate: Candidate, prices: Prices) -> Candidate:

@@ -14,9 +14,12 @@ from cotune.families.queries import NO_YOSYS
 
 def why_it_lost(workload: Workload, winner: Candidate, loser: Candidate, clock: Clock) -> str:
     """Names the layer type on which the runner-up loses most."""
-    subject = f"The runner-up, {_name(loser, winner)},"
+    core = (
+        "" if loser.accelerator.core == winner.accelerator.core else f" on {loser.accelerator.core}"
+    )
+    subject = f"The runner-up, {_name(loser, winner)}{core},"
     if loser.cycles == winner.cycles:
-        larger = math.inf > loser.accelerator.size > winner.accelerator.size
+        larger = math.inf > loser.accelerator.system_size > winner.accelerator.system_size
         return f"{subject} is exactly as fast{', but larger' if larger else ''}."
     lost, won = _cycles_by_type(workload, loser), _cycles_by_type(workload, winner)
     worst = max(lost, key=lambda layer_type: lost[layer_type] - won[layer_type])
@@ -34,7 +37,7 @@ def budget_notes(
     """Why a family, or every accelerator, is missing from the ranking."""
     if shortfall := target.shortfall(target.base_resources):
         yield (
-            f"No accelerator fits, because the {target.core.isa} core and its memory system alone "
+            f"No accelerator fits, because the {target.core} core and its memory system alone "
             f"exceed the budget: they need {shortfall}."
         )
         return

@@ -55,7 +55,7 @@ def _step_rows(
     head, *fused = placement.step.layers
     accelerator = candidate.accelerator
     on = accelerator.kind if placement.in_hardware else SOFTWARE
-    macs = head.output.count * head.operator.macs if isinstance(head.operator, Convolution) else 0
+    macs = head.output.count * getattr(head.operator, "macs", 0)
     peak_macs = target.peak_macs(accelerator) if placement.in_hardware else None
     yield LayerRow(
         head.name,

@@ -31,7 +31,9 @@ class Standing:
 
 
 class Ranking:
-    """A pool of candidates, one of which is software.
+    """A pool of candidates, the first of which is software on the core that `planner` knows.
+
+    Other cores compete for the rows, but layer types are judged beside that core alone.
 
     With `named`, the user chose the designs: all are measured, and none gives way to a near-twin.
     """
@@ -47,7 +49,7 @@ class Ranking:
         self.planner = planner
         self.pool = list(pool)
         self._named = named
-        self._kept = {candidate.accelerator for candidate in self.pool if named}
+        self._kept = {it.accelerator for it in self.pool if named or it.is_software}
 
     @property
     def software(self) -> Candidate:
@@ -99,7 +101,7 @@ class Ranking:
         return sorted(standings, key=lambda standing: standing.cycles)
 
     def alone(self, candidate: Candidate, layer_type: LayerType) -> Standing:
-        plan = self.planner.alone(candidate.prices, layer_type)
+        plan = candidate.planner.alone(candidate.prices, layer_type)
         if plan.hardware_steps == candidate.plan.hardware_steps:
             return Standing(layer_type, candidate, candidate.cycles, candidate.basis)
         return Standing(layer_type, candidate, plan.cycles, plan.basis)
@@ -111,7 +113,9 @@ class Ranking:
         software = self.software
         options = [
             self.alone(candidate, layer_type)
-            for candidate in self.contenders()
+            for candidate in self._contenders(
+                [it for it in self.pool if it.planner is self.planner]
+            )
             if (self.planner.gain(candidate.prices, layer_type) or 0) > 0
         ]
         return min(
@@ -122,25 +126,22 @@ class Ranking:
 
     def contenders(self) -> list[Candidate]:
         """One candidate for each design, or for each layer type when sharing is forbidden."""
-        rows: dict[object, Candidate] = {}
-        for candidate in sorted(self.pool, key=lambda it: (it.cycles, it.accelerator.size)):
-            if candidate.accelerator in self._kept or not self._has_smaller_twin(candidate):
-                rows.setdefault(candidate.only_type or candidate.accelerator.name, candidate)
-        return list(rows.values())
+        return self._contenders(self.pool)
 
-    def _has_smaller_twin(self, candidate: Candidate) -> bool:
-        return candidate.only_type is None and any(
-            other.measured >= candidate.measured
-            and other.accelerator.kind == candidate.accelerator.kind
-            and other.accelerator.size < candidate.accelerator.size
-            and candidate.plan.cycles <= other.plan.cycles <= candidate.plan.cycles * TIME_TOLERANCE
-            and set(other.prices) >= set(candidate.plan.hardware_steps)
-            for other in self.pool
-        )
+    def _contenders(self, pool: Sequence[Candidate]) -> list[Candidate]:
+        rows: dict[object, Candidate] = {}
+        for candidate in sorted(pool, key=lambda it: (it.cycles, it.accelerator.system_size)):
+            accelerator = candidate.accelerator
+            if accelerator in self._kept or not _has_smaller_twin(candidate, pool):
+                rows.setdefault(
+                    candidate.only_type or (accelerator.name, accelerator.core), candidate
+                )
+        return list(rows.values())
 
     def _best_of_each_family(self) -> list[Candidate]:
         slowest_first = sorted(self.pool, key=lambda candidate: -candidate.cycles)
-        return list({it.accelerator.kind: it for it in slowest_first}.values())
+        on_own_core = (it for it in slowest_first if it.planner is self.planner)
+        return list({it.accelerator.kind: it for it in on_own_core}.values())
 
     def _needs_whole_run(self, candidate: Candidate) -> bool:
         return candidate.run is None and self._effort.runs_whole(candidate.cycles)
@@ -171,10 +172,29 @@ def _unmeasured(candidates: Iterable[Candidate]) -> list[Candidate]:
     return [candidate for candidate in dict.fromkeys(candidates) if not candidate.measured]
 
 
+def _has_smaller_twin(candidate: Candidate, pool: Iterable[Candidate]) -> bool:
+    return candidate.only_type is None and any(
+        other.measured >= candidate.measured
+        and other.accelerator.kind == candidate.accelerator.kind
+        and other.accelerator.system_size < candidate.accelerator.system_size
+        and _is_as_fast(other, candidate)
+        and set(other.prices) >= set(candidate.plan.hardware_steps)
+        for other in pool
+    )
+
+
+def _is_as_fast(other: Candidate, candidate: Candidate) -> bool:
+    """On one core, a faster design is no twin: it was picked for another reason than time."""
+    least = candidate.plan.cycles if other.planner is candidate.planner else 0
+    return least <= other.plan.cycles <= candidate.plan.cycles * TIME_TOLERANCE
+
+
 def _is_beaten(candidate: Candidate, rows: Iterable[Candidate]) -> bool:
     """Whether a row is both faster and at least as small."""
-    size = candidate.accelerator.size
-    return any(row.cycles < candidate.cycles and row.accelerator.size <= size for row in rows)
+    size = candidate.accelerator.system_size
+    return any(
+        row.cycles < candidate.cycles and row.accelerator.system_size <= size for row in rows
+    )
 
 
 def _predicted_above_measured(ordered: Sequence[Candidate]) -> list[Candidate]:

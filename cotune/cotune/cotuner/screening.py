@@ -56,7 +56,7 @@ def screen(
     share: bool,
     progress: Progress,
 ) -> list[Screening]:
-    """Raises `InputError` if a named design is impossible or over the budget."""
+    """Raises `InputError` if a named design is impossible."""
     scopes = [None] if share else workload.layer_types
     work = [(request, scope) for request in requests for scope in scopes if workload.steps(scope)]
     screenings: list[Screening] = []
@@ -65,10 +65,16 @@ def screen(
         with blamed(request.family):
             screenings.append(_screen(workload, target, request, scope))
     progress("Screening designs", len(work), len(work))
+    return screenings
+
+
+def check_named(
+    requests: Sequence[Request], screenings: Sequence[Screening], target: Target
+) -> None:
+    """Raises `InputError` if a named design is over the budget, or can run nothing."""
     for request in requests:
         if request.named:
             _check_fit(request, [it for it in screenings if it.request == request], target)
-    return screenings
 
 
 def _screen(
@@ -85,7 +91,7 @@ def _screen(
             (row,) = _estimate(family, [design], list(distinct.values()), target)
             if all(cycles is None for cycles in row):
                 continue
-        accelerator = _sized(family, design, target)
+        accelerator = target.beside_core(_sized(family, design, target))
         resources = accelerator.resources or target.base_resources
         (too_large if resources.exceeding(target.budget) else fitting).append(accelerator)
 

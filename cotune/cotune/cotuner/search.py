@@ -1,7 +1,7 @@
 """The co-tuner's two searches: a whole ranking, and the plan for one named design."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import Accelerator, Candidate, software_candidate
@@ -9,7 +9,7 @@ from cotune.cotuner.outsiders import BlamingBench
 from cotune.cotuner.plan import Planner
 from cotune.cotuner.ranking import Ranking
 from cotune.cotuner.reconfiguration import Phase, plan_phases
-from cotune.cotuner.screening import Request, Screening, screen
+from cotune.cotuner.screening import Request, Screening, check_named, screen
 from cotune.cotuner.sizing import TIME_TOLERANCE, Sizing
 from cotune.cotuner.software import software_prices, tune_software, untimed_prices
 from cotune.cotuner.target import Target
@@ -39,8 +39,17 @@ class Job:
         system = (self.target.core, self.target.board.memory)
         return Tuner(*system, self.executor, self.progress, self.effort)
 
+    @property
+    def rivals(self) -> list["Job"]:
+        return [replace(self, target=target) for target in self.target.rivals]
+
     def screen(self) -> list[Screening]:
         return screen(self.workload, self.target, self.requests, self.share, self.progress)
+
+    def screen_and_check(self) -> list[Screening]:
+        screenings = self.screen()
+        check_named(self.requests, screenings, self.target)
+        return screenings
 
     def tune(self, layers: Sequence[Layer]) -> dict[Layer, TunedLayer]:
         return tune_software(layers, self.tuner)
@@ -54,24 +63,58 @@ class Job:
         )
 
 
+class _Side:
+    """One core: its tuned software, and the designs that fit beside it."""
+
+    def __init__(self, job: Job, screenings: list[Screening]) -> None:
+        self.screenings = screenings
+        self.tuned = job.tune(job.workload.network.layers)
+        self.planner = job.planner(self.tuned)
+        self.bench = job.bench(self.planner)
+        self.sizing = Sizing(self.planner, screenings, self.bench.measure)
+        software = software_candidate(self.planner, job.target.empty_slot())
+        self.pool = [software, *self.sizing.shortlist()]
+
+
 class Search:
-    """A settled ranking, and what it was made from."""
+    """A settled ranking, and what it was made from. It is the ranking's `Evidence`."""
 
     def __init__(self, job: Job) -> None:
         # Screening is quick and finds bad designs, so it comes before the slow tuning.
-        self.screenings = job.screen()
-        self.tuned = job.tune(job.workload.network.layers)
-        planner = job.planner(self.tuned)
-        self.bench = job.bench(planner)
-        self._sizing = Sizing(planner, self.screenings, self.bench.measure)
+        own = _Side(job, job.screen_and_check())
+        sides = [own, *(_Side(rival, rival.screen()) for rival in job.rivals)]
+        self.screenings, self.tuned, self._sizing = own.screenings, own.tuned, own.sizing
+        self.screened = {
+            it.accelerator for side in sides for each in side.screenings for it in each.options
+        }
+        self._benches = {side.planner: side.bench for side in sides}
         all_named = all(request.named for request in job.requests)
         self._may_add = job.share and not all_named
-        software = software_candidate(planner, job.target.base_resources)
-        pool = [software, *self._sizing.shortlist()]
-        self.ranking = Ranking(planner, pool, all_named, job.effort)
+        pool = [candidate for side in sides for candidate in side.pool]
+        self.ranking = Ranking(own.planner, pool, all_named, job.effort)
         self._effort = job.effort
         self._rejected: set[Accelerator] = set()
         self._settle()
+
+    def bench_of(self, candidate: Candidate) -> Bench:
+        return self._benches[candidate.planner]
+
+    def measure(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        return self._on_each_core(candidates, lambda bench, group: bench.measure(group))
+
+    def run_whole(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        return self._on_each_core(candidates, lambda bench, group: bench.run_whole(group))
+
+    def _on_each_core(
+        self,
+        candidates: Sequence[Candidate],
+        work: Callable[[Bench, list[Candidate]], list[Candidate]],
+    ) -> list[Candidate]:
+        results: dict[Candidate, Candidate] = {}
+        for planner, bench in self._benches.items():
+            if group := [it for it in candidates if it.planner is planner]:
+                results.update(zip(group, work(bench, group), strict=True))
+        return [results[candidate] for candidate in candidates]
 
     def reject(self, accelerator: Accelerator) -> None:
         """Takes a design out of the ranking, and measures those that move up."""
@@ -88,7 +131,7 @@ class Search:
             phases = plan_phases(ranking.planner.workload, choices, swap_cycles)
             used = [ranking.add(phase.candidate) for phase in phases]
             before = list(ranking.pool)
-            ranking.settle(self.bench, also=used)
+            ranking.settle(self, also=used)
             if ranking.pool == before:
                 return phases
 
@@ -100,7 +143,7 @@ class Search:
         }
 
     def _settle(self) -> None:
-        self.ranking.settle(self.bench)
+        self.ranking.settle(self)
         if self._may_add:
             self._challenge_slot_winner()
 
@@ -115,14 +158,14 @@ class Search:
             clearly_faster = rival.cycles * TIME_TOLERANCE < leader.cycles
             may_win = clearly_faster and rival.layer_type is not leader.layer_type
             if may_win and self._effort.deadline.allows():
-                ranking.settle(self.bench, also=[ranking.add(rival.candidate)])
+                ranking.settle(self, also=[ranking.add(rival.candidate)])
 
 
 def plan_software(job: Job) -> tuple[Bench, Candidate]:
     """The network with an empty slot."""
     layers = job.workload.network.layers
     planner = Planner(job.workload, untimed_prices(layers, job.tuner))
-    return job.bench(planner), software_candidate(planner, job.target.base_resources)
+    return job.bench(planner), software_candidate(planner, job.target.empty_slot())
 
 
 def plan_one_design(job: Job) -> tuple[Bench, Candidate]:
@@ -131,13 +174,13 @@ def plan_one_design(job: Job) -> tuple[Bench, Candidate]:
     Untuned layers are priced at their best case, and only those that still end up in software
     are tuned. Hardware that beats the best case needs no comparison.
     """
-    screenings = job.screen()
+    screenings = job.screen_and_check()
     tuned = job.tune(job.workload.network.layers) if job.overlap else {}
     measure = False
     while True:
         planner = job.planner(tuned)
         bench = job.bench(planner)
-        software = software_candidate(planner, job.target.base_resources)
+        software = software_candidate(planner, job.target.empty_slot())
         shortlist = Sizing(planner, screenings, bench.measure).shortlist()
         candidate = min(shortlist, key=lambda it: it.cycles, default=software)
         if measure and not candidate.measured:

@@ -46,10 +46,14 @@ class Summary:
         candidates, standings = ranking.rows(), ranking.standings()
         winner, *others = candidates
         rows = tuple(map(self._row, candidates))
-        simulated = {it.accelerator.design for it in ranking.pool if it.measured} - {None}
+        simulated = {
+            (it.accelerator.design, it.accelerator.core)
+            for it in ranking.pool
+            if it.measured and it.accelerator.design
+        }
         return Exploration(
             network=workload.network.name,
-            core=self.target.core.isa,
+            core=str(self.target.core),
             board=BoardSummary(board.name, board.clock_mhz, self.target.budget),
             software=SoftwareSummary(
                 clock.cycles(software.cycles),
@@ -82,7 +86,7 @@ class Summary:
         )
         return RankingRow(
             design=accelerator.name,
-            core=self.target.core.isa,
+            core=str(accelerator.core or self.target.core),
             kind=accelerator.kind,
             sized_for=sized_for.name if sized_for else None,
             layers=tuple(layer.name for layer in layers if layer in in_hardware),

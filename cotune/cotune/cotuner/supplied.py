@@ -34,7 +34,7 @@ def rank_supplied(workload: Workload, path: Path, share: bool, designs: Sequence
     software = table.pop(NO_ACCELERATOR)
     planner = Planner(workload, {step.head: price for step, price in software.items()})
 
-    pool: list[Candidate] = [software_candidate(planner, None)]
+    pool: list[Candidate] = [software_candidate(planner)]
     for name, prices in table.items():
         accelerator = Accelerator(name, kind=name.partition(":")[0])
         for scope in [None] if share else workload.layer_types:

@@ -1,9 +1,9 @@
 """The system that a network is tuned for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cotune.cotuner.candidate import Accelerator
+from cotune.cotuner.candidate import EMPTY, Accelerator, relative_size
 from cotune.families import is_plugin
 from cotune.families.base import Family
 from cotune_bitstreams.board import Board, Resources
@@ -20,13 +20,21 @@ class Target:
     budget: Resources
     base_resources: Resources  # of the system with an empty slot
     families: Mapping[str, Family]
+    rivals: tuple["Target", ...] = ()  # the same with other cores, under `--core auto`
+
+    def beside_core(self, accelerator: Accelerator) -> Accelerator:
+        size = relative_size(self.base_resources, self.board.resources)
+        return replace(accelerator, core=self.core, core_size=size)
+
+    def empty_slot(self) -> Accelerator:
+        return self.beside_core(replace(EMPTY, resources=self.base_resources))
 
     def soc(self, accelerator: Accelerator) -> SocConfig:
         """A plug-in's design becomes Verilog here, so no worker or cache key needs its code."""
         design = accelerator.design
         if design is not None and is_plugin(accelerator.kind):
             design = as_verilog(design)
-        return SocConfig(self.core, design)
+        return SocConfig(accelerator.core or self.core, design)
 
     def peak_macs(self, accelerator: Accelerator) -> float | None:
         design = accelerator.design

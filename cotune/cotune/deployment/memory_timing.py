@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from cotune.cores import read_core
 from cotune.deployment.folders import board_of
 from cotune.deployment.results import MeasuredMemory
 from cotune.effort import WHOLE_RUN_LIMIT_CYCLES
@@ -40,9 +41,9 @@ _BURSTS = (1, 2, 3, 4, 8)
 _CLOSE_ENOUGH = 0.005  # of the device's cycles; within it, the board file's figure stands
 
 
-def run_probe(board: Board, isa: str) -> int:
+def run_probe(board: Board, core: str) -> int:
     """The cycles of a loop of cache misses."""
-    board.write_segments(_probe_segments(isa))
+    board.write_segments(_probe_segments(read_core(core).isa))
     execution = board.execute(_ENTRY, log_address=_LOG, cycle_limit=20_000 * _LOADS)
     if execution.ending is not Ending.HALTED or execution.exit_code:
         raise CotuneError(f"the probe of the memory's latency failed: {execution}")

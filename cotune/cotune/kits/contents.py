@@ -74,7 +74,7 @@ def kit_contents(
         "format": FORMAT,
         "design": design,
         "dtype": dtype.value,
-        "core": core and core.isa,
+        "core": core and str(core),
         "top": top.module,
         "identity": top.identity,
         "registers": top.registers,

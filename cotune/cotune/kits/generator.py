@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 
 from cotune.building.destination import OutputFolder
+from cotune.cores import AUTO, read_core
 from cotune.cotuner.candidate import NO_ACCELERATOR
 from cotune.errors import InputError
 from cotune.families.faults import blamed
@@ -38,6 +39,7 @@ def generate(
     plugins: Plugins = (),
     dtype: str | None = None,
     board: str | PathLike[str] = "pynq-z2",
+    core: str | None = None,
 ) -> Kit:
     """Writes one design's Verilog, driver and bench. It needs no network and no simulator.
 
@@ -50,16 +52,18 @@ def generate(
         raise InputError("only a network has a best design: take one from `cotune explore`")
     if is_empty and not soc:
         raise InputError("design 'none' has no accelerator; add --soc for the core alone")
-    core = core_for(number_type) if soc else None
+    if core is not None and (not soc or core.strip() == AUTO):
+        raise InputError("--core needs --soc, and the name of one core")
+    system_core = (core_for(number_type) if core is None else read_core(core)) if soc else None
     with public_errors():
         folder = _KitFolder(Path(out))
         if is_empty:
-            contents = kit_contents(None, number_type, description, core)
+            contents = kit_contents(None, number_type, description, system_core)
         else:
             family = read_family(design, families)
             with blamed(family.name):
                 subject = choose_subject(family, design, number_type, description)
-                contents = kit_contents(subject, number_type, description, core)
+                contents = kit_contents(subject, number_type, description, system_core)
         folder.write(contents.files)
     size, notes = contents.size, contents.notes
     if size and (excess := size.resources.exceeding(description.resources)):
@@ -68,7 +72,7 @@ def generate(
         folder=folder.path,
         design=contents.design,
         dtype=number_type.value,
-        core=core.isa if core else None,
+        core=str(system_core) if system_core else None,
         fpga_family=description.fpga_family,
         resources=size.resources if size else None,
         resources_basis=size.basis if size else None,

@@ -5,10 +5,11 @@ from typing import Literal
 
 from cotune.readers import network_schema as schema
 from cotune.readers.graph import FLOAT, Builder, Filters, Graph, Port, Value
-from cotune.readers.graph.nodes import Convolve, Move, Normalize
+from cotune.readers.graph.nodes import Convolve, Move, Normalize, Standardize
 from cotune.readers.network_outline import Node
 from cotune.readers.quantization import CLAMPS
 from cotune.readers.weights_file import Filters as FiltersByName
+from cotune_sw.operators import image_shape
 
 
 def as_graph(nodes: Sequence[Node], outputs: Sequence[Node], filters: FiltersByName) -> Graph:
@@ -43,6 +44,12 @@ def _layer(builder: Builder, node: Node, sources: list[Value], filters: FiltersB
             return builder.softmax(sources[0], -1, Normalize())
         case schema.AddEntry():
             return builder.apply("add", *sources)
+        case schema.LayerNormEntry(epsilon=epsilon):
+            return builder.layer_norm(sources[0], Standardize(*filters[node.name], epsilon))
+        case schema.MatmulEntry(transpose=transpose):
+            left, right = (builder.reshape(it, image_shape(it.shape)) for it in sources)
+            right = builder.transpose(right, (0, 2, 1), "transpose") if transpose else right
+            return builder.reshape(builder.multiply(left, right), (1, *node.shape))
         case schema.DenseEntry():
             return builder.dense(builder.reshape(sources[0], (1, -1)), Filters(*filters[node.name]))
     type: Literal["conv", "depthwise"] = (

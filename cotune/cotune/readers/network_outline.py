@@ -13,7 +13,7 @@ from cotune.readers.limits import shape_text
 from cotune.readers.names import Names
 from cotune.readers.problems import not_one_of, quote
 from cotune.readers.yaml_document import Document
-from cotune_sw.operators import NO_PADDING, UNIT, Padding, Pair, Shape, Window
+from cotune_sw.operators import NO_PADDING, UNIT, Padding, Pair, Shape, Window, image_shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Node:
     sources: tuple[Node, ...] = field(default=(), repr=False)
     window: Window = field(default_factory=Window)
     groups: int = 1
-    weight_shape: tuple[int, ...] | None = None  # as in `Convolution`
+    weight_shape: tuple[int, ...] | None = None  # as in `Convolution`, or a gain for each value
 
 
 class _FollowsFromEarlier(Exception):
@@ -96,6 +96,9 @@ class Outline:
         if isinstance(entry, schema.AddEntry):
             if len(names) != 2:
                 raise ValueError("an add needs two layers to sum, as in `from: [first, second]`")
+        elif isinstance(entry, schema.MatmulEntry):
+            if len(names) != 2:
+                raise ValueError("a matmul needs two layers, as in `from: [left, right]`")
         elif len(names) != 1:
             raise ValueError(f"a {entry.type} reads one layer, but `from` names {len(names)}")
         if entry.input:
@@ -141,7 +144,8 @@ def _layer_type(layer: object) -> str:
 
 
 def _shaped(name: str, entry: schema.Entry, sources: tuple[Node, ...]) -> Node:
-    shape, window, groups, weight_shape = sources[0].shape, Window(), 1, None
+    shape, window, groups = sources[0].shape, Window(), 1
+    weight_shape: tuple[int, ...] | None = None
     match entry:
         case schema.Sliding():
             image = _image(sources[0])
@@ -157,6 +161,10 @@ def _shaped(name: str, entry: schema.Entry, sources: tuple[Node, ...]) -> Node:
             shape = (*window.output_size(image), image.channels)
         case schema.AddEntry():
             _check_addable(*sources)
+        case schema.LayerNormEntry():
+            weight_shape = shape[-1:]
+        case schema.MatmulEntry():
+            shape = _product_shape(entry, *sources)
         case schema.ReshapeEntry():
             shape = _reshaped(shape, entry.shape)
     return Node(name, shape, sources[0].count, entry, sources, window, groups, weight_shape)
@@ -209,9 +217,31 @@ def _check_addable(first: Node, second: Node) -> None:
             f"it adds different shapes: {quote(first.name)} is {shape_text(first.shape)} "
             f"and {quote(second.name)} is {shape_text(second.shape)}"
         )
+    _check_counts("adds", first, second)
+
+
+def matrices(entry: schema.MatmulEntry, left: Node, right: Node) -> list[tuple[int, ...]]:
+    """Each operand as batch × rows × columns."""
+    first, (batch, rows, columns) = (image_shape(it.shape) for it in (left, right))
+    return [first, (batch, columns, rows) if entry.transpose else (batch, rows, columns)]
+
+
+def _product_shape(entry: schema.MatmulEntry, left: Node, right: Node) -> tuple[int, ...]:
+    first, second = matrices(entry, left, right)
+    batches = {first[0], second[0]} - {1}
+    if first[2] != second[1] or len(batches) > 1:
+        raise ValueError(
+            f"it cannot multiply {shape_text(first)} ({quote(left.name)}) by {shape_text(second)} "
+            f"({quote(right.name)}): it needs batch x M x K, and batch x K x N"
+        )
+    _check_counts("multiplies", left, right)
+    return (max(batches, default=1), first[1], second[2])[-max(len(left.shape), len(right.shape)) :]
+
+
+def _check_counts(verb: str, first: Node, second: Node) -> None:
     if first.count != second.count:
         raise ValueError(
-            f"it adds different counts: {quote(first.name)} has {first.count} instances "
+            f"it {verb} different counts: {quote(first.name)} has {first.count} instances "
             f"and {quote(second.name)} has {second.count}"
         )
 

@@ -125,6 +125,18 @@ class SoftmaxEntry(Entry):
     """Over the last axis."""
 
 
+class LayerNormEntry(Activated):
+    """Over the last axis."""
+
+    epsilon: Annotated[float, Field(ge=0, le=1)] = 1e-5
+
+
+class MatmulEntry(Activated):
+    """Its two operands are named by `from`. Their last two axes are rows and columns."""
+
+    transpose: bool = False  # the second operand
+
+
 class ReshapeEntry(Entry):
     shape: Annotated[_Shape, BeforeValidator(_listed, int | _Shape)] = [-1]  # noqa: RUF012
 
@@ -137,6 +149,8 @@ LAYER_TYPES: dict[str, TypeAdapter[Any]] = {
     "maxpool": TypeAdapter(PoolEntry),
     "avgpool": TypeAdapter(PoolEntry),
     "softmax": TypeAdapter(SoftmaxEntry),
+    "layernorm": TypeAdapter(LayerNormEntry),
+    "matmul": TypeAdapter(MatmulEntry),
     "reshape": TypeAdapter(ReshapeEntry),
 }
 

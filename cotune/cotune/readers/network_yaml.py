@@ -13,6 +13,7 @@ from cotune.readers import limits, quantization, random_weights
 from cotune.readers import network_schema as schema
 from cotune.readers.graph import finish
 from cotune.readers.names import Names
+from cotune.readers.network_floats import float_layers
 from cotune.readers.network_graph import as_graph
 from cotune.readers.network_outline import Node, Outline
 from cotune.readers.quantization import CLAMPS, clamp_for, make_add
@@ -116,11 +117,20 @@ class _Builder:
         output, sample = self._output(node, bounds)
         if activation not in CLAMPS:
             output = replace(output, name=self._names.unique(f"{node.name}_linear"))
-        operator = self._operator(node, sources, output, bounds)
-        self.layers.append(Layer(node.name, operator, sources, output))
+        if isinstance(node.entry, schema.LayerNormEntry | schema.MatmulEntry):
+            affine = self._affine(node) if node.weight_shape else None
+            self.layers += float_layers(node, sources, output, bounds, affine, self._names)
+        else:
+            operator = self._operator(node, sources, output, bounds)
+            self.layers.append(Layer(node.name, operator, sources, output))
         self.tensors[node], self._samples[node] = output, np.clip(sample, *bounds)
         if activation not in CLAMPS:
             self._add_activation(node, activation)
+
+    def _affine(self, node: Node) -> tuple[np.ndarray, np.ndarray]:
+        if self._filters:
+            return self._filters[node.name]
+        return random_weights.draw_affine(self._random, node.shape[-1])
 
     def _tensor(self, node: Node, scale: float, zero_point: int) -> Tensor:
         if self._dtype is DType.FLOAT32:
@@ -142,6 +152,11 @@ class _Builder:
                 return self._tensor(node, *fixed), sample
             case schema.AddEntry():
                 sample = sample + self._samples[node.sources[1]]
+            case schema.LayerNormEntry():
+                sample = self._random.standard_normal(len(sample))
+            case schema.MatmulEntry():
+                terms, right = node.sources[0].shape[-1], self._samples[node.sources[1]]
+                sample = random_weights.product_sample(self._random, terms, sample, right)
             case _:
                 sample = random_weights.convolution_sample(self._random)
         likely = random_weights.likely_range(sample, bounds)

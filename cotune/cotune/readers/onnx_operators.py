@@ -10,7 +10,7 @@ import onnx
 from cotune.readers import onnx_windows
 from cotune.readers.graph import FLOAT, Value
 from cotune.readers.graph.builder import axes_of, filters_of
-from cotune.readers.graph.nodes import Normalize
+from cotune.readers.graph.nodes import Normalize, Standardize
 from cotune.readers.limits import shape_text
 from cotune.readers.onnx_site import Converter, Site
 from cotune.readers.quantization import CLAMPS
@@ -37,6 +37,8 @@ def _turned(site: Site, value: Value) -> Value:
 
 def _matrix_product(site: Site) -> Value:
     source, weights = site.real(0), site.operand(1)
+    if weights.data is None or source.data is not None or len(weights.shape) > 2:
+        return site.builder.multiply(source, site.real(1))
     if len(weights.shape) == 1:
         result = _dense(site, source, site.builder.reshape(weights, (1, -1)))
         return site.builder.reshape(result, result.shape[:-1])
@@ -54,7 +56,11 @@ def _general_matrix_product(site: Site) -> Value:
             raise ValueError("transA is supported on a matrix only")
         source = _turned(site, source)
     weights = weights if site.option("transB", 0) else _turned(site, weights)
-    result = _scaled(site, _dense(site, source, weights), site.option("alpha", 1.0))
+    if weights.data is None or source.data is not None:
+        result = site.builder.multiply(source, _turned(site, weights))
+    else:
+        result = _dense(site, source, weights)
+    result = _scaled(site, result, site.option("alpha", 1.0))
     beta = site.option("beta", 1.0)
     if site.optional(2) is None or beta == 0:
         return result
@@ -76,6 +82,43 @@ def _batch_normalization(site: Site) -> Value:
     shape = (*gain.shape, *[1] * (len(source.shape) - 1 - gain.ndim))
     scaled = site.builder.apply("multiply", source, Value.constant(gain.reshape(shape)))
     return site.builder.apply("add", scaled, Value.constant(offset.reshape(shape)))
+
+
+def _layer_normalization(site: Site) -> list[Value]:
+    builder, source, epsilon = site.builder, site.real(0), site.option("epsilon", 1e-5)
+    site.choice("stash_type", 1)
+    (axis,) = axes_of(source, [site.option("axis", -1)])
+    run, axes = source.shape[axis:], range(axis, len(source.shape))
+    affine = [site.real(1), site.real(2) if site.optional(2) else Value.constant(0.0)]
+    is_own = all(it.data is not None and len(it.shape) <= len(run) for it in affine)
+    gain, offset = (
+        builder.broadcast(value if is_own else Value.constant(neutral), run).real().ravel()
+        for value, neutral in zip(affine, (1.0, 0.0), strict=True)
+    )
+    rows = builder.reshape(source, (*source.shape[:axis], -1))
+    if len(gain) != rows.shape[-1] or len(offset) != len(gain):
+        raise ValueError(f"its scale and bias do not suit {shape_text(run)} values")
+    result = builder.reshape(
+        builder.layer_norm(rows, Standardize(gain, offset, epsilon)), source.shape
+    )
+    if not is_own:
+        result = builder.apply("add", builder.apply("multiply", result, affine[0]), affine[1])
+    if site.outputs == 1:
+        return [result]
+    mean = builder.reduce(source, "mean", axes, True)
+    deviations = builder.apply("subtract", source, mean)
+    variance = builder.reduce(builder.apply("multiply", deviations, deviations), "mean", axes, True)
+    return [result, mean, builder.apply("falloff", variance, parameters=(1, epsilon, -0.5))]
+
+
+def _power(site: Site) -> Value:
+    """Older exports spell a layer normalisation out with these two."""
+    source, exponent = site.real(0), site.operand(1)
+    power = exponent.real().item() if exponent.data is not None and exponent.size == 1 else None
+    if power not in (2, 0.5):
+        raise ValueError("its exponent must be a constant 2 or 0.5")
+    source = site.builder.broadcast(source, exponent.shape)
+    return site.builder.apply(*(("multiply", source, source) if power == 2 else ("sqrt", source)))
 
 
 def _reduce(type: Literal["maxpool", "mean"], site: Site, first_axis: int | None = None) -> Value:
@@ -150,6 +193,9 @@ CONVERTERS: dict[str, Converter] = {
     "Gemm": _general_matrix_product,
     "MatMul": _matrix_product,
     "BatchNormalization": _batch_normalization,
+    "LayerNormalization": _layer_normalization,
+    "Pow": _power,
+    "Sqrt": partial(_function, "sqrt"),
     "Add": partial(_arithmetic, "add"),
     "Sub": partial(_arithmetic, "subtract"),
     "Mul": partial(_arithmetic, "multiply"),

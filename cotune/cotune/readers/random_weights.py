@@ -48,6 +48,22 @@ def softmax_sample(random: Random, channels: int, sample: np.ndarray) -> np.ndar
     return np.minimum(exponentials / (exponentials.mean() * channels), 1)
 
 
+def layer_norm_sample(random: Random, gain: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    chosen = random.integers(len(gain), size=SAMPLE_SIZE)
+    return random.standard_normal(SAMPLE_SIZE) * gain[chosen] + offset[chosen]
+
+
+def product_sample(random: Random, terms: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    products = left * random.permutation(right)
+    return random.normal(terms * products.mean(), math.sqrt(terms) * products.std(), SAMPLE_SIZE)
+
+
+def draw_affine(random: Random, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """The gain and the offset of a layer normalisation."""
+    gain, offset = random.normal([[1], [0]], 0.1, (2, length)).astype(np.float32)
+    return gain, offset
+
+
 def draw_filters(
     random: Random,
     dtype: DType,

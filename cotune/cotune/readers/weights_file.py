@@ -52,7 +52,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
 
 def _layouts(node: Node, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
     """The shapes that hold a layer's weights in the same order, the usual one first."""
-    if len(node.shape) == 1:
+    if len(node.shape) == 1 and len(shape) == 4:
         return [(shape[0], shape[3]), shape, (shape[0], *node.sources[0].shape)]
     return [shape]
 

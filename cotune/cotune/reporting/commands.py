@@ -21,6 +21,8 @@ def command_lines(path: object, options: Mapping[str, Any], result: Exploration)
     if "costs" in options or not result.winner.deployable:
         return Commands(explore, None)
     shared = {name: value for name, value in options.items() if name not in _NOT_FOR_BUILD}
+    if "core" in shared:
+        shared["core"] = result.winner.core
     words = _words({**shared, "design": result.winner.design, "out": "build"})
     return Commands(explore, shlex.join(["cotune", "build", str(path), *words]))
 

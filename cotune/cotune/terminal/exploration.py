@@ -86,7 +86,7 @@ def _ranking(result: Exploration) -> Iterator[RenderableType]:
     yield _heading("Ranking" + (effort if result.designs_screened else ""))
     yield table(
         [">#", " ", "design", ">layers", ">ms", ">speedup", "basis", ">lut", ">dsp", ">bram"],
-        (_ranking_cells(place, row) for place, row in enumerate(result.ranking, 1)),
+        (_ranking_cells(place, row, result.core) for place, row in enumerate(result.ranking, 1)),
     )
     if any(row.pareto for row in result.ranking):
         synthesized = [
@@ -97,23 +97,27 @@ def _ranking(result: Exploration) -> Iterator[RenderableType]:
         source = f"from Yosys for {', '.join(synthesized)}, else " if synthesized else ""
         yield "* is on the Pareto front of time against resources."
         yield f"Resources are {source}from a model fitted to Yosys."
+    if result.has_several_cores:
+        yield f"+ is an extension of the {result.core} core; a vector unit's sizes are VLEN/lanes."
     places = list(enumerate(result.ranking, 1))
     kinds = dict.fromkeys(row.sized_for for row in result.ranking if row.sized_for)
     for kind in kinds if len(kinds) > 1 else ():
         rows = ", ".join(f"#{place}" for place, row in places if row.sized_for == kind)
         yield plain(f"For {kind}: {rows}")
     for place, row in places:
-        if row.design != _outline(row.design):
+        core = f" --core {row.core}" if result.has_several_cores else ""
+        if core or row.design != _outline(row.design):
             # Never wrapped, so that it can be copied.
-            yield Text(plain(f"#{place} --design {row.design}"), no_wrap=True, overflow="ignore")
+            options = plain(f"#{place}{core} --design {row.design}")
+            yield Text(options, no_wrap=True, overflow="ignore")
 
 
-def _ranking_cells(place: int, row: RankingRow) -> list[str]:
+def _ranking_cells(place: int, row: RankingRow, default_core: str) -> list[str]:
     resources = row.resources
     return [
         str(place),
         "*" if row.pareto else "",
-        _outline(row.design),
+        _outline(row.design) + ("" if row.core == default_core else f"\n+ {_extension(row.core)}"),
         str(len(row.layers)),
         milliseconds(row.time_ms),
         f"{row.speedup:,.0f}x" if row.speedup >= 100 else f"{row.speedup:.2f}x",
@@ -124,7 +128,8 @@ def _ranking_cells(place: int, row: RankingRow) -> list[str]:
 
 def _winner(result: Exploration) -> Iterator[RenderableType]:
     winner = result.winner
-    yield _heading(f"Layers on {_label(result, winner.design)} ({winner.basis})")
+    core = f" and {winner.core}" if result.has_several_cores else ""
+    yield _heading(f"Layers on {_label(result, winner.design, winner.core)}{core} ({winner.basis})")
     yield layer_table(result.layers)
     if verified := result.verified:
         slowed_ms = verified.cycles_one_burst / result.board.clock_mhz / 1000
@@ -165,8 +170,18 @@ def _outline(design: str) -> str:
     return shorten(design.partition(",")[0])
 
 
-def _label(result: Exploration, design: str) -> str:
+def _extension(core: str) -> str:
+    """Such as `zve32x 512/4`, for VLEN and lanes."""
+    isa, _, parameters = core.partition(":")
+    sizes = "/".join(pair.partition("=")[2] for pair in parameters.split(","))
+    return f"{isa.partition('_')[2]} {sizes}".strip()
+
+
+def _label(result: Exploration, design: str, core: str | None = None) -> str:
     """The design's outline, with its place in the ranking."""
-    places = [place for place, row in enumerate(result.ranking, 1) if row.design == design]
+    wanted = (design, core or result.core)
+    places = [
+        place for place, row in enumerate(result.ranking, 1) if (row.design, row.core) == wanted
+    ]
     is_placed = places and design != _outline(design)
     return f"{_outline(design)} #{places[0]}" if is_placed else _outline(design)

@@ -146,7 +146,7 @@ class Tuner:
 
 
 def _key(table: Table, bench: Bench, *options: object) -> Key:
-    subject = f"{bench.name}: {bench.geometry.type}, on {bench.core.isa}"
+    subject = f"{bench.name}: {bench.geometry.type}, on {bench.core}"
     return table.key(repr(bench.geometry), bench.core, bench.memory, options, subject=subject)
 
 

@@ -62,4 +62,14 @@ static inline float LOCAL(clip)(float x, float low, float high) {{
     return x > high ? high : x;
 }}"""
 
-LIBRARY = [EXP_FUNCTION, _OTHERS]
+SQUARE_ROOT = """\
+static inline float LOCAL(root)(float value) {
+#ifdef __riscv_flen
+    __asm__("fsqrt.s %0, %0" : "+f"(value));
+    return value;
+#else
+    return __builtin_sqrtf(value);
+#endif
+}"""
+
+LIBRARY = [EXP_FUNCTION, SQUARE_ROOT, _OTHERS]

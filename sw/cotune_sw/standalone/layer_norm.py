@@ -11,16 +11,7 @@ from cotune_sw.kernel import Kernel
 from cotune_sw.kernels.c_text import kernel_source, lines, literal, rolled_loop
 from cotune_sw.operators import DType, Shape, Standalone
 from cotune_sw.reference import SMALLEST_NORMAL, ULP, sum_error
-
-_SQUARE_ROOT = """\
-static inline float LOCAL(root)(float value) {
-#ifdef __riscv_flen
-    __asm__("fsqrt.s %0, %0" : "+f"(value));
-    return value;
-#else
-    return __builtin_sqrtf(value);
-#endif
-}"""
+from cotune_sw.standalone.float_library import SQUARE_ROOT
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,19 +83,19 @@ class LayerNorm(Standalone):
         self, total: str, squares: str, finish: str, helpers: Sequence[str] = ()
     ) -> Kernel:
         """Joins C that leaves `total`, then `squares` about `mean`, then uses `scale` too."""
-        share = literal(1 / self.length, self.dtype)
+        share, epsilon = (literal(it, self.dtype) for it in (1 / self.length, self.epsilon))
         body = rolled_loop(
             "pixel",
             self.pixels,
             total,
             f"float mean = total * {share};",
             squares,
-            f"float scale = 1 / LOCAL(root)(squares * {share} + {literal(self.epsilon, self.dtype)});",
+            f"float scale = 1 / LOCAL(root)(squares * {share} + {epsilon});",
             finish,
             f"in += {self.length}, out += {self.length};",
         )
         setup = f"const float *gain = constants, *offset = gain + {self.length};"
-        source = kernel_source(self.title, self.dtype, [setup, body], [_SQUARE_ROOT, *helpers])
+        source = kernel_source(self.title, self.dtype, [setup, body], [SQUARE_ROOT, *helpers])
         return Kernel(source, self.gain.tobytes() + self.offset.tobytes())
 
     def kernel(self, unroll: int | None) -> Kernel:

@@ -46,6 +46,7 @@ FUNCTIONS = {
     "prelu": Function(_prelu, "a$ < 0 ? a$ * b$ : a$"),
     "clip": Function(lambda x: x, "a$", ulps=0),
     "abs": Function(np.abs, "__builtin_fabsf(a$)", ulps=0),
+    "sqrt": Function(np.sqrt, "LOCAL(root)(a$)", 40),
     "leaky_relu": Function(_prelu, "a$ * (a$ < 0 ? {0} : 1.0f)"),
     "hard_sigmoid": Function(
         lambda x, slope, offset: np.clip(x * slope + offset, 0, 1),

@@ -54,7 +54,7 @@ class MapPlan:
         row_steps = (*(words * bool(span.stride) for words, span in self._boxes[1:]), columns)
         blocks = [Loop(columns // sums, tuple(sums * it for it in steps)), Loop(rows, row_steps)]
         floats = (
-            {"zero": "0.0f", "slope": literal(*operator.parameters, DType.FLOAT32)}
+            {"zero": "0.0f", "slope": literal(operator.parameters[0], DType.FLOAT32)}
             if operator.parameters
             else {}
         )

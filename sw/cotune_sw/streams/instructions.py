@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from cotune_hw.core.isa import Csr, Opcode
@@ -58,7 +58,7 @@ def copy(kind: Copy, address: str | int, place: str | int, **fields: str | int) 
 
 
 def copy_box(kind: Copy, address: str, place: str, words: int, *spans: Span) -> str:
-    """Runs of `words`, at up to two spans of main memory, to or from a dense part of the scratchpad."""
+    """Runs of `words` along up to two spans of main memory. The scratchpad's side is dense."""
     first, *others = simplified([Span(words, 1), *spans], keeps_first=True)
     fields = {"run_words": first.turns}
     for (count, stride), span in zip(
@@ -124,7 +124,7 @@ def keeping_nan(name: str) -> str:
     return f".insn r {Opcode.OP_FP.value}, {2 + (name == 'max')}, 0x14,"
 
 
-def streaming(assembly: Sequence[str], rounds: int = 1, **floats: str) -> str:
+def streaming(assembly: Sequence[str], floats: Mapping[str, str], rounds: int = 1) -> str:
     """Runs with streams on. Each of `floats` is C for a value that the assembly calls `%[name]`."""
     if rounds > 1:
         assembly = [f"li t1, {rounds}", "1:", *assembly, "addi t1, t1, -1", "bnez t1, 1b"]

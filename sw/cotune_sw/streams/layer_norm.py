@@ -40,7 +40,7 @@ class LayerNormPlan:
             start(2, "result", across, writes=True),
             streaming(
                 self._assembly(),
-                **{name: literal(it, operator.dtype) for name, it in floats.items()},
+                {name: literal(it, operator.dtype) for name, it in floats.items()},
             ),
         )
         store = copy_box(Copy.OUT, f"(float *)output + y * {length}", "result", self._words)

@@ -33,7 +33,9 @@ class Loop(NamedTuple):
 
 @dataclass(frozen=True)
 class Sums:
-    """In the forms, `{d}` is the register written, `{s}` the sum so far and `{i}` its number."""
+    """In the forms, `{d}` is the register written, `{s}` the sum so far, `{i}` its number,
+    and `{t}` a register of its own for any other use.
+    """
 
     block: Loop  # over the sums that are in registers together
     terms: Sequence[Loop]  # innermost first, as are the blocks
@@ -63,7 +65,7 @@ class Sums:
         )
         bounds = {name: literal(it, DType.FLOAT32) for name, it in self._bounds().items()}
         rounds = math.prod(it.turns for it in inner)
-        body = lines(*starts, streaming(self._assembly(), rounds, **self.floats, **bounds))
+        body = lines(*starts, streaming(self._assembly(), self.floats | bounds, rounds))
         for number, loop in enumerate(outer):
             body = rolled_loop(f"turn{number}", loop.turns, body)
         return body
@@ -111,7 +113,7 @@ class Sums:
         return [*kept, *each(form, "f2")]
 
     def code_in_passes(self, left: str, right: str, passes: int, words: int) -> str:
-        """For jobs with a `depth_turn`. Each later pass is added to `result`, and the last clamps."""
+        """For jobs with a `depth_turn`. Later passes are added to `result`; the last clamps."""
         if passes == 1:
             return self.code(left, right, "result")
         later = {name: f"depth_turn ? 0.0f : {it}" for name, it in self.floats.items()}

@@ -87,9 +87,8 @@ class ConvolutionPlan:
         end.store_elements(sums, [f"out + {(y * width + x) * filters}" for y, x in self._pixels])
 
         code.set_length(schedule.length)
-        code.add(
-            f"const {ELEMENT[dtype]} *weights = (const void *)(panel + {4 * schedule.length * len(names)});"
-        )
+        skipped = 4 * schedule.length * len(names)
+        code.add(f"const {ELEMENT[dtype]} *weights = (const void *)(panel + {skipped});")
         products = self._products.code(sums, self._spare)
         if schedule.passes == 1:
             code.add(str(start), products, str(end))

@@ -145,7 +145,8 @@ class Tiles:
             ),
         )
         tile = lines(
-            f"int y = MIN(next_y, height - {schedule.rows}), x = MIN(next_x, width - {schedule.columns});",
+            f"int y = MIN(next_y, height - {schedule.rows});",
+            f"int x = MIN(next_x, width - {schedule.columns});",
             f"int rows = MIN(height - y, {schedule.tile_rows});",
             f"int columns = MIN(width - x, {schedule.tile_columns});",
             self._stage(),
@@ -200,7 +201,7 @@ class Tiles:
                 )
             cycles += self.count * (runs * _RUN_CYCLES + tile_bytes * 0.35)
         # The queue hides much of each miss.
-        missed_bytes = input_bytes + self.panels * panel_bytes
+        missed_bytes: float = input_bytes + self.panels * panel_bytes
         if tile_bytes + self.panels * panel_bytes > DATA_CACHE_BYTES:
             missed_bytes += self.count * self.panels * panel_bytes
         if (tile_bytes + panel_bytes) / passes > DATA_CACHE_BYTES:

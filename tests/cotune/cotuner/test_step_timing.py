@@ -90,9 +90,9 @@ def test_a_long_run_on_a_slower_memory_is_summed_from_slices(tmp_path, monkeypat
     )
     winner, slower = search.ranking.rows()[0], replace(MemoryTiming(), bursts_in_flight=1)
     assert winner.plan.cycles == pytest.approx(winner.run.cycles, rel=0.03)
-    whole = search.bench.cycles_on(winner, slower)
+    whole = search.bench_of(winner).cycles_on(winner, slower)
     monkeypatch.setattr("cotune.cotuner.bench._LONG_RUN_CYCLES", 0)
-    summed = search.bench.cycles_on(winner, slower)
+    summed = search.bench_of(winner).cycles_on(winner, slower)
     assert whole[1] is Basis.SIMULATED is not summed[1]
     assert summed[0] == pytest.approx(whole[0], rel=0.03)
 

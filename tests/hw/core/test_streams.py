@@ -201,7 +201,8 @@ def test_fminm_and_fmaxm_keep_a_nan():
     values = np.array([1.5, -2, math.nan, -math.inf], np.float32)
     pair = "flw f3, 4 * (i / 4)(s0); flw f4, 4 * (i % 4)(s0)"
     results = "; ".join(
-        f".insn r {Opcode.OP_FP.value}, {2 + index}, 0x14, f5, f3, f4; fsw f5, {64 + 64 * index} + 4 * i(s0)"
+        f".insn r {Opcode.OP_FP.value}, {2 + index}, 0x14, f5, f3, f4\n"
+        f"fsw f5, {64 + 64 * index} + 4 * i(s0)"
         for index in range(2)
     )
     text = f"li s0, {DATA}" + repeat(16, f"{pair}; {results}")

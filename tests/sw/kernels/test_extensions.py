@@ -38,7 +38,9 @@ WINDOWS = {
     "depthwise": lambda **it: make.depthwise((9, 10, 6), activation="relu", **it),
     "strided depthwise": lambda **it: make.depthwise((9, 8, 21), (3, 4), stride=2, **it),
     "maxpool": lambda **it: make.pool("maxpool", (9, 8, 10), 3, stride=2, padding="same", **it),
-    "sliding maxpool": lambda **it: make.pool("maxpool", (6, 9, 3), stride=1, activation="relu6", **it),
+    "sliding maxpool": lambda **it: make.pool(
+        "maxpool", (6, 9, 3), stride=1, activation="relu6", **it
+    ),
     "avgpool": lambda **it: make.pool("avgpool", (8, 9, 7), (2, 3), activation="relu", **it),
     "global avgpool": lambda **it: make.pool("avgpool", (5, 4, 20), (5, 4), **it),
     "add": lambda **it: make.addition((7, 9, 5), **it),
@@ -76,22 +78,27 @@ def some_schedules(operator, core, count=3):
         legal.append(schedule)
     random.Random(0).shuffle(legal)
     kinds = {(getattr(it, "staging", None) or it.along, it.passes > 1): it for it in legal}
-    return [*dict.fromkeys([extended_schedules(operator, core)[0], *kinds.values(), *legal[:count]])]
+    return [
+        *dict.fromkeys([extended_schedules(operator, core)[0], *kinds.values(), *legal[:count]])
+    ]
 
 
 @pytest.mark.parametrize("name", WINDOWS)
 def test_int8_on_vectors(name):
     operator = WINDOWS[name]()
     chosen = some_schedules(operator, VECTOR)
-    others = [replace(it, rescaling=form) for it in chosen for form in ("general", "short")]
-    rtl.run(operator, [*chosen, *filter(lambda it: it.lmul < 4, others[:2])], isa=VECTOR.isa, count=2)
+    narrow = replace(chosen[0], lmul=1, length=min(chosen[0].length, 16), rows=1, columns=1)
+    others = [replace(narrow, rescaling=form) for form in ("general", "short")]
+    rtl.run(operator, [*chosen, *others], isa=VECTOR.isa, count=2)
 
 
 @pytest.mark.parametrize("core", [FLOAT_VECTOR, STREAMS], ids=str)
 @pytest.mark.parametrize("name", FLOATS)
 def test_float32_with_nans_and_infinities_in_one_instance(name, core):
     operator, draw = FLOATS[name], np.random.default_rng(1)
-    arrays = [draw.standard_normal((2, *it.shape), np.float32) for it in make.layer(operator).inputs]
+    arrays = [
+        draw.standard_normal((2, *it.shape), np.float32) for it in make.layer(operator).inputs
+    ]
     for value in (np.nan, -np.nan, np.inf, -np.inf):
         arrays[0][1].flat[draw.integers(arrays[0][1].size)] = value
     rtl.run(operator, some_schedules(operator, core, 2), *arrays, isa=core.isa, count=2)
@@ -119,7 +126,12 @@ def test_int8_means_round_as_the_reference_does(count):
     # Sums at both ends of the range, and on either side of a half.
     totals = np.resize([127 * count, -128 * count, *(np.arange(-31, 31) * count // 2)], 64)
     image = (totals + np.arange(count)[:, None]) // count
-    rtl.run(operator, extended_schedules(operator, VECTOR)[:1], image.astype(np.int8)[None], isa=VECTOR.isa)
+    rtl.run(
+        operator,
+        extended_schedules(operator, VECTOR)[:1],
+        image.astype(np.int8)[None],
+        isa=VECTOR.isa,
+    )
 
 
 def test_a_core_is_offered_only_what_it_can_run():
@@ -127,10 +139,24 @@ def test_a_core_is_offered_only_what_it_can_run():
         return {type(it) for it in schedules(operator, core)} & {Vectored, Streamed}
 
     cores = (INTEGER, FLOAT, VECTOR, FLOAT_VECTOR, STREAMS)
-    assert [kinds(WINDOWS["conv"](), it) for it in cores] == [set(), set(), {Vectored}, {Vectored}, set()]
-    assert [kinds(FLOATS["conv"], it) for it in cores] == [set(), set(), set(), {Vectored}, {Streamed}]
+    assert [kinds(WINDOWS["conv"](), it) for it in cores] == [
+        set(),
+        set(),
+        {Vectored},
+        {Vectored},
+        set(),
+    ]
+    assert [kinds(FLOATS["conv"], it) for it in cores] == [
+        set(),
+        set(),
+        set(),
+        {Vectored},
+        {Streamed},
+    ]
     small = CoreConfig("rv32im_zve32x", vlen=128, lanes=2)
-    assert {(it.vlen, it.lanes) for it in extended_schedules(WINDOWS["conv"](), small)} == {(128, 2)}
+    assert {(it.vlen, it.lanes) for it in extended_schedules(WINDOWS["conv"](), small)} == {
+        (128, 2)
+    }
 
 
 def test_schedules_come_back_from_json_as_they_were():

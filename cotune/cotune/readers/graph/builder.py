@@ -16,11 +16,13 @@ from cotune.readers.graph.nodes import (
     Filters,
     Graph,
     Move,
+    Multiply,
     Node,
     Normalize,
     Operation,
     Reduce,
     Reinterpret,
+    Standardize,
     Value,
 )
 from cotune.readers.limits import shape_text
@@ -243,6 +245,29 @@ class Builder:
         rows = self.move("", lambda array: np.moveaxis(array, axis, -1), value)
         result = self._add(operation, [rows], rows.shape)
         return self.move("", lambda array: np.moveaxis(array, -1, axis), result)
+
+    def layer_norm(self, value: Value, operation: Standardize) -> Value:
+        if not 0 <= operation.epsilon <= _LARGEST_FLOAT:
+            raise ValueError(f"its epsilon is {operation.epsilon:g}; it must be from 0")
+        return self._add(operation, [value], value.shape)
+
+    def multiply(self, left: Value, right: Value) -> Value:
+        """As `numpy.matmul`."""
+        if left.data is not None and right.data is not None:
+            return Value.constant(left.real() @ right.real())
+        rows = (1, *left.shape) if len(left.shape) == 1 else left.shape
+        columns = (*right.shape, 1) if len(right.shape) == 1 else right.shape
+        if not (rows and columns) or rows[-1] != columns[-2]:
+            raise ValueError(
+                f"{shape_text(left.shape)} cannot be multiplied by {shape_text(right.shape)}"
+            )
+        batches = _broadcast_shape([rows[:-2], columns[:-2]])
+        operands = [
+            self.reshape(value, (1,) * (len(batches) + 2 - len(shape)) + shape)
+            for value, shape in ((left, rows), (right, columns))
+        ]
+        result = self._add(Multiply(), operands, (*batches, rows[-2], columns[-1]))
+        return self.reshape(result, (*batches, *left.shape[-2:-1], *right.shape[1:][-1:]))
 
     def _add(
         self,

@@ -14,9 +14,11 @@ from cotune.readers.graph.nodes import (
     Apply,
     Convolve,
     Graph,
+    Multiply,
     Node,
     Normalize,
     Reduce,
+    Standardize,
     Value,
 )
 from cotune.readers.random_weights import SAMPLE_SIZE, Random
@@ -59,6 +61,10 @@ def _sample(random: Random, node: Node, operands: list[np.ndarray]) -> np.ndarra
             return random_weights.pool_sample(random, operation.type, operation.window, first)
         case Apply():
             return Real(operation.function, operation.parameters).compute(*operands)
+        case Standardize():
+            return random_weights.layer_norm_sample(random, operation.gain, operation.offset)
+        case Multiply():
+            return random_weights.product_sample(random, node.inputs[0].shape[-1], *operands)
         case Normalize():
             shares = random_weights.softmax_sample(random, node.output.shape[-1], first)
             return np.log(shares + 1e-12) if operation.logarithm else shares

@@ -6,6 +6,7 @@ import numpy as np
 
 from cotune.readers.graph.assembly import Assembly, decoded, without_batch
 from cotune.readers.graph.lower_elements import lower_apply, lower_softmax
+from cotune.readers.graph.lower_matrices import lower_layer_norm, lower_product
 from cotune.readers.graph.lower_windows import lower_convolution, lower_reduction
 from cotune.readers.graph.nodes import (
     FLOAT,
@@ -14,10 +15,12 @@ from cotune.readers.graph.nodes import (
     Encoding,
     Graph,
     Move,
+    Multiply,
     Node,
     Normalize,
     Reduce,
     Reinterpret,
+    Standardize,
     Value,
 )
 from cotune.readers.graph.views import View
@@ -94,6 +97,10 @@ class Lowering:
                 return lower_reduction(assembly, operation, self._operands(node)[0], output)
             case Apply():
                 return lower_apply(assembly, operation, self._operands(node), output.signed)
+            case Standardize():
+                return lower_layer_norm(assembly, operation, self._operands(node)[0])
+            case Multiply():
+                return lower_product(assembly, [self._view(it, FLOAT) for it in node.inputs])
             case Normalize():
                 return lower_softmax(assembly, operation, self._operands(node)[0], output.signed)
 

@@ -1,4 +1,4 @@
-"""Values, and the six operations on them.
+"""Values, and the operations on them.
 
 Operations are defined on real numbers. A value's encoding says how it is rounded and stored.
 """
@@ -152,7 +152,21 @@ class Normalize:
     logarithm: bool = False
 
 
-Operation = Move | Reinterpret | Convolve | Reduce | Apply | Normalize
+@dataclass
+class Standardize:
+    """Layer normalisation of the last axis."""
+
+    gain: np.ndarray
+    offset: np.ndarray
+    epsilon: float
+
+
+@dataclass
+class Multiply:
+    """The matrix product of two values with equally many axes. The leading ones broadcast."""
+
+
+Operation = Move | Reinterpret | Convolve | Reduce | Apply | Normalize | Standardize | Multiply
 
 
 @dataclass(eq=False)

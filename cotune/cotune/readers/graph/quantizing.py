@@ -14,9 +14,11 @@ from cotune.readers.graph.nodes import (
     Filters,
     Graph,
     Move,
+    Multiply,
     Node,
     Normalize,
     Reduce,
+    Standardize,
     Value,
 )
 from cotune.readers.random_weights import scale_and_zero_point
@@ -29,7 +31,7 @@ _LARGEST_VALUE = 2.0**30
 
 
 def quantize(graph: Graph, ranges: Ranges) -> None:
-    """The ports keep their types. A final softmax stays in float32, where it loses nothing."""
+    """The ports keep their types. A last layer that can, or must, stays in float32."""
     computed_with: set[Value] = set()
     for node in reversed(graph.nodes):
         if node.output in computed_with or not isinstance(node.operation, Move):
@@ -50,7 +52,7 @@ def quantize(graph: Graph, ranges: Ranges) -> None:
 def _encoding(node: Node, ranges: Ranges, is_computed_with: bool) -> Encoding:
     source = node.inputs[0].encoding
     match node.operation:
-        case Normalize() if not is_computed_with:
+        case Normalize() | Standardize() | Multiply() if not is_computed_with:
             return FLOAT
         case Normalize(logarithm=False):
             return _SOFTMAX

@@ -31,7 +31,7 @@ class StreamUnit(Extension):
         self.floats = StreamingFloatUnit(self._streams)
         self.fetch = self._repeater = RepeatingFetch(config)
         self.buses = [(self._dma.read_bus, self._dma.write_bus)]
-        self.busy = Signal()
+        self.busy = self._copying = Signal()
         self.csrs = {Csr.STREAMS: CsrField(self.floats.streaming, Signal(name="write_streams"))}
 
     def elaborate(self, platform: object) -> Module:
@@ -40,8 +40,9 @@ class StreamUnit(Extension):
         m.submodules.dma = self._dma
         for index, stream in enumerate(self._streams):
             m.submodules[f"stream{index}"] = stream
-        for user, port in zip([*self._streams, self._dma], scratchpad.ports, strict=True):
-            wiring.connect(m, user.memory, port)
+        users = [*(it.memory for it in self._streams), self._dma.memory]
+        for user, port in zip(users, scratchpad.ports, strict=True):
+            wiring.connect(m, user, port)
         with m.If(self.csrs[Csr.STREAMS].write):
             m.d.sync += self.floats.streaming.eq(self.csr_data)
         m.d.comb += [
@@ -119,6 +120,6 @@ class StreamUnit(Extension):
         )
         with m.If(self._x_is(Action.WAIT)):
             m.d.comb += self.x_unfinished.eq(waits[self.x_instruction.funct7[:2]])
-        m.d.sync += self.busy.eq(
+        m.d.sync += self._copying.eq(
             self._x_is(Action.COPY) | dma.unfinished_in.any() | dma.unfinished_out.any()
         )

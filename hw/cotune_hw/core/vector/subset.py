@@ -1,4 +1,4 @@
-"""The RVV 1.0 instructions that the vector unit runs. The decoder and the firmware check read it."""
+"""The RVV 1.0 instructions that the vector unit runs, for its decoder and the firmware check."""
 
 from collections.abc import Iterator
 from enum import IntEnum
