@@ -17,10 +17,17 @@ from cotune.families.faults import blamed
 from cotune.families.queries import offered_designs, size_of
 from cotune.progress import Progress
 from cotune.store import Table
+from cotune_hw.bus import MemoryTiming
 from cotune_sw.kernel import Unsupported
 from cotune_sw.layers import Step
 
-_ESTIMATES = Table("estimates", list[list[int | None]], ["cotune.families", __name__])
+# From reset or after software, the core misses about this many lines of code before a step starts.
+_FIRST_MISSES = 6
+_MISS_CYCLES = 7  # besides the memory's latency
+
+# One instance's cycles when queued, and on an idle slot. None if it cannot run, 0 with no model.
+_Cycles = tuple[int, int] | None
+_ESTIMATES = Table("estimates", list[list[_Cycles]], ["cotune.families", __name__])
 
 
 class Request(NamedTuple):
@@ -100,16 +107,21 @@ def _screen(
     options = []
     for accelerator, row in zip(fitting, table, strict=True):
         by_geometry = dict(zip(distinct, row, strict=True))
-        # With no figure a step costs one cycle, so that it is planned, fused and then measured.
         prices = {
-            step: Price(total, total, Basis.PREDICTED)
+            step: _price(*cycles, step.output.count, target.board.memory)
             for step in steps
             if (cycles := by_geometry[workload.geometry[step]]) is not None
-            for total in [max(cycles, 1) * step.output.count]
         }
-        options.append(Option(replace(accelerator, has_cycle_model=0 not in row), prices))
+        options.append(Option(replace(accelerator, has_cycle_model=(0, 0) not in row), prices))
     smallest = min(too_large, key=lambda accelerator: accelerator.size, default=None)
     return Screening(request, only_type, tuple(options), smallest)
+
+
+def _price(queued: int, idle: int, count: int, memory: MemoryTiming) -> Price:
+    if not queued:  # with no figure, it must look cheap enough to be planned, fused and measured
+        return Price(count, count, Basis.PREDICTED)
+    start = _FIRST_MISSES * (memory.latency_cycles + _MISS_CYCLES) + max(idle - queued, 0)
+    return Price(start + count * queued, count * queued, Basis.PREDICTED)
 
 
 def _sized(family: Family, design: Any, target: Target) -> Accelerator:
@@ -132,17 +144,17 @@ def _designs(
 
 def _estimate(
     family: Family, designs: Sequence[Any], steps: Sequence[Step], target: Target
-) -> list[list[int | None]]:
-    """One instance's cycles for each design and step: None if it cannot run, 0 with no model."""
+) -> list[list[_Cycles]]:
+    """For each design and step."""
 
-    def cycles(design: Any, step: Step) -> int | None:
+    def cycles(design: Any, step: Step) -> _Cycles:
         try:
             estimates = family.estimates(design, step, target.board.memory)
         except Unsupported:
             return None
-        return int(estimates[0].cycles) if estimates else None
+        return (int(estimates[0].cycles), int(estimates[0].idle_cycles)) if estimates else None
 
-    def table() -> list[list[int | None]]:
+    def table() -> list[list[_Cycles]]:
         return [[cycles(it, step) for step in steps] for it in designs]
 
     if is_plugin(family.name):

@@ -25,6 +25,7 @@ class Estimate:
 
     schedule: Any = None  # a frozen dataclass of the family's own, whose `repr` identifies it
     cycles: int = 0  # 0 if only simulation can tell
+    idle_cycles: int = 0  # if it takes longer with no step before it to hide its first fetches
 
 
 class CommandInfo(NamedTuple):

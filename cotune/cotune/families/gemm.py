@@ -74,7 +74,9 @@ class GemmFamily(FittedFamily[GemmDesign]):
         return gemm_sweep(dtype.value, fpga_family)
 
     def estimates(self, design: GemmDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
-        return [Estimate(*pair) for pair in best_schedules(design, lower(step).geometry, memory)]
+        (best, cycles), *others = best_schedules(design, lower(step).geometry, memory)
+        idle = predict_cycles(_mapping(design, step, best), best, memory, idle=True)
+        return [Estimate(best, cycles, idle), *(Estimate(*pair) for pair in others)]
 
     def commands(
         self, design: GemmDesign, step: Step, schedule: GemmSchedule

@@ -46,7 +46,9 @@ class StencilFamily(FittedFamily[StencilDesign]):
         return stencil_sweep(dtype.value, fpga_family)
 
     def estimates(self, design: StencilDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
-        return [Estimate(*pair) for pair in best_schedules(design, lower(step), memory)]
+        (best, cycles), *others = best_schedules(design, lowered := lower(step), memory)
+        idle = predict_cycles(design, lowered, best, memory, idle=True)
+        return [Estimate(best, cycles, idle), *(Estimate(*pair) for pair in others)]
 
     def commands(
         self, design: StencilDesign, step: Step, schedule: StencilSchedule

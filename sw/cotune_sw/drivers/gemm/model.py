@@ -1,10 +1,12 @@
 """The cycle model: follows a step's tiles through loading, computing and storing.
 
-It predicts a step that is queued behind another, whose first weights have thus been fetched.
+It predicts a step that is queued behind another, whose first weights have thus been fetched, or
+one that finds the slot idle.
 """
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -45,12 +47,14 @@ class _Tile(NamedTuple):
     store: float
 
 
-def predict_cycles(mapping: Mapping, schedule: GemmSchedule, memory: MemoryTiming) -> int:
+def predict_cycles(
+    mapping: Mapping, schedule: GemmSchedule, memory: MemoryTiming, *, idle: bool = False
+) -> int:
     """Raises `Unsupported` if a tile exceeds a buffer."""
     height, width, channels = mapping.output
     size = tiling.check(mapping, schedule)
     channel_runs = _runs(channels, schedule.tile_channels)
-    timeline = _Timeline(mapping, schedule, memory, size, channel_runs)
+    timeline = _Timeline(mapping, schedule, memory, size, channel_runs, idle)
     for (rows, row_count), (columns, column_count) in itertools.product(
         _runs(height, schedule.tile_rows, schedule.first_rows, schedule.last_rows),
         _runs(width, schedule.tile_columns),
@@ -90,7 +94,7 @@ def _tile(
     runs = len(stripes) * mapping.window.kernel.y * mapping.taps_x
     shortest_pass = max(pixels, pass_spacing(design.dtype, alone=pixels == 1))
 
-    input_cycles = compute = weight_rows = 0.0
+    input_cycles = compute = weight_rows = walking = 0.0
     for piece in tiling.input_slices(mapping, schedule, channels):
         if mapping.grouped or schedule.update_channels or channels.start == 0:
             _, extent = box(mapping.input, y.inputs, x.inputs, piece.inputs, item_bytes)
@@ -98,6 +102,7 @@ def _tile(
         whole, rest = divmod(len(piece.run), design.rows)
         for rows, count in ((design.rows, whole), (rest, rest > 0)):
             compute += runs * count * max(shortest_pass, 0 if geometry.uniform else rows + 1)
+        walking += runs * (whole + (rest > 0)) + _STRIPE_CYCLES * len(stripes) + 1
         weight_rows += runs * (1 if mapping.layout is Layout.DIAGONAL else len(piece.run))
     if geometry.uniform:
         weight_rows = 1
@@ -106,7 +111,7 @@ def _tile(
     return _Tile(
         input=input_cycles,
         weights=weight_rows * design.weight_row_beats * _cycles_per_beat(memory),
-        compute=max(compute, 3 * len(stripes), _TILE_COMMAND_CYCLES),
+        compute=max(compute, walking, _TILE_COMMAND_CYCLES),
         first_stripe=compute / len(stripes) - pixels,
         head_start=(design.accumulator // pixels + 1) * compute / len(stripes) - pixels,
         last_pass=pixels,
@@ -131,10 +136,16 @@ class _Timeline:
         memory: MemoryTiming,
         size: tiling.TileSize,
         channel_runs: list[tuple[range, int]],
+        idle: bool,
     ) -> None:
-        design = mapping.design
+        design, self._idle = mapping.design, idle
+        # The inputs of later tiles that fit beside the first, in first tiles.
+        tile_items = schedule.tile_rows * schedule.tile_columns * schedule.tile_channels
+        later_tiles = max(math.prod(mapping.output) / tile_items - 1, 0)
+        held_inputs = design.scratchpad_items / size.input_items
+        self._early_inputs = min(held_inputs - 1, later_tiles)
         # The share of a tile that has to wait until the tile before has left its buffer.
-        self._late_input = max(0.0, 2 - design.scratchpad_items / size.input_items)
+        self._late_input = max(0.0, 2 - held_inputs)
         self._late_output = max(0.0, 2 - design.output_items / size.output_items)
         self._load_latency = _LOAD_CYCLES + memory.latency_cycles
         self._array_latency = _SCALE_CYCLES + array_latency(design) + add_latency(design.dtype)
@@ -161,11 +172,13 @@ class _Timeline:
 
     def repeat(self, turn: Callable[[], None], count: int) -> None:
         for _ in range(min(count, _SETTLING_TURNS)):
-            traffic, stored = self.traffic, self.stored
+            traffic, computed, stored = self.traffic, self.computed, self.stored
             turn()
         if (left := count - _SETTLING_TURNS) > 0:
             traffic = (self.traffic - traffic) * left
-            later = max((self.stored - stored) * left, self.read + traffic - self.computed)
+            # Stores that are catching up after a late start are no measure of the pace.
+            period = max(self.stored - stored, self.computed - computed)
+            later = max(period * left, self.read + traffic - self.computed)
             self.traffic += traffic
             self.read += traffic
             self.computed += later
@@ -176,19 +189,26 @@ class _Timeline:
         started = self._started
         if self._fenced and started:
             self.read = self.stored + _STORE_CYCLES + 3 * self._load_latency
-        self.read += tile.input
+        # On an idle slot, the first weights take turns on the bus with all else that is wanted.
+        unfetched = min(self._lookahead, tile.weights) if self._idle and not started else 0
+        self.read += tile.input + min(tile.input, unfetched)
         start = max(self.read, self.computed + self._late_input * tile.input)
 
         constants = self._constants if self._reloads_constants or not started else 0
         may_drain = self.drained
         if constants:
             may_drain = max(self.read, self.stored + self._load_latency) + constants
+        if not started:
+            rivals = max(self._early_inputs * tile.input, unfetched - tile.input)
+            may_drain += min(constants, rivals)
         others = constants + self._pending_residual + tile.weights
         self.traffic += tile.input + others
         if started:
             self.read = max(self.read, start - self._lookahead) + others
         else:
-            self.read += others - min(self._lookahead, tile.weights)
+            self.read += (
+                others - min(self._lookahead, tile.weights) + max(unfetched - tile.input, 0)
+            )
         if self._late_output:
             may_drain = max(may_drain, self.stored - (1 - self._late_output) * tile.store)
         if tile.head_start < tile.compute - tile.last_pass:

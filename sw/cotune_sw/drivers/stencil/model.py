@@ -1,7 +1,7 @@
 """The cycle model: prices one pass of each size, and adds them up.
 
 It predicts a step that is queued behind one like itself, whose work hides its commands and as
-many of its weights as the buffer has room for.
+many of its weights as the buffer has room for. A step that finds the slot idle waits for them all.
 """
 
 import itertools
@@ -61,7 +61,12 @@ class _Pass(NamedTuple):
 
 
 def predict_cycles(
-    design: StencilDesign, lowered: Lowered, schedule: StencilSchedule, memory: MemoryTiming
+    design: StencilDesign,
+    lowered: Lowered,
+    schedule: StencilSchedule,
+    memory: MemoryTiming,
+    *,
+    idle: bool = False,
 ) -> int:
     """Raises `Unsupported` if a tile exceeds a buffer."""
     view = checked_view(design, lowered, schedule)
@@ -85,6 +90,7 @@ def predict_cycles(
     before = others + first.body - first.pixel
     turns = max(before - reads + buffered, (before - later_weights) / 2)
     weights = max(0, max(first.late_weights, first.weights - turns) - finish - load)
+    weights = first.weights if idle else weights
     lead = first.lead + min(first.lead, constants)
     start = max(
         constants + min(constants, buffered) + min(constants, weights),
