@@ -54,8 +54,9 @@ def layer_norm_sample(random: Random, gain: np.ndarray, offset: np.ndarray) -> n
 
 
 def product_sample(random: Random, terms: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Its spread lies between that of independent terms and that of equal ones, as in x xᵀ."""
     products = left * random.permutation(right)
-    return random.normal(terms * products.mean(), math.sqrt(terms) * products.std(), SAMPLE_SIZE)
+    return random.normal(terms * products.mean(), terms**0.75 * products.std(), SAMPLE_SIZE)
 
 
 def draw_affine(random: Random, length: int) -> tuple[np.ndarray, np.ndarray]:

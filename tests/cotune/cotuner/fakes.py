@@ -103,7 +103,7 @@ class Bench:
     def _prices(self, candidate):
         slowdown = self.log.slowdown.get(candidate.accelerator.name, 1)
         return {
-            step: Price(*[int(price.cycles * slowdown)] * 2, Basis.SIMULATED)
+            step: Price(*[int(price.chained_cycles * slowdown)] * 2, Basis.SIMULATED)
             for step, price in candidate.prices.items()
         }
 
@@ -115,7 +115,8 @@ class FakeJob(Job):
     def tune(self, layers):
         layers = [layer for layer in layers if not isinstance(layer.operator, Reshape)]
         self.log.tuned += [layer.name for layer in layers]
-        cycles = {layer: SOFTWARE_CYCLES_PER_OPERATION * operations(layer) for layer in layers}
+        speed = self.target.core.lanes if self.target.core.has_vectors else 1
+        cycles = {it: SOFTWARE_CYCLES_PER_OPERATION * operations(it) // speed for it in layers}
         return {
             layer: TunedLayer(None, it, 3 * it, it, Basis.COMPOSED, Basis.COMPOSED)
             for layer, it in cycles.items()
