@@ -55,6 +55,11 @@ class CoreConfig:
     def has_streams(self) -> bool:
         return self.isa.endswith("_xssr")
 
+    @property
+    def has_unit_clock(self) -> bool:
+        """Whether the system has a clock input for its extension."""
+        return self.has_vectors or self.has_streams
+
 
 @dataclass(frozen=True)
 class SocConfig:
@@ -62,3 +67,8 @@ class SocConfig:
 
     core: CoreConfig = field(default_factory=CoreConfig)
     slot: SlotDesign | None = None
+
+
+def clock_pins(core: CoreConfig) -> list[str]:
+    """The system's clock inputs. In hardware they are all tied together."""
+    return ["clk", "slot_clk", *["unit_clk"] * core.has_unit_clock]

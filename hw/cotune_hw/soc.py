@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from amaranth import ClockDomain, ClockSignal, DomainRenamer, Module, Signal
+from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -12,6 +12,7 @@ from cotune_hw.config import SocConfig
 from cotune_hw.control import CONTROL_PINS, Control
 from cotune_hw.coprocessor import SlotDesign
 from cotune_hw.core import Core
+from cotune_hw.core.extension import UNIT_DOMAIN
 from cotune_hw.slot_boundary import SlotBoundary
 from cotune_hw.step_log import StepLog
 
@@ -23,8 +24,9 @@ class Soc(wiring.Component):
     """Core, slot and step log behind one AXI3 master, run through an AXI-Lite control port.
 
     `slot_clk` is the same clock as `clk`; a simulator may skip each of its edges before which
-    `slot_awake` is low. `step_end` is high for one cycle after each step. `done` rises when a run
-    has ended, no burst is in flight and the log is in memory, and falls when the next starts.
+    `slot_awake` is low. A vector or stream core adds `unit_clk` and `unit_awake`, which are alike.
+    `step_end` is high for one cycle after each step. `done` rises when a run has ended, no burst
+    is in flight and the log is in memory, and falls when the next starts.
 
     A read by the core takes one cycle more than memory does, and one by the slot two.
     """
@@ -32,6 +34,8 @@ class Soc(wiring.Component):
     def __init__(self, config: SocConfig) -> None:
         self.config = config
         own_pins = {"slot_clk": In(1), "slot_awake": Out(1), "step_end": Out(1), "done": Out(1)}
+        if config.core.has_unit_clock:
+            own_pins |= {"unit_clk": In(1), "unit_awake": Out(1)}
         super().__init__(own_pins | CONTROL_PINS | axi3.MASTER_PINS)
 
     def elaborate(self, platform: object) -> Module:
@@ -53,6 +57,9 @@ class Soc(wiring.Component):
             log.instructions.eq(core.instructions),
             log.address.eq(control.log_address),
         ]
+
+        if self.config.core.has_unit_clock:
+            self._clock_extension(m, core, control)
 
         readers = [core.instruction_bus, core.data_read]
         writers = [core.data_write]
@@ -80,6 +87,12 @@ class Soc(wiring.Component):
         m.d.comb += [run.clk.eq(ClockSignal()), run.rst.eq(control.reset)]
         m.d.comb += self.done.eq(control.done)
         return control
+
+    def _clock_extension(self, m: Module, core: Core, control: Control) -> None:
+        m.domains += (domain := ClockDomain(UNIT_DOMAIN, local=True))
+        m.d.comb += [domain.clk.eq(self.unit_clk), domain.rst.eq(control.reset)]
+        needs = Cat(unit.awake for unit in core.extensions if unit.awake is not None)
+        m.d.comb += self.unit_awake.eq(needs.any() | control.reset)
 
     def _add_slot(
         self, m: Module, design: SlotDesign, core: Core, control: Control

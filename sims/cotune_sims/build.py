@@ -15,7 +15,7 @@ def build_model(config: SocConfig, *, trace: bool = False) -> Path:
     recipe = Recipe(
         binary_name="model.so",
         sources={name: (folder / name).read_text("utf-8") for name in ("ddr.h", "harness.cpp")},
-        optimisation=["-O1" if trace else "-O2"],
+        optimisation=["-O1" if trace else "-O2", f"-DUNIT_CLOCK={config.core.has_unit_clock:d}"],
         trace=trace,
         link_flags=["-shared"],
     )

@@ -19,7 +19,7 @@ from tests.sims.programs import CONFIG
 @pytest.mark.slow
 def test_the_zynq_top_levels_fit_their_cells(tmp_path):
     board = read_board("pynq-z2")
-    for name, text in (zynq_rtl(CONFIG, board).files | scripts(board)).items():
+    for name, text in (zynq_rtl(CONFIG, board).files | scripts(board, CONFIG.core)).items():
         (tmp_path / name).write_text(text)
     script = (
         "read_verilog -lib +/xilinx/cells_sim.v +/xilinx/cells_xtra.v soc.v",

@@ -15,11 +15,11 @@ from cotune_bitstreams.ecp5.uart import Uart, check_bit_time
 from cotune_bitstreams.shell.rtl import Rtl, export_rtl
 from cotune_bitstreams.shell.supervisor import Supervisor
 from cotune_bitstreams.shell.system import System
-from cotune_hw.config import SocConfig
+from cotune_hw.config import CoreConfig, SocConfig
 
 
 def ecp5_rtl(config: SocConfig, board: Board) -> Rtl:
-    return export_rtl(config, lambda design: Ecp5Top(design, board), board)
+    return export_rtl(config, lambda design: Ecp5Top(design, board, config.core), board)
 
 
 def bridge_of(board: Board) -> Bridge:
@@ -47,8 +47,8 @@ class Ecp5Top(wiring.Component):
     rx: In(1, init=1)
     tx: Out(1, init=1)
 
-    def __init__(self, design: int, board: Board) -> None:
-        self._design, self._board = design, board
+    def __init__(self, design: int, board: Board, core: CoreConfig) -> None:
+        self._design, self._board, self._core = design, board, core
         super().__init__()
 
     def elaborate(self, platform: object) -> Module:
@@ -62,7 +62,7 @@ class Ecp5Top(wiring.Component):
         m.submodules.uart = uart = Uart(pll.output_mhz * 1e6 / link.baud)
         m.submodules.bridge = bridge = UartBridge(board.memory_bytes)
         m.submodules.supervisor = supervisor = Supervisor(self._design, board.memory_bytes)
-        m.submodules.system = system = System()
+        m.submodules.system = system = System(self._core)
         m.submodules.memory = memory = BlockMemory(board.memory_bytes, board.memory)
         m.d.comb += [uart.rx.eq(self.rx), self.tx.eq(uart.tx)]
         wiring.connect(m, uart.received, bridge.received)

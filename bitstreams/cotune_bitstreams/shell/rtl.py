@@ -33,7 +33,7 @@ def export_rtl(config: SocConfig, top: Callable[[int], wiring.Component], board:
     """`top` makes the top level of `board`, given the design's hash."""
 
     def export(design: int) -> str:
-        key = (board, design, _generators_digest())
+        key = (board, config.core, design, _generators_digest())
         return cached_verilog(key, lambda: top(design), TOP_MODULE)
 
     soc = soc_verilog(config)

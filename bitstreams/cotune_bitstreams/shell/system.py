@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from cotune_hw import axi3
 from cotune_hw.bus import READ_BUS, WRITE_BUS
+from cotune_hw.config import CoreConfig, clock_pins
 from cotune_hw.control import CONTROL_PINS
 from cotune_hw.export import SOC_MODULE
 
@@ -17,17 +18,20 @@ SYSTEM_CONTROL = wiring.Signature(
 
 
 class System(wiring.Component):
-    """`Soc` with its slot's clock tied to the core's. It adds no logic."""
+    """`Soc` with its other clocks tied to the core's. It adds no logic."""
 
     control: In(SYSTEM_CONTROL)
     read: Out(READ_BUS)
     write: Out(WRITE_BUS)
 
+    def __init__(self, core: CoreConfig) -> None:
+        self._clocks = clock_pins(core)
+        super().__init__()
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         pins = [
-            ("i", "clk", ClockSignal()),
-            ("i", "slot_clk", ClockSignal()),
+            *(("i", name, ClockSignal()) for name in self._clocks),
             ("i", "rst", self.control.reset),
             ("o", "done", self.control.done),
         ]

@@ -12,20 +12,20 @@ from cotune_bitstreams.zynq.gp0 import SLAVE_PINS, Gp0
 from cotune_bitstreams.zynq.ps7 import ps7_cell
 from cotune_bitstreams.zynq.window import Window
 from cotune_hw import axi3
-from cotune_hw.config import SocConfig
+from cotune_hw.config import CoreConfig, SocConfig
 
 GP0_PREFIX, HP0_PREFIX = "MAXIGP0", "SAXIHP0"
 
 
 def zynq_rtl(config: SocConfig, board: Board) -> Rtl:
-    return export_rtl(config, ZynqTop, board)
+    return export_rtl(config, lambda design: ZynqTop(design, config.core), board)
 
 
 class ZynqTop(wiring.Component):
     """It has no ports. Its own registers are never reset: they start as the bitstream sets them."""
 
-    def __init__(self, design: int) -> None:
-        self._design = design
+    def __init__(self, design: int, core: CoreConfig) -> None:
+        self._design, self._core = design, core
         super().__init__({})
 
     def elaborate(self, platform: object) -> Module:
@@ -33,7 +33,7 @@ class ZynqTop(wiring.Component):
         m.domains.sync = ClockDomain(reset_less=True)
         m.submodules.gp0 = gp0 = Gp0()
         m.submodules.supervisor = supervisor = Supervisor(self._design)
-        m.submodules.system = system = System()
+        m.submodules.system = system = System(self._core)
         m.submodules.window = window = Window()
         wiring.connect(m, gp0.registers, supervisor.bus)
         wiring.connect(m, supervisor.system, system.control)

@@ -15,6 +15,7 @@ from cotune_bitstreams.board import Board
 from cotune_bitstreams.shell.registers import TOP_MODULE
 from cotune_bitstreams.shell.rtl import SOC_FILE, TOP_FILE
 from cotune_hw import axi3
+from cotune_hw.config import CoreConfig, clock_pins
 from cotune_hw.control import CONTROL_PINS
 from cotune_hw.export import SOC_MODULE
 
@@ -27,7 +28,7 @@ FASTEST_MHZ = 250  # of the processing system's fabric clocks
 _PROGRAM, _LOG = "vivado", "output.log"
 
 
-def scripts(board: Board) -> dict[str, str]:
+def scripts(board: Board, core: CoreConfig) -> dict[str, str]:
     """The constraints and both scripts, by file name."""
     import jinja2
 
@@ -46,6 +47,7 @@ def scripts(board: Board) -> dict[str, str]:
         "pins": pins,
         "script": SCRIPT,
         "constraints": CONSTRAINTS,
+        "clocks": clock_pins(core),
         "bitstream": BITSTREAM,
         "timing_report": TIMING_REPORT,
         "utilization_report": UTILIZATION_REPORT,

@@ -98,7 +98,7 @@ def build(
         progress("Checking the firmware", 1, 1)
 
         manifest = _manifest(job, candidate.accelerator, toolchain, rtl, software)
-        sources = rtl.files | toolchain.scripts()
+        sources = rtl.files | toolchain.scripts(job.target.core)
         files = {**software.files, **_other_files(manifest, toolchain.board, sources)}
         if manifest.link == AGENT:
             files |= portable_files(network.layers, network.inputs, network.outputs)

@@ -18,7 +18,7 @@ from cotune_host import vivado_reports
 from cotune_host.bitfile import Bitfile, device_of
 from cotune_host.manifest import AGENT, BRIDGE
 from cotune_hw.cache import cache_dir
-from cotune_hw.config import SocConfig
+from cotune_hw.config import CoreConfig, SocConfig
 
 Files = Mapping[str, bytes]
 
@@ -42,7 +42,7 @@ class Toolchain(Protocol):
 
     def rtl(self, config: SocConfig) -> Rtl: ...
 
-    def scripts(self) -> dict[str, str]: ...
+    def scripts(self, core: CoreConfig) -> dict[str, str]: ...
 
     def is_installed(self) -> bool: ...
 
@@ -82,8 +82,8 @@ class Vivado:
     def rtl(self, config: SocConfig) -> Rtl:
         return zynq_rtl(config, self.board)
 
-    def scripts(self) -> dict[str, str]:
-        return vivado.scripts(self.board)
+    def scripts(self, core: CoreConfig) -> dict[str, str]:
+        return vivado.scripts(self.board, core)
 
     def is_installed(self) -> bool:
         return vivado.is_installed()
@@ -141,7 +141,7 @@ class Trellis:
     def rtl(self, config: SocConfig) -> Rtl:
         return ecp5_rtl(config, self.board)
 
-    def scripts(self) -> dict[str, str]:
+    def scripts(self, core: CoreConfig) -> dict[str, str]:
         return {trellis.CONSTRAINTS: trellis.constraints(self.board)}
 
     def is_installed(self) -> bool:

@@ -83,6 +83,7 @@ def kit_contents(
     values = index | _described(subject, board, size, vectors)
     values |= {
         "ports": top.ports,
+        "has_unit_clock": bool(core and core.has_unit_clock),
         "last_port": [*top.outputs][-1],
         "register_meanings": top.meanings,
         "burst": BURST_CONSTANTS,

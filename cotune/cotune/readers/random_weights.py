@@ -44,8 +44,9 @@ def pool_sample(random: Random, kind: str, window: Window, sample: np.ndarray) -
 
 
 def softmax_sample(random: Random, channels: int, sample: np.ndarray) -> np.ndarray:
-    exponentials = np.exp(random.permutation(sample) - sample.max())
-    return np.minimum(exponentials / (exponentials.mean() * channels), 1)
+    rows = random.choice(sample, (min(channels, _MOST_DRAWS), SAMPLE_SIZE))
+    exponentials = np.exp(rows - rows.max(axis=0))
+    return exponentials[0] / (exponentials.mean(axis=0) * channels)
 
 
 def layer_norm_sample(random: Random, gain: np.ndarray, offset: np.ndarray) -> np.ndarray:

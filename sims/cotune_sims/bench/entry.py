@@ -17,7 +17,7 @@ _PERIOD_NS = 10
 @cocotb.test()
 async def job(dut: Any) -> None:
     bench, arguments = pickle.loads(Path(JOB_FILE).read_bytes())
-    for name in ("clk", "slot_clk"):
+    for name in ("clk", "slot_clk", "unit_clk"):
         if hasattr(dut, name):
             Clock(dut[name], _PERIOD_NS, "ns").start(start_high=False)
     await reset(dut)

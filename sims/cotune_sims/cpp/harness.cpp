@@ -105,12 +105,18 @@ private:
 
     void settle() {
         top.clk = top.slot_clk = 0;
+#if UNIT_CLOCK
+        top.unit_clk = 0;
+#endif
         evaluate();
     }
 
     void edge() {
         top.clk = 1;
         top.slot_clk = top.slot_awake || !stopIdleClock;
+#if UNIT_CLOCK
+        top.unit_clk = top.unit_awake || !stopIdleClock;
+#endif
         evaluate();
     }
 

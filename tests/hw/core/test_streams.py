@@ -229,3 +229,12 @@ def test_misuse_traps():
     ]
     assert trapping([it[:2] for it in cases], STREAMS) == [it[2] for it in cases]
     assert trapping([("", act(Action.WAIT)), ("", ON)], FLOAT) == [True, True]
+
+
+def test_stopping_the_idle_dmas_clock_changes_nothing():
+    lines = []
+    for index in range(1, 12):
+        lines += [copy(Copy.IN, DATA + 4 * index, index, 7 * index), act(Action.WAIT, Wait.IN)]
+        lines += [copy(Copy.OUT, DATA + 1024 * index, 3, 5 * index), "fence", repeat(index, "nop")]
+    image = assemble("\n".join(lines), STREAMS.isa, bytes(range(256)) * 2)
+    assert run(image, STREAMS) == run(image, STREAMS, stop_idle_clock=False)

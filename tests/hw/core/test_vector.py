@@ -1,15 +1,18 @@
 """The vector unit against qemu, and its traps."""
 
 import random
+import re
 
 import numpy as np
 import pytest
 
-from cotune_hw.config import CoreConfig
+from cotune_hw.config import CoreConfig, SocConfig
 from cotune_hw.core.vector.subset import subset
-from tests.hw.core.programs import DATA, FLOAT_VECTOR, VECTOR, assemble, run
+from cotune_hw.export import soc_verilog
+from tests.hw.core.programs import DATA, FLOAT_VECTOR, STREAMS, VECTOR, assemble, run
 from tests.hw.core.random_programs import DUMP
 from tests.hw.core.test_random_programs import TIMINGS
+from tests.hw.core.test_timing import cycles, repeat
 from tests.hw.core.vector_programs import (
     COMPARED_BYTES,
     FloatVectorProgram,
@@ -118,3 +121,38 @@ def test_the_core_and_the_firmware_check_refuse_the_same_encodings(core):
         for word, names in zip(words, allowed, strict=True)
     ]
     assert trapping(cases, core) == [not names for names in allowed]
+
+
+def test_stopping_the_idle_lanes_clock_changes_nothing():
+    image = FloatVectorProgram(7, FLOAT_VECTOR).image(300)
+    assert run(image, FLOAT_VECTOR) == run(image, FLOAT_VECTOR, stop_idle_clock=False)
+
+
+@pytest.mark.parametrize(
+    ("core", "length", "body", "each"),
+    [
+        (VECTOR, 64, "vmacc.vx v8, t0, v4", 16),
+        (VECTOR, 4, "vadd.vi v8, v4, 1", 1),
+        (VECTOR, 4, "vmacc.vx v8, t0, v4", 5),
+        (FLOAT_VECTOR, 4, "vfmacc.vf v8, f0, v4", 7),
+        (VECTOR, 64, "vadd.vi v8, v4, 1; .rept 15; nop; .endr", 16),
+        (VECTOR, 64, "vle32.v v8, (s0)", 1 + 32),
+        (VECTOR, 64, "addi t2, s0, 3; vle8.v v8, (t2)", 2 + 16),
+    ],
+)
+def test_timing(core, length, body, each):
+    def total(count):
+        setup = f".option arch, +zve32f; li t2, {length}; vsetvli x0, t2, e32, m4, ta, ma"
+        return cycles(f"{repeat(count, body)} vse8.v v8, (s0)", core, before=setup)
+
+    assert total(60) - total(20) == 40 * each
+
+
+@pytest.mark.parametrize("isa", ["rv32im", "rv32imf"])
+def test_a_core_without_an_extension_holds_none_of_it(isa):
+    verilog = soc_verilog(SocConfig(CoreConfig(isa)))
+    assert not re.search("VectorUnit|StreamUnit|unit_clk|x_strobes|d_in_body", verilog)
+    assert all(
+        name in soc_verilog(SocConfig(core))
+        for core, name in ((VECTOR, "VectorUnit"), (STREAMS, "StreamUnit"))
+    )

@@ -1,10 +1,10 @@
 """The stream extension as the pipeline sees it."""
 
-from amaranth import Array, Cat, Module, Mux, Signal, Value
+from amaranth import Array, Cat, DomainRenamer, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 
 from cotune_hw.config import CoreConfig
-from cotune_hw.core.extension import CsrField, Extension
+from cotune_hw.core.extension import UNIT_DOMAIN, CsrField, Extension
 from cotune_hw.core.isa import Csr, Kind, Opcode
 from cotune_hw.core.streams.dma import BOX, Dma
 from cotune_hw.core.streams.encoding import LONGEST_BODY, STREAMS, Action, Copy, Field, Wait
@@ -32,12 +32,13 @@ class StreamUnit(Extension):
         self.fetch = self._repeater = RepeatingFetch(config)
         self.buses = [(self._dma.read_bus, self._dma.write_bus)]
         self.busy = self._copying = Signal()
+        self.awake = self._copying | self._x_is(Action.COPY)
         self.csrs = {Csr.STREAMS: CsrField(self.floats.streaming, Signal(name="write_streams"))}
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.scratchpad = scratchpad = Scratchpad(STREAMS + 1)
-        m.submodules.dma = self._dma
+        m.submodules.dma = DomainRenamer(UNIT_DOMAIN)(self._dma)
         for index, stream in enumerate(self._streams):
             m.submodules[f"stream{index}"] = stream
         users = [*(it.memory for it in self._streams), self._dma.memory]

@@ -40,7 +40,8 @@ class Sequencer(wiring.Component):
     A beat waits only for rows that earlier beats have yet to write. It can use a result 5 cycles
     after that result's beat was issued, or 7 with floats. Loads and stores move a whole row in a
     beat, and their tasks must have words as their size. Elements past a task's end are unchanged.
-    After `store_room` falls, two more rows may come. Reset keeps the registers' values.
+    After `store_room` falls, two more rows may come. Reset keeps the registers' values. While
+    `busy` and `task.valid` are low, its clock may stop.
     """
 
     def __init__(self, config: CoreConfig) -> None:
@@ -97,7 +98,7 @@ class Sequencer(wiring.Component):
         m.d.comb += [
             i_issue.eq(i_valid & ~i_awaited.any() & ~i_starved),
             self.loaded.ready.eq(i_issue & i_loads),
-            self.busy.eq(Cat(i_valid, *writes).any()),
+            self.busy.eq(Cat(i_valid, *writes, self.stored.valid, self.flags).any()),
         ]
         i_bytes = self._advance(m, i_valid, i_issue, i_task, i_places)
 

@@ -1,10 +1,10 @@
 """The vector unit as the pipeline sees it."""
 
-from amaranth import C, Cat, Module, Mux, Signal, Value
+from amaranth import C, Cat, DomainRenamer, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 
 from cotune_hw.config import LANE_BITS, CoreConfig
-from cotune_hw.core.extension import CsrField, Extension
+from cotune_hw.core.extension import UNIT_DOMAIN, CsrField, Extension
 from cotune_hw.core.fpu.number import Rounding
 from cotune_hw.core.isa import Csr, Kind, Opcode
 from cotune_hw.core.load_store import LoadStoreUnit
@@ -13,7 +13,7 @@ from cotune_hw.core.vector.float_link import LinkedFloatUnit
 from cotune_hw.core.vector.sequencer import TASK, Sequencer
 from cotune_hw.core.vector.subset import Category, Operation
 from cotune_hw.core.vector.transfer import Transfer
-from cotune_hw.slot.pipeline import Queue, delay, named
+from cotune_hw.slot.pipeline import Queue, named
 
 QUEUED_TASKS = 32
 
@@ -36,6 +36,7 @@ class VectorUnit(Extension):
         # It changes as an instruction enters the execute stage, so decode sees it at once.
         self._vtype = Signal(VTYPE, name="vtype", init={"illegal": 1})
         self._vtype_bits = Signal(8, name="vtype_bits")
+        self.awake = self._working = Signal(name="working")
         self._transfer = Transfer(config.lanes * LANE_BITS)
         readable = {
             Csr.VL: self._vl,
@@ -60,7 +61,9 @@ class VectorUnit(Extension):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.queue = queue = Queue(TASK, QUEUED_TASKS, buffered=False)
-        m.submodules.sequencer = sequencer = Sequencer(self._config)
+        sequencer = Sequencer(self._config)
+        m.submodules.sequencer = DomainRenamer(UNIT_DOMAIN)(sequencer)
+        m.d.comb += self._working.eq(queue.o.valid | sequencer.busy)
         m.submodules.transfer = transfer = self._transfer
         wiring.connect(m, queue.o, sequencer.task)
         wiring.connect(m, transfer.loaded, sequencer.loaded)
@@ -72,12 +75,10 @@ class VectorUnit(Extension):
             self._set_length(m)
         self._hand_over(m, x_computes, x_work, queue)
         if self._floats:
-            working = x_computes | queue.o.valid | sequencer.busy
+            is_csr = self.d_instruction.opcode == Opcode.SYSTEM
             m.d.comb += [
                 self._floats.lane_flags.eq(sequencer.flags),
-                self.d_blocked.eq(
-                    (self.d_instruction.opcode == Opcode.SYSTEM) & (working | delay(m, working))
-                ),
+                self.d_blocked.eq(is_csr & (x_computes | self._working)),
             ]
         return m
 
