@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cotune.basis import Basis, total_basis
 from cotune.cotuner.workload import LayerType, Workload
 from cotune.execution import Counts
+from cotune_sw.drivers.prefetch import Prefetch
 from cotune_sw.firmware import Task
 from cotune_sw.layers import Layer, Step
 from cotune_sw.memory_plan import is_alias
@@ -25,6 +26,7 @@ class Price:
     counts: Counts | None = None  # of a measured part, in the proportions of the whole
     overlapped: Task | None = None  # how the core takes a share, if it does
     error_cycles: int = 0  # how far an extrapolation may be off
+    prefetch: Prefetch | None = None  # of a predicted price
 
 
 Prices = Mapping[Step, Price]
@@ -108,7 +110,8 @@ class Planner:
         # A fused step runs where its last layer stood, since only then are its inputs all ready.
         covering = {layer: step for step in hardware for layer in step.layers}
         placements = []
-        slot_is_working = False
+        # A step's weights are fetched in the cycles that the steps before it leave on the bus.
+        slot_is_working, free_bus_cycles = False, 0
         for layer, single in self.workload.single.items():
             step = covering.get(layer)
             if step is None:
@@ -118,6 +121,13 @@ class Planner:
             elif layer is step.layers[-1]:
                 price = hardware[step]
                 cycles = price.chained_cycles if slot_is_working else price.cycles
+                free_bus_cycles *= slot_is_working
+                if price.prefetch:
+                    idle, primed, open_share = price.prefetch
+                    cycles = max(idle - free_bus_cycles, primed) if slot_is_working else cycles
+                    spare = cycles - self.workload.read_beats[step]
+                    spare = spare + free_bus_cycles if open_share == 1 else int(spare * open_share)
+                    free_bus_cycles = max(spare, 0)
                 placements.append(Placement(step, price, True, cycles))
                 slot_is_working = True
         return Plan(tuple(placements), sum(placement.cycles for placement in placements))

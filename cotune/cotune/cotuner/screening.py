@@ -18,6 +18,7 @@ from cotune.families.queries import offered_designs, size_of
 from cotune.progress import Progress
 from cotune.store import Table
 from cotune_hw.bus import MemoryTiming
+from cotune_sw.drivers.prefetch import Prefetch
 from cotune_sw.kernel import Unsupported
 from cotune_sw.layers import Step
 
@@ -25,8 +26,8 @@ from cotune_sw.layers import Step
 _FIRST_MISSES = 6
 _MISS_CYCLES = 7  # besides the memory's latency
 
-# One instance's cycles when queued, and on an idle slot. None if it cannot run, 0 with no model.
-_Cycles = tuple[int, int] | None
+# None if the step cannot run, and zero cycles with no model.
+_Cycles = tuple[int, Prefetch | None] | None
 _ESTIMATES = Table("estimates", list[list[_Cycles]], ["cotune.families", __name__])
 
 
@@ -112,16 +113,18 @@ def _screen(
             for step in steps
             if (cycles := by_geometry[workload.geometry[step]]) is not None
         }
-        options.append(Option(replace(accelerator, has_cycle_model=(0, 0) not in row), prices))
+        options.append(Option(replace(accelerator, has_cycle_model=(0, None) not in row), prices))
     smallest = min(too_large, key=lambda accelerator: accelerator.size, default=None)
     return Screening(request, only_type, tuple(options), smallest)
 
 
-def _price(queued: int, idle: int, count: int, memory: MemoryTiming) -> Price:
+def _price(queued: int, prefetch: Prefetch | None, count: int, memory: MemoryTiming) -> Price:
     if not queued:  # with no figure, it must look cheap enough to be planned, fused and measured
         return Price(count, count, Basis.PREDICTED)
-    start = _FIRST_MISSES * (memory.latency_cycles + _MISS_CYCLES) + max(idle - queued, 0)
-    return Price(start + count * queued, count * queued, Basis.PREDICTED)
+    start = _FIRST_MISSES * (memory.latency_cycles + _MISS_CYCLES)
+    first = max(prefetch.idle_cycles, queued) if prefetch else queued
+    cycles = start + first + (count - 1) * queued
+    return Price(cycles, count * queued, Basis.PREDICTED, prefetch=prefetch if count == 1 else None)
 
 
 def _sized(family: Family, design: Any, target: Target) -> Accelerator:
@@ -152,7 +155,7 @@ def _estimate(
             estimates = family.estimates(design, step, target.board.memory)
         except Unsupported:
             return None
-        return (int(estimates[0].cycles), int(estimates[0].idle_cycles)) if estimates else None
+        return (int(estimates[0].cycles), estimates[0].prefetch) if estimates else None
 
     def table() -> list[list[_Cycles]]:
         return [[cycles(it, step) for step in steps] for it in designs]

@@ -12,6 +12,7 @@ from cotune_bitstreams.resources import Structure
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.coprocessor import SlotDesign
 from cotune_sw.drivers.commands import CommandList
+from cotune_sw.drivers.prefetch import Prefetch
 from cotune_sw.kernel import Kernel
 from cotune_sw.layers import Step
 from cotune_sw.operators import DType
@@ -25,7 +26,7 @@ class Estimate:
 
     schedule: Any = None  # a frozen dataclass of the family's own, whose `repr` identifies it
     cycles: int = 0  # 0 if only simulation can tell
-    idle_cycles: int = 0  # if it takes longer with no step before it to hide its first fetches
+    prefetch: Prefetch | None = None  # the built-in families give it for their best schedule
 
 
 class CommandInfo(NamedTuple):

@@ -18,7 +18,7 @@ from cotune_hw.slot.epilogue import lane_choices
 from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.gemm.driver import drive
 from cotune_sw.drivers.gemm.mapping import Mapping, map_convolution
-from cotune_sw.drivers.gemm.model import predict_cycles
+from cotune_sw.drivers.gemm.model import predict_cycles, predict_prefetch
 from cotune_sw.drivers.gemm.schedule import GemmSchedule
 from cotune_sw.drivers.gemm.search import best_schedules
 from cotune_sw.drivers.lowering import lower
@@ -75,8 +75,8 @@ class GemmFamily(FittedFamily[GemmDesign]):
 
     def estimates(self, design: GemmDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
         (best, cycles), *others = best_schedules(design, lower(step).geometry, memory)
-        idle = predict_cycles(_mapping(design, step, best), best, memory, idle=True)
-        return [Estimate(best, cycles, idle), *(Estimate(*pair) for pair in others)]
+        prefetch = predict_prefetch(_mapping(design, step, best), best, memory)
+        return [Estimate(best, cycles, prefetch), *(Estimate(*pair) for pair in others)]
 
     def commands(
         self, design: GemmDesign, step: Step, schedule: GemmSchedule

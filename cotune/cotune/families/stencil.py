@@ -15,7 +15,7 @@ from cotune_hw.stencil.design import StencilDesign
 from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.lowering import lower
 from cotune_sw.drivers.stencil.driver import stencil_commands
-from cotune_sw.drivers.stencil.model import predict_cycles
+from cotune_sw.drivers.stencil.model import predict_cycles, predict_prefetch
 from cotune_sw.drivers.stencil.schedule import StencilSchedule
 from cotune_sw.drivers.stencil.search import best_schedules
 from cotune_sw.layers import Step
@@ -47,8 +47,8 @@ class StencilFamily(FittedFamily[StencilDesign]):
 
     def estimates(self, design: StencilDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
         (best, cycles), *others = best_schedules(design, lowered := lower(step), memory)
-        idle = predict_cycles(design, lowered, best, memory, idle=True)
-        return [Estimate(best, cycles, idle), *(Estimate(*pair) for pair in others)]
+        prefetch = predict_prefetch(design, lowered, best, memory)
+        return [Estimate(best, cycles, prefetch), *(Estimate(*pair) for pair in others)]
 
     def commands(
         self, design: StencilDesign, step: Step, schedule: StencilSchedule

@@ -1,7 +1,7 @@
 """The cycle model: follows a step's tiles through loading, computing and storing.
 
-It predicts a step that is queued behind another, whose first weights have thus been fetched, or
-one that finds the slot idle.
+By default it predicts a step that is queued behind another, whose first weights have thus been
+fetched.
 """
 
 import functools
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from cotune_hw.bus import BEAT_BYTES, BURST_BEATS, BURST_BYTES, MemoryTiming
 from cotune_hw.gemm.accumulator import add_latency, pass_spacing
 from cotune_hw.gemm.array import array_latency
-from cotune_hw.gemm.design import WEIGHT_BUFFER_ROWS
+from cotune_hw.gemm.design import WEIGHT_BUFFER_ROWS, GemmDesign
 from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.slot.dma import BUFFER_BYTES
 from cotune_sw.drivers.boxes import Extent, box
@@ -22,6 +22,7 @@ from cotune_sw.drivers.epilogue import constants_bytes
 from cotune_sw.drivers.gemm import tiling
 from cotune_sw.drivers.gemm.mapping import Mapping
 from cotune_sw.drivers.gemm.schedule import GemmSchedule, Layout
+from cotune_sw.drivers.prefetch import Prefetch, Weights
 
 # Pipeline depths, without main memory's latency.
 _LOAD_CYCLES = 14  # from a load's start to its first byte in the scratchpad
@@ -48,21 +49,44 @@ class _Tile(NamedTuple):
 
 
 def predict_cycles(
-    mapping: Mapping, schedule: GemmSchedule, memory: MemoryTiming, *, idle: bool = False
+    mapping: Mapping,
+    schedule: GemmSchedule,
+    memory: MemoryTiming,
+    weights: Weights = Weights.QUEUED,
 ) -> int:
     """Raises `Unsupported` if a tile exceeds a buffer."""
     height, width, channels = mapping.output
     size = tiling.check(mapping, schedule)
     channel_runs = _runs(channels, schedule.tile_channels)
-    timeline = _Timeline(mapping, schedule, memory, size, channel_runs, idle)
+    timeline = _Timeline(
+        mapping, schedule, memory, size, channel_runs, weights is Weights.UNFETCHED
+    )
     for (rows, row_count), (columns, column_count) in itertools.product(
         _runs(height, schedule.tile_rows, schedule.first_rows, schedule.last_rows),
         _runs(width, schedule.tile_columns),
     ):
         y, x = tiling.row_span(mapping, rows), tiling.column_span(mapping, columns)
         tiles = [(_tile(mapping, schedule, memory, y, x, part), n) for part, n in channel_runs]
+        if weights is Weights.FREE:
+            tiles = [(tile._replace(weights=0), n) for tile, n in tiles]
         timeline.repeat(functools.partial(timeline.add, tiles), row_count * column_count)
     return round(max(timeline.stored + _STORE_CYCLES + memory.latency_cycles, timeline.traffic))
+
+
+def predict_prefetch(mapping: Mapping, schedule: GemmSchedule, memory: MemoryTiming) -> Prefetch:
+    tile = (schedule.tile_rows, schedule.tile_columns, schedule.tile_channels)
+    tiles = math.prod(
+        math.ceil(size / part) for size, part in zip(mapping.output, tile, strict=True)
+    )
+    channels = range(min(schedule.tile_channels, mapping.output.channels))
+    updates = tiles * len(list(tiling.input_slices(mapping, schedule, channels)))
+    predict = functools.partial(predict_cycles, mapping, schedule, memory)
+    return Prefetch.of(predict, _prefetch_beats(mapping.design), updates)
+
+
+def _prefetch_beats(design: GemmDesign) -> int:
+    """How much of its weights the design can fetch ahead."""
+    return WEIGHT_BUFFER_ROWS * design.weight_row_beats + BUFFER_BYTES // BEAT_BYTES
 
 
 def _runs(total: int, size: int, first: int = 0, last: int = 0) -> list[tuple[range, int]]:
@@ -149,7 +173,7 @@ class _Timeline:
         self._late_output = max(0.0, 2 - design.output_items / size.output_items)
         self._load_latency = _LOAD_CYCLES + memory.latency_cycles
         self._array_latency = _SCALE_CYCLES + array_latency(design) + add_latency(design.dtype)
-        self._lookahead = WEIGHT_BUFFER_ROWS * design.weight_row_beats + BUFFER_BYTES / BEAT_BYTES
+        self._lookahead = _prefetch_beats(design)
         self._residual = mapping.geometry.residual
         self._store_gap = _TILE_STORE_CYCLES + self._load_latency * self._residual
         self._fenced = schedule.fence is Fence.TILE

@@ -1,9 +1,10 @@
 """The cycle model: prices one pass of each size, and adds them up.
 
-It predicts a step that is queued behind one like itself, whose work hides its commands and as
-many of its weights as the buffer has room for. A step that finds the slot idle waits for them all.
+By default it predicts a step that is queued behind one like itself, whose work hides its commands
+and as many of its weights as the buffer has room for.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from cotune_sw.drivers.boxes import Extent, box
 from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.epilogue import constants_bytes
 from cotune_sw.drivers.lowering import Lowered
+from cotune_sw.drivers.prefetch import Prefetch, Weights
 from cotune_sw.drivers.stencil.passes import (
     Pass,
     Taps,
@@ -65,13 +67,14 @@ def predict_cycles(
     lowered: Lowered,
     schedule: StencilSchedule,
     memory: MemoryTiming,
-    *,
-    idle: bool = False,
+    fetching: Weights = Weights.QUEUED,
 ) -> int:
     """Raises `Unsupported` if a tile exceeds a buffer."""
     view = checked_view(design, lowered, schedule)
     tiles = list(_tiles(view, schedule))
     passes = list(_passes(design, view, schedule, tiles, memory))
+    if fetching is Weights.FREE:
+        passes = [(it._replace(weights=0, late_weights=0), count) for it, count in passes]
     constants, loads = _constants(design, view, schedule, memory)
     first = passes[0][0]
 
@@ -90,7 +93,7 @@ def predict_cycles(
     before = others + first.body - first.pixel
     turns = max(before - reads + buffered, (before - later_weights) / 2)
     weights = max(0, max(first.late_weights, first.weights - turns) - finish - load)
-    weights = first.weights if idle else weights
+    weights = first.weights if fetching is Weights.UNFETCHED else weights
     lead = first.lead + min(first.lead, constants)
     start = max(
         constants + min(constants, buffered) + min(constants, weights),
@@ -106,6 +109,19 @@ def predict_cycles(
         restart = load + first.lead + finish + _PASS_COMMAND_CYCLES
         pauses += (sum(count for _, count in tiles) - 1) * restart
     return round(load + running + pauses + finish)
+
+
+def predict_prefetch(
+    design: StencilDesign, lowered: Lowered, schedule: StencilSchedule, memory: MemoryTiming
+) -> Prefetch:
+    view = checked_view(design, lowered, schedule)
+    tiles, parts = list(_tiles(view, schedule)), list(_kernel_parts(design, view, schedule))
+    plan = plan_pass(design, view, tiles[0][0], parts[0][0])
+    # The buffer's words may be only part full.
+    buffer_bytes = design.weights * plan.weight_bytes // plan.loops.words + BUFFER_BYTES
+    passes = math.prod(sum(count for _, count in it) for it in (tiles, parts))
+    predict = functools.partial(predict_cycles, design, lowered, schedule, memory)
+    return Prefetch.of(predict, buffer_bytes // BEAT_BYTES, passes)
 
 
 def _transfer(extent: Extent, memory: MemoryTiming) -> float:
