@@ -84,12 +84,21 @@ class Planner:
 
     def shared(self, prices: Prices, own_type: LayerType | None) -> Plan:
         """`own_type` in hardware, with every other layer that is faster there."""
+        # A short layer may be faster there only behind another, so both ways are tried.
+        first, second = (self._choose(prices, own_type, queued) for queued in (False, True))
+        choices = [first] if first.keys() == second.keys() else [first, second]
+        return min(map(self.sequence, choices), key=lambda plan: plan.cycles)
+
+    def _choose(self, prices: Prices, own_type: LayerType | None, queued: bool) -> Prices:
         chosen: dict[Step, Price] = {}
         cost = {}
         for layer, step in self.workload.single.items():
             cost[layer] = self.software[layer].cycles
             price = prices.get(step)
-            if price and (price.cycles < cost[layer] or self.workload.type_of[layer] is own_type):
+            if price and (
+                (price.chained_cycles if queued else price.cycles) < cost[layer]
+                or self.workload.type_of[layer] is own_type
+            ):
                 chosen[step] = price
                 cost[layer] = price.chained_cycles
 
@@ -103,7 +112,7 @@ class Planner:
                 chosen[step] = prices[step]
                 for layer in step.layers:
                     chosen.pop(self.workload.single[layer], None)
-        return self.sequence(chosen)
+        return chosen
 
     def sequence(self, hardware: Prices) -> Plan:
         """Exactly these steps in hardware."""
@@ -123,9 +132,9 @@ class Planner:
                 cycles = price.chained_cycles if slot_is_working else price.cycles
                 free_bus_cycles *= slot_is_working
                 if price.prefetch:
-                    idle, primed, open_share = price.prefetch
+                    idle, primed, open_share, own_beats = price.prefetch
                     cycles = max(idle - free_bus_cycles, primed) if slot_is_working else cycles
-                    spare = cycles - self.workload.read_beats[step]
+                    spare = min(cycles, idle) - self.workload.read_beats[step] - own_beats
                     spare = spare + free_bus_cycles if open_share == 1 else int(spare * open_share)
                     free_bus_cycles = max(spare, 0)
                 placements.append(Placement(step, price, True, cycles))

@@ -81,7 +81,8 @@ def predict_prefetch(mapping: Mapping, schedule: GemmSchedule, memory: MemoryTim
     channels = range(min(schedule.tile_channels, mapping.output.channels))
     updates = tiles * len(list(tiling.input_slices(mapping, schedule, channels)))
     predict = functools.partial(predict_cycles, mapping, schedule, memory)
-    return Prefetch.of(predict, _prefetch_beats(mapping.design), updates)
+    constants = constants_bytes(mapping.geometry, mapping.output.channels)
+    return Prefetch.of(predict, _prefetch_beats(mapping.design), updates, constants)
 
 
 def _prefetch_beats(design: GemmDesign) -> int:

@@ -121,7 +121,8 @@ def predict_prefetch(
     buffer_bytes = design.weights * plan.weight_bytes // plan.loops.words + BUFFER_BYTES
     passes = math.prod(sum(count for _, count in it) for it in (tiles, parts))
     predict = functools.partial(predict_cycles, design, lowered, schedule, memory)
-    return Prefetch.of(predict, buffer_bytes // BEAT_BYTES, passes)
+    constants = constants_bytes(lowered, view.output.channels)
+    return Prefetch.of(predict, buffer_bytes // BEAT_BYTES, passes, constants)
 
 
 def _transfer(extent: Extent, memory: MemoryTiming) -> float:
