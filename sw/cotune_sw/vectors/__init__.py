@@ -16,10 +16,11 @@ from cotune_sw.vectors.window import WindowPlan
 
 def vector_plan(operator: Operator, schedule: Vectored) -> Plan:
     match operator:
-        case Convolution() | Pool() if works_by_channel(operator):
-            return WindowPlan(operator, schedule)
         case Convolution():
-            return ConvolutionPlan(as_column(operator), schedule)
+            plan = WindowPlan if works_by_channel(operator) else ConvolutionPlan
+            return plan(as_column(operator), schedule)
+        case Pool():
+            return WindowPlan(operator, schedule)
         case Add(dtype=DType.INT8):
             return IntegerAddPlan(operator, schedule)
         case MatrixProduct():

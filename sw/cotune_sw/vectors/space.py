@@ -24,10 +24,13 @@ def vector_schedules(operator: Operator, core: CoreConfig) -> Iterator[Vectored]
     if operator.dtype is DType.FLOAT32 and not core.has_floats:
         return
     rescaling = rescaling_of(operator)
+    if isinstance(operator, Convolution):
+        operator = as_column(operator)
     for lmul in (1, 2, 4, 8):
         make = partial(Vectored, core.vlen, core.lanes, lmul, rescaling=rescaling)
         elements = core.vlen * lmul // 32
-        sums = min(32 // lmul - spare_groups(operator.dtype, rescaling), _MOST_SUMS)
+        # A schedule is also used for layers of this shape whose rescaling needs the most registers.
+        sums = min(32 // lmul - spare_groups(operator.dtype, "general"), _MOST_SUMS)
         if not isinstance(operator, Convolution | Pool | MatrixProduct):
             yield make(elements)
         elif sums < 1:
@@ -39,7 +42,7 @@ def vector_schedules(operator: Operator, core: CoreConfig) -> Iterator[Vectored]
         elif works_by_channel(operator):
             yield from _windows(operator, make, elements, sums)
         elif isinstance(operator, Convolution):
-            yield from _convolutions(as_column(operator), make, elements, sums)
+            yield from _convolutions(operator, make, elements, sums)
 
 
 def _convolutions(
