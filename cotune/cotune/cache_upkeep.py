@@ -5,7 +5,7 @@ import math
 import shutil
 import time
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,7 @@ from cotune.arrays import check_writable
 from cotune.errors import InputError
 from cotune.options import public_errors
 from cotune.reporting.files import as_csv
-from cotune.results import FORMAT
+from cotune.results import as_json
 from cotune_hw.cache import cache_dir, finished_entries
 
 # Only these are pruned, in case COTUNE_CACHE names a folder that holds other things too.
@@ -52,7 +52,7 @@ class CacheReport:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `cotune cache --json` prints."""
-        return {"format": FORMAT, **json.loads(json.dumps(asdict(self)))}
+        return as_json(self)
 
 
 def cache(

@@ -1,12 +1,12 @@
 """What cotune finds on this machine. Looking installs nothing."""
 
-import json
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from cotune.results import as_json
 from cotune_hw.cache import cache_dir, tools_dir
 from cotune_sims import tools
 from cotune_sims.errors import SimulationError
@@ -48,9 +48,7 @@ class Diagnosis:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `cotune doctor --json` prints."""
-        return {"format": 1, "ready": self.ready} | json.loads(
-            json.dumps(asdict(self), default=str)
-        )
+        return as_json(self, ready=self.ready)
 
 
 def doctor() -> Diagnosis:

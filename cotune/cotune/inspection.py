@@ -1,13 +1,13 @@
 """What a model file holds, without tuning or simulating anything."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
 from cotune.network import Agreement
 from cotune.readers import read_network
 from cotune.readers.settings import InputShape, Samples
+from cotune.results import as_json
 from cotune_sw.layers import Layer, Tensor
 from cotune_sw.operators import Convolution, DType
 from cotune_sw.standalone.layer_norm import LayerNorm
@@ -51,8 +51,7 @@ class Inspection:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `cotune inspect --json` prints."""
-        totals = {"format": 1, "name": self.name, "macs": self.macs, "parameters": self.parameters}
-        return totals | json.loads(json.dumps(asdict(self)))
+        return as_json(self, name=self.name, macs=self.macs, parameters=self.parameters)
 
 
 def inspect(

@@ -157,7 +157,7 @@ class Exploration:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `cotune explore --json` prints."""
-        return _as_json(self)
+        return as_json(self)
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ class RunResult:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `cotune run --json` prints. It leaves out the arrays."""
-        values = _as_json(replace(self, outputs={}))
+        values = as_json(replace(self, outputs={}))
         del values["outputs"]
         return values
 
@@ -216,8 +216,9 @@ class Tuning:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `cotune tune --json` prints."""
-        return _as_json(self)
+        return as_json(self)
 
 
-def _as_json(result: Exploration | RunResult | Tuning) -> dict[str, Any]:
-    return {"format": FORMAT, **json.loads(json.dumps(asdict(result)))}
+def as_json(result: Any, **derived: object) -> dict[str, Any]:
+    """A result's fields as JSON values, behind the format and any `derived` values."""
+    return {"format": FORMAT, **derived, **json.loads(json.dumps(asdict(result), default=str))}

@@ -1,12 +1,11 @@
 """What `build` returns. Field names are the keys of its JSON."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cotune.basis import Basis
-from cotune.results import FORMAT
+from cotune.results import as_json
 from cotune_bitstreams.board import Resources
 
 
@@ -33,4 +32,4 @@ class BuildResult:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `cotune build --json` prints."""
-        return {"format": FORMAT, **json.loads(json.dumps(asdict(self), default=str))}
+        return as_json(self)

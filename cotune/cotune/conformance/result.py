@@ -1,10 +1,9 @@
 """What `conform` returns. Field names are the keys of its JSON."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from cotune.results import FORMAT
+from cotune.results import as_json
 
 
 @dataclass(frozen=True)
@@ -26,4 +25,4 @@ class Conformance:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `cotune conform --json` prints."""
-        return {"format": FORMAT, **json.loads(json.dumps(asdict(self)))}
+        return as_json(self)

@@ -1,11 +1,10 @@
 """What `generate` returns. Field names are the keys of its JSON."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cotune.results import FORMAT
+from cotune.results import as_json
 from cotune_bitstreams.board import Resources
 
 
@@ -26,4 +25,4 @@ class Kit:
 
     def to_json(self) -> dict[str, Any]:
         """The object that `cotune generate --json` prints."""
-        return {"format": FORMAT, **json.loads(json.dumps(asdict(self), default=str))}
+        return as_json(self)
