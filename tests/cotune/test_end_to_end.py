@@ -35,15 +35,6 @@ layers:
 IMAGES = np.random.default_rng(0).integers(-128, 128, (3, 12, 10, 8), np.int8)
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text):
-        (tmp_path / "network.yaml").write_text(text)
-        return tmp_path / "network.yaml"
-
-    return write
-
-
 def test_explore_ranks_a_named_design_by_its_whole_run(write):
     result = invoke_json("explore", write(BLOCK), "--design", DESIGN)
     winner, software = result["ranking"]

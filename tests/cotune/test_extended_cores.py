@@ -6,7 +6,7 @@ import cotune
 from cotune.readers import read_network
 from cotune.reference import sample_inputs
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.test_end_to_end import BLOCK, DESIGN
+from tests.cotune.test_end_to_end import BLOCK, DESIGN, IMAGES
 
 SMALL_FLOAT_GEMM = "gemm:2x2,lanes=1,scratchpad=4,accumulator=32,output=2"
 MATRIX = "type: reshape, input: {height: 1, width: 64, channels: 64}, shape: [64, 64]"
@@ -15,15 +15,6 @@ MATRIX = "type: reshape, input: {height: 1, width: 64, channels: 64}, shape: [64
 def cycles(path, **options):
     inputs = sample_inputs(read_network(path, options.get("dtype")).inputs)
     return cotune.run(path, inputs, **{"design": "none", "jobs": 1} | options).cycles
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(text):
-        (tmp_path / "network.yaml").write_text(text)
-        return tmp_path / "network.yaml"
-
-    return write
 
 
 @pytest.mark.parametrize(
@@ -75,3 +66,21 @@ def test_an_extension_and_the_slot_see_each_others_results(write, core, dtype, d
 )
 def test_resnet8_in_software(models, model, core, most_cycles):
     assert cycles(models / f"{model}.tflite", core=core) <= most_cycles
+
+
+@pytest.mark.slow
+def test_a_build_ties_the_extensions_clock_and_deploys(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("COTUNE_TOKEN", "a secret of the tests")
+    path = write(BLOCK)
+    built = cotune.build(
+        path, tmp_path / "build", core="rv32im_zve32x", design="none", bitstream=False
+    )
+    assert built.core == "rv32im_zve32x:vlen=512,lanes=4"
+    for name in ("top.v", "block_design.v", "kit/rtl/cotune_system.v"):
+        assert ".unit_clk(" in (built.folder / name).read_text("utf-8")
+    with cotune.virtual_board(built.folder, "127.0.0.1:0") as board:
+        result = cotune.deploy(built.folder, board.url, IMAGES)
+        on_board = cotune.run(path, IMAGES, device=board.url, builds=built.folder)
+    expected = cotune.run(path, IMAGES, device="reference").output
+    assert (result.output == expected).all() and (on_board.output == expected).all()
+    assert result.core == on_board.core == built.core

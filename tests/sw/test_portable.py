@@ -14,6 +14,8 @@ layers:
   - {name: a, type: conv, filters: 5, kernel: 3, input: {height: 7, width: 6, channels: 3}}
   - {name: b, type: dense, units: 4}
   - {name: c, type: depthwise, kernel: 3, input: {height: 5, width: 4, channels: 2}, count: 3}
+  - {name: d, type: layernorm, input: {height: 2, width: 5, channels: 9}}
+  - {name: e, type: matmul, from: [d, d], transpose: true}
 """
 
 
