@@ -4,6 +4,7 @@ import re
 import pytest
 
 import cotune
+from cotune_hw.core.vector.subset import subset
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -30,3 +31,9 @@ def test_every_public_call_is_listed_with_its_arguments():
             (listed,) = re.findall(rf"^\| `{name}\((.*?)\)`", page, re.MULTILINE)
             names = [it.partition("=")[0] for it in listed.split(", ") if it not in ("", "*")]
             assert set(names) == set(inspect.signature(call).parameters), name
+
+
+def test_the_vector_page_lists_the_whole_subset():
+    listed = set(re.findall(r"`(v[\w.]+)`", (ROOT / "docs/vectors.md").read_text("utf-8")))
+    names = [it.name for it in subset(has_floats=True)]
+    assert [it for it in names if not listed & {it, it.rpartition(".")[0]}] == []

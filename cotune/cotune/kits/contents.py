@@ -25,7 +25,7 @@ from cotune.samples.subject import Subject
 from cotune_bitstreams.board import Board
 from cotune_bitstreams.resources import base_resources
 from cotune_hw.axi3 import BURST_CONSTANTS
-from cotune_hw.config import CoreConfig, SocConfig
+from cotune_hw.config import VLENS, CoreConfig, SocConfig
 from cotune_hw.export import ADDED_FILE, SOC_MODULE, cached_verilog, design_identity, soc_verilog
 from cotune_hw.slot.commands import REGISTER_BITS
 from cotune_hw.verilog_slot import ENGINE_MODULE, PINS, FlatSlot, VerilogDesign
@@ -146,7 +146,8 @@ def _size(subject: Subject | None, board: Board, core: CoreConfig | None) -> Siz
     if not core or (subject and not added):
         return added
     base = base_resources(core, board.fpga_family)
-    return Size(base + added.resources, added.basis) if added else Size(base, "synthesized")
+    basis = "synthesized" if core.vlen == max(VLENS) else "predicted"
+    return Size(base + added.resources, added.basis) if added else Size(base, basis)
 
 
 def _described(
