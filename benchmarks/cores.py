@@ -14,7 +14,7 @@ from cotune.cores import extended_cores, plainest_core
 from cotune.readers import read_network
 from cotune.reference import sample_inputs
 
-BUDGETS = {"small": "lut=10000", "middle": "lut=15000", "large": None}
+BUDGETS = ("lut=9000", "lut=10000", "lut=15000", None)
 _MATRIX = "type: reshape, input: {height: 1, width: 64, channels: 64}, shape: [64, 64]"
 KERNELS = {
     "gemm64": f"{{name: a, {_MATRIX}}}, {{name: b, {_MATRIX}}}, {{type: matmul, from: [a, b]}}",
@@ -44,7 +44,7 @@ def kernels() -> None:
 def mix(*paths: str) -> None:
     """With the best row on the default core, to show what the choice of core gains."""
     for path in paths:
-        for name, budget in BUDGETS.items():
+        for budget in BUDGETS:
             result = cotune.explore(path, core="auto", budget=budget)
             plain = next(row for row in result.ranking if row.core == result.core)
             cells = (
@@ -52,7 +52,7 @@ def mix(*paths: str) -> None:
                 f"| {row.cycles:,} | {row.basis}"
                 for row in (result.winner, plain)
             )
-            print(f"| {result.network} | {name} | {' | '.join(cells)} |", flush=True)
+            print(f"| {result.network} | {budget or 'default'} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -119,24 +119,47 @@ class Planner:
         # A fused step runs where its last layer stood, since only then are its inputs all ready.
         covering = {layer: step for step in hardware for layer in step.layers}
         placements = []
-        # A step's weights are fetched in the cycles that the steps before it leave on the bus.
-        slot_is_working, free_bus_cycles = False, 0
+        queue: _Queue | None = None  # while the slot is working
         for layer, single in self.workload.single.items():
             step = covering.get(layer)
             if step is None:
                 price = self.software[layer]
                 placements.append(Placement(single, price, False, price.cycles))
-                slot_is_working = slot_is_working and is_alias(single)
+                queue = queue if is_alias(single) else None
             elif layer is step.layers[-1]:
                 price = hardware[step]
-                cycles = price.chained_cycles if slot_is_working else price.cycles
-                free_bus_cycles *= slot_is_working
-                if price.prefetch:
-                    idle, primed, open_share, own_beats = price.prefetch
-                    cycles = max(idle - free_bus_cycles, primed) if slot_is_working else cycles
-                    spare = min(cycles, idle) - self.workload.read_beats[step] - own_beats
-                    spare = spare + free_bus_cycles if open_share == 1 else int(spare * open_share)
-                    free_bus_cycles = max(spare, 0)
+                cycles = queue.add(price) if queue else price.cycles
+                queue = queue or _Queue(price)
                 placements.append(Placement(step, price, True, cycles))
-                slot_is_working = True
         return Plan(tuple(placements), sum(placement.cycles for placement in placements))
+
+
+class _Queue:
+    """Hardware steps in a row. A predicted one has its weights fetched during those before it.
+
+    That takes cycles that they leave free on the bus, after the core has issued its commands.
+    """
+
+    def __init__(self, first: Price) -> None:
+        self._core_lead = self._free_bus_cycles = 0
+        if first.prefetch:
+            self._follow(first.prefetch, first.prefetch.idle_cycles)
+
+    def add(self, price: Price) -> int:
+        """The cycles that the step adds."""
+        if not (prefetch := price.prefetch):
+            return price.chained_cycles
+        issuing = price.cycles - max(prefetch.idle_cycles, price.chained_cycles)
+        waiting = max(issuing - self._core_lead, 0)
+        self._core_lead += waiting - issuing
+        self._free_bus_cycles = min(self._free_bus_cycles, self._core_lead)
+        cycles = max(prefetch.idle_cycles - self._free_bus_cycles, prefetch.primed_cycles)
+        self._follow(prefetch, cycles)
+        return waiting + cycles
+
+    def _follow(self, prefetch: Prefetch, cycles: int) -> None:
+        spare, share = cycles - prefetch.read_cycles, prefetch.open_share
+        self._free_bus_cycles = max(
+            spare + self._free_bus_cycles if share == 1 else int(spare * share), 0
+        )
+        self._core_lead += cycles

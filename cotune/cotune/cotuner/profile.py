@@ -7,14 +7,13 @@ from cotune.cotuner.candidate import Candidate
 from cotune.cotuner.clock import Clock
 from cotune.cotuner.plan import Placement
 from cotune.cotuner.target import Target
-from cotune.cotuner.workload import read_beats
 from cotune.execution import Counts
 from cotune.network import Network
 from cotune.results import LayerRow, Shares
 from cotune_hw.bus import BEAT_BYTES
 from cotune_sw.layers import Step
 from cotune_sw.memory_plan import is_alias, plan_memory
-from cotune_sw.operators import Convolution
+from cotune_sw.operators import Convolution, Pool
 from cotune_sw.runtime import STACK_BYTES
 
 SOFTWARE = "software"
@@ -84,4 +83,16 @@ def _bandwidth_bound(step: Step) -> int:
     """Reads and writes have a channel each, and every needed byte crosses one at least once."""
     if is_alias(step):
         return 0
-    return max(read_beats(step), math.ceil(step.output.size_bytes / BEAT_BYTES))
+    operator = step.head.operator
+    source, *others = dict.fromkeys(step.inputs)
+    read_bytes: float = source.size_bytes
+    if isinstance(operator, Convolution | Pool):
+        # A stride beyond the kernel skips input.
+        for size, outputs, taps in zip(
+            operator.input_shape, operator.output_shape, operator.window.kernel, strict=False
+        ):
+            read_bytes *= min(1, outputs * taps / size)
+    if isinstance(operator, Convolution):
+        read_bytes += operator.weights.nbytes
+    read_bytes += sum(tensor.size_bytes for tensor in others)
+    return math.ceil(max(read_bytes, step.output.size_bytes) / BEAT_BYTES)

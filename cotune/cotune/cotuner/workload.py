@@ -1,13 +1,11 @@
 """A network as the co-tuner sees it: layer types, and the steps that hardware might run."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cotune.fingerprint import fingerprint
 from cotune.network import Network
-from cotune_hw.bus import BEAT_BYTES
 from cotune_sw.layers import Layer, Step
 from cotune_sw.memory_plan import is_alias
 from cotune_sw.operators import UNIT, Add, Convolution, Lookup, Pool, Standalone
@@ -32,7 +30,6 @@ class Workload:
         self.single = {layer: Step((layer,)) for layer in network.layers}
         self.fused = tuple(_fused_steps(network))
         self.geometry = {step: _geometry(step) for step in self.steps()}
-        self.read_beats = {step: read_beats(step) for step in self.steps()}
 
     def steps(self, only_type: LayerType | None = None) -> list[Step]:
         """The steps to offer an accelerator. A type alone has nothing to fuse with."""
@@ -63,23 +60,6 @@ def _type_name(layer: Layer) -> str:
             name += f"/{stride.y}" if stride.y == stride.x else f"/{stride.y}x{stride.x}"
     height, width, _ = operator.input_shape
     return name if height == width == 1 else f"{name} on {height}x{width}"
-
-
-def read_beats(step: Step) -> int:
-    """The fewest in which the bus can bring a step what it needs."""
-    operator = step.head.operator
-    source, *others = dict.fromkeys(step.inputs)
-    read_bytes: float = source.size_bytes
-    if isinstance(operator, Convolution | Pool):
-        # A stride beyond the kernel skips input.
-        for size, outputs, taps in zip(
-            operator.input_shape, operator.output_shape, operator.window.kernel, strict=False
-        ):
-            read_bytes *= min(1, outputs * taps / size)
-    if isinstance(operator, Convolution):
-        read_bytes += operator.weights.nbytes
-    read_bytes += sum(tensor.size_bytes for tensor in others)
-    return math.ceil(read_bytes / BEAT_BYTES)
 
 
 def _fused_steps(network: Network) -> Iterator[Step]:

@@ -4,8 +4,6 @@ import enum
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cotune_hw.bus import BEAT_BYTES
-
 _QUEUED_UPDATES = 4  # how far the fetching of weights can run ahead of the arithmetic
 
 
@@ -23,14 +21,12 @@ class Prefetch(NamedTuple):
     idle_cycles: int  # with none of its weights fetched ahead
     primed_cycles: int  # with all that have room
     open_share: float  # of its time, the end in which the next step's weights may be fetched
-    constant_beats: int  # that its epilogue reads
+    read_cycles: int  # for which it keeps the bus busy
 
     @staticmethod
     def of(
-        predict: Callable[[Weights], int], buffer_beats: int, updates: int, constant_bytes: int
+        predict: Callable[[Weights], int], buffer_beats: int, updates: int, read_cycles: float
     ) -> "Prefetch":
         idle = predict(Weights.UNFETCHED)
         primed = max(predict(Weights.FREE), idle - buffer_beats)
-        return Prefetch(
-            idle, primed, min(_QUEUED_UPDATES / updates, 1), constant_bytes // BEAT_BYTES
-        )
+        return Prefetch(idle, primed, min(_QUEUED_UPDATES / updates, 1), round(read_cycles))

@@ -55,6 +55,13 @@ def predict_cycles(
     weights: Weights = Weights.QUEUED,
 ) -> int:
     """Raises `Unsupported` if a tile exceeds a buffer."""
+    timeline = _follow(mapping, schedule, memory, weights)
+    return round(max(timeline.stored + _STORE_CYCLES + memory.latency_cycles, timeline.traffic))
+
+
+def _follow(
+    mapping: Mapping, schedule: GemmSchedule, memory: MemoryTiming, weights: Weights
+) -> "_Timeline":
     height, width, channels = mapping.output
     size = tiling.check(mapping, schedule)
     channel_runs = _runs(channels, schedule.tile_channels)
@@ -70,7 +77,7 @@ def predict_cycles(
         if weights is Weights.FREE:
             tiles = [(tile._replace(weights=0), n) for tile, n in tiles]
         timeline.repeat(functools.partial(timeline.add, tiles), row_count * column_count)
-    return round(max(timeline.stored + _STORE_CYCLES + memory.latency_cycles, timeline.traffic))
+    return timeline
 
 
 def predict_prefetch(mapping: Mapping, schedule: GemmSchedule, memory: MemoryTiming) -> Prefetch:
@@ -81,8 +88,8 @@ def predict_prefetch(mapping: Mapping, schedule: GemmSchedule, memory: MemoryTim
     channels = range(min(schedule.tile_channels, mapping.output.channels))
     updates = tiles * len(list(tiling.input_slices(mapping, schedule, channels)))
     predict = functools.partial(predict_cycles, mapping, schedule, memory)
-    constants = constants_bytes(mapping.geometry, mapping.output.channels)
-    return Prefetch.of(predict, _prefetch_beats(mapping.design), updates, constants)
+    reads = _follow(mapping, schedule, memory, Weights.QUEUED).traffic
+    return Prefetch.of(predict, _prefetch_beats(mapping.design), updates, reads)
 
 
 def _prefetch_beats(design: GemmDesign) -> int:

@@ -119,10 +119,13 @@ def predict_prefetch(
     plan = plan_pass(design, view, tiles[0][0], parts[0][0])
     # The buffer's words may be only part full.
     buffer_bytes = design.weights * plan.weight_bytes // plan.loops.words + BUFFER_BYTES
-    passes = math.prod(sum(count for _, count in it) for it in (tiles, parts))
+    passes = list(_passes(design, view, schedule, tiles, memory))
+    reads = sum(count * (it.input + it.load_share * it.weights) for it, count in passes)
+    reads += math.prod(_constants(design, view, schedule, memory))
     predict = functools.partial(predict_cycles, design, lowered, schedule, memory)
-    constants = constants_bytes(lowered, view.output.channels)
-    return Prefetch.of(predict, buffer_bytes // BEAT_BYTES, passes, constants)
+    return Prefetch.of(
+        predict, buffer_bytes // BEAT_BYTES, sum(count for _, count in passes), reads
+    )
 
 
 def _transfer(extent: Extent, memory: MemoryTiming) -> float:
