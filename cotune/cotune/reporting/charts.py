@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from cotune.basis import Basis
 from cotune.results import Exploration, LayerRow
@@ -82,6 +82,9 @@ def _time_against_resources(figure: Figure, result: Exploration) -> None:
         axes.set_xlim(left=0)
         axes.grid(axis="y")
     panels[0].set_ylabel("time, ms")
+    low, high = panels[0].get_ylim()
+    if high < 100 * low:  # powers of ten alone would give it one label
+        panels[0].yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     _label_plainly(panels[0].yaxis)
     handles, kinds = panels[0].get_legend_handles_labels()
     first_of_kind = dict(zip(kinds[::-1], handles[::-1], strict=True))

@@ -5,7 +5,7 @@ import jinja2
 from cotune.reporting.charts import draw_charts
 from cotune.reporting.commands import Commands
 from cotune.results import Exploration
-from cotune.terminal.layout import count, milliseconds
+from cotune.terminal.layout import count, milliseconds, short_core
 
 
 def render_page(result: Exploration, commands: Commands) -> str:
@@ -22,6 +22,7 @@ def render_page(result: Exploration, commands: Commands) -> str:
         "percent": lambda share: f"{share:.0%}",
         "times": lambda factor: f"{factor:,.0f}×" if factor >= 100 else f"{factor:.2f}×",
         "outline": lambda design: design.partition(",")[0],
+        "short_core": short_core,
     }
     template = environment.get_template("report.html.j2")
     return template.render(result=result, charts=draw_charts(result), commands=commands)

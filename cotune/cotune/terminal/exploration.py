@@ -7,7 +7,15 @@ from rich.text import Text
 
 from cotune.basis import Basis
 from cotune.results import Exploration, RankingRow, ReconfigurationPlan
-from cotune.terminal.layout import count, layer_table, milliseconds, plain, shorten, table
+from cotune.terminal.layout import (
+    count,
+    layer_table,
+    milliseconds,
+    plain,
+    short_core,
+    shorten,
+    table,
+)
 
 
 def exploration_report(result: Exploration) -> Iterator[RenderableType]:
@@ -117,7 +125,7 @@ def _ranking_cells(place: int, row: RankingRow, default_core: str) -> list[str]:
     return [
         str(place),
         "*" if row.pareto else "",
-        _outline(row.design) + ("" if row.core == default_core else f"\n+ {_extension(row.core)}"),
+        _outline(row.design) + ("" if row.core == default_core else f"\n+ {short_core(row.core)}"),
         str(len(row.layers)),
         milliseconds(row.time_ms),
         f"{row.speedup:,.0f}x" if row.speedup >= 100 else f"{row.speedup:.2f}x",
@@ -168,13 +176,6 @@ def _reconfiguration(result: Exploration, plan: ReconfigurationPlan) -> Iterator
 
 def _outline(design: str) -> str:
     return shorten(design.partition(",")[0])
-
-
-def _extension(core: str) -> str:
-    """Such as `zve32x 512/4`, for VLEN and lanes."""
-    isa, _, parameters = core.partition(":")
-    sizes = "/".join(pair.partition("=")[2] for pair in parameters.split(","))
-    return f"{isa.partition('_')[2]} {sizes}".strip()
 
 
 def _label(result: Exploration, design: str, core: str | None = None) -> str:

@@ -81,3 +81,10 @@ def _layer_cells(layer: LayerRow) -> list[str]:
         brief(layer.compute_bound),
         brief(layer.bandwidth_bound or None),
     ]
+
+
+def short_core(core: str) -> str:
+    """Its extension alone, if it has one: such as `zve32x 512/4`, for VLEN and lanes."""
+    isa, _, parameters = core.partition(":")
+    sizes = "/".join(pair.partition("=")[2] for pair in parameters.split(","))
+    return f"{isa.rpartition('_')[2]} {sizes}".strip()

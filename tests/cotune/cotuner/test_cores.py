@@ -74,7 +74,7 @@ def test_reports_name_each_core(capsys):
     assert f"#1 --core {EIGHT} --design array:64" in capsys.readouterr().out
     commands = command_lines("net.yaml", {"core": "auto"}, result)
     assert f"--core {EIGHT} " in commands.build and "--core auto" in commands.explore
-    assert f"<td>{TWO}</td>" in render_page(result, commands)
+    assert f'title="{TWO}">zve32x 512/2</td>' in render_page(result, commands)
 
 
 def test_auto_offers_the_cores_that_suit_the_network_and_the_budget():
