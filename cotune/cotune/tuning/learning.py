@@ -133,6 +133,8 @@ def run_searches(
     progress: Progress = silent,
 ) -> None:
     """Advances all in rounds. The trials do not depend on how many workers there are."""
+    # The store's order follows its keys, which any change of source shuffles, and models feel it.
+    experience = sorted(experience, key=lambda it: (repr(it.features), it.cycles))
     done, total = 0, sum(search.budget for search in searches)
     progress(STAGE, done, total)
     while done < total and (done == 0 or deadline.allows()):

@@ -114,12 +114,14 @@ def test_a_wide_port_under_random_stalls():
             ):
                 sim.set(port, setting)
             sim.set(unit.x_data, value)
+            sim.set(unit.x_strobes, strobes := generator.choice([0xFF, generator.getrandbits(8)]))
             await sim.tick()
             while sim.get(unit.m_wait):
                 await sim.tick()
             span = slice(address, address + size)
             if stores:
-                expected[span] = value.to_bytes(8, "little")[:size]
+                for place, byte in enumerate(value.to_bytes(8, "little")[:size], address):
+                    expected[place] = byte if strobes >> place % 8 & 1 else expected[place]
             else:
                 loaded = int.from_bytes(expected[span], "little", signed=not unsigned)
                 assert sim.get(unit.m_data) == loaded % 2**64
