@@ -2,8 +2,6 @@ from pathlib import Path
 
 import pytest
 
-from cotune_hw.cache import cache_dir
-
 ROOT = Path(__file__).parent.parent
 
 
@@ -22,6 +20,8 @@ def own_store(tmp_path, monkeypatch):
 
     What `tune` learns changes later figures, so it must stay out of the store that tests share.
     """
+    from cotune_hw.cache import cache_dir  # the host's tests also run where only it is installed
+
     cache = tmp_path / "own cache"
     cache.mkdir()
     for name in ("models", "verilog"):

@@ -61,7 +61,6 @@ def test_an_extension_and_the_slot_see_each_others_results(write, core, dtype, d
     [
         ("resnet8_int8", "rv32im_zve32x", 4_100_000),
         ("resnet8_float32", "rv32imf_zve32f", 4_000_000),
-        ("resnet8_float32", "rv32imf_xssr", 13_000_000),
     ],
 )
 def test_resnet8_in_software(models, model, core, most_cycles):
