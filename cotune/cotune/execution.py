@@ -12,6 +12,7 @@ import numpy as np
 from cotune.checking import check_steps
 from cotune.errors import CotuneError
 from cotune_host.device import Device, Ending, Execution
+from cotune_hw.config import CoreConfig
 from cotune_hw.step_log import RECORD_BYTES, parse_log
 from cotune_sims.device import SimulatedDevice
 from cotune_sw import runtime
@@ -171,7 +172,7 @@ def _slow_cycles(layer: Layer, isa: str) -> int:
         cycles += 600 * elements
     elif isinstance(operator, Standalone):
         cycles += 2 * operator.rough_cycles
-    if operator.dtype is DType.FLOAT32 and "f" not in isa.partition("_")[0]:
+    if operator.dtype is DType.FLOAT32 and not CoreConfig(isa).has_floats:
         cycles *= 20
     return cycles * layer.output.count
 

@@ -1,12 +1,13 @@
 """Finds the kernels of the core's extensions. They build on this package, so they load late."""
 
 import contextlib
+import math
 from typing import NamedTuple, Protocol
 
 from cotune_hw.config import CoreConfig
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels.schedule import Extended, Vectored
-from cotune_sw.operators import Convolution, Operator, Pool
+from cotune_sw.operators import Convolution, Operator, Pool, Window
 
 _REACH = 1.6  # a schedule whose rough count is this far behind the best is left out
 _MOST_SCHEDULES = 60
@@ -17,6 +18,12 @@ class Grain(NamedTuple):
 
     step: int
     least: int
+
+
+def tile_grain(window: Window, axis: int, tile: int) -> Grain:
+    """Whole tiles of rows or columns, with an output between those that read padding."""
+    sides = window.padding[2 * axis : 2 * axis + 2]
+    return Grain(tile, max(tile, 1 + sum(math.ceil(it / window.stride[axis]) for it in sides)))
 
 
 class Plan(Protocol):

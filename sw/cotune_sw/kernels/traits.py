@@ -6,7 +6,7 @@ from dataclasses import replace
 from cotune_sw.kernels import estimate, extended
 from cotune_sw.kernels.block_plan import BlockPlan, as_column, convolution_rescaling
 from cotune_sw.kernels.elementwise import add_rescaling
-from cotune_sw.kernels.extended import Grain
+from cotune_sw.kernels.extended import Grain, tile_grain
 from cotune_sw.kernels.machine import (
     DATA_CACHE_BYTES,
     INSTRUCTION_CACHE_BYTES,
@@ -130,14 +130,14 @@ def _pixel_grain(operator: Convolution | Pool, schedule: Schedule, axis: int) ->
     before, after = (math.ceil(side / stride) for side in padding)
     if isinstance(schedule, Winograd):
         tile = schedule.size * (schedule.rows, schedule.columns)[axis]
-        return Grain(tile, max(tile, before + after + 1))
+        return tile_grain(operator.window, axis, tile)
     if not isinstance(schedule, Tiled):
-        return Grain(1, before + after + 1)
+        return tile_grain(operator.window, axis, 1)
     tile = (schedule.tile_rows, schedule.tile_columns)[axis]
     if schedule.staging == "in_place" and before + after:
         # The smallest slice is two tiles, so the next is twice that: noise is then scaled up less.
         return Grain(2 * tile, math.ceil(before / tile) * tile + max(after, 1))
-    return Grain(tile, max(tile, before + after + 1))
+    return tile_grain(operator.window, axis, tile)
 
 
 def _filter_grain(operator: Convolution | Pool, schedule: Schedule) -> Grain | None:

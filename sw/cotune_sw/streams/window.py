@@ -11,7 +11,7 @@ import numpy as np
 from cotune_hw.core.streams.encoding import Copy
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels.c_text import braces, lines, literal, window_title
-from cotune_sw.kernels.extended import Grain, works_by_channel
+from cotune_sw.kernels.extended import Grain, tile_grain, works_by_channel
 from cotune_sw.kernels.schedule import Streamed
 from cotune_sw.operators import NO_PADDING, Convolution, Pair, Pool
 from cotune_sw.streams.instructions import Span, copy, copy_box, copy_cycles, keeping_nan
@@ -175,15 +175,8 @@ class WindowPlan:
 
     def grains(self) -> tuple[Grain | None, ...]:
         window = self._operator.window
-        rows, columns = (
-            Grain(axis.part, max(axis.part, 1 + sum(math.ceil(it / stride) for it in sides)))
-            for axis, stride, sides in zip(
-                self._jobs.axes,
-                window.stride,
-                (window.padding[:2], window.padding[2:]),
-                strict=False,
-            )
-        )
+        rows = tile_grain(window, 0, self._schedule.tile_rows)
+        columns = tile_grain(window, 1, self._schedule.tile_columns)
         # Two panels, since the rows of a single one would be copied out as one run.
         is_plain = not self._by_channel and self._groups == 1
         return rows, columns, Grain(self._filters, 2 * self._filters) if is_plain else None

@@ -16,7 +16,7 @@ from cotune_sw.kernels.c_text import (
     separate_function,
     window_title,
 )
-from cotune_sw.kernels.extended import Grain
+from cotune_sw.kernels.extended import Grain, tile_grain
 from cotune_sw.kernels.machine import DATA_CACHE_BYTES, MISS_CYCLES_PER_BYTE
 from cotune_sw.kernels.schedule import Vectored
 from cotune_sw.kernels.staging import gather_function
@@ -210,13 +210,8 @@ class Tiles:
 
     def grains(self, slices_channels: bool) -> tuple[Grain | None, ...]:
         schedule, window = self._schedule, self._operator.window
-        tiles = (schedule.tile_rows, schedule.tile_columns)
-        rows, columns = (
-            Grain(tile, max(tile, 1 + sum(math.ceil(it / stride) for it in sides)))
-            for tile, stride, sides in zip(
-                tiles, window.stride, (window.padding[:2], window.padding[2:]), strict=True
-            )
-        )
+        rows = tile_grain(window, 0, schedule.tile_rows)
+        columns = tile_grain(window, 1, schedule.tile_columns)
         # Two panels, since one alone might stay in the cache where all would not.
         filters = Grain(schedule.length, 2 * schedule.length) if slices_channels else None
         return rows, None if schedule.staging == "in_place" else columns, filters
