@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 import cotune
-from cotune.cores import extended_cores, plainest_core
+from cotune.cotuner.cores import extended_cores, plainest_core
+from cotune.network.reference import sample_inputs
 from cotune.readers import read_network
-from cotune.reference import sample_inputs
 
 BUDGETS = ("lut=9000", "lut=10000", "lut=15000", None)
 _MATRIX = "type: reshape, input: {height: 1, width: 64, channels: 64}, shape: [64, 64]"

@@ -26,9 +26,9 @@ import yaml
 from onnx import helper
 
 import cotune
+from cotune.commands.options import read_designs, read_target
 from cotune.cotuner.screening import screen
 from cotune.cotuner.workload import Workload
-from cotune.options import read_designs, read_target
 from cotune.progress import silent
 from cotune.readers import read_network
 from cotune_sw.operators import Convolution

@@ -21,9 +21,9 @@ import onnx
 
 import cotune
 from cotune.network import Network
+from cotune.network.reference import run_reference
 from cotune.readers import read_network
-from cotune.readers.onnx_model import CONVERTERS
-from cotune.reference import run_reference
+from cotune.readers.onnx.model import CONVERTERS
 from tests.untuned import run_untuned
 
 Arrays = Mapping[str, np.ndarray]

@@ -16,14 +16,14 @@ from typing import NamedTuple
 import yaml
 
 import cotune
+from cotune.commands.explore import explore_on_rtl
+from cotune.commands.options import read_designs, read_target
 from cotune.cotuner.search import Job
 from cotune.cotuner.workload import Workload
-from cotune.effort import Effort
-from cotune.executor import Executor
-from cotune.exploration import explore_on_rtl
-from cotune.options import read_designs, read_target
+from cotune.measuring.effort import Effort
 from cotune.progress import silent
 from cotune.readers import read_network
+from cotune.workers.executor import Executor
 
 WINDOWS = (9, 7, 5, 3)
 COLUMNS = ("software_ms", *(f"w{window}_ms" for window in WINDOWS))

@@ -5,10 +5,10 @@ uv run python benchmarks/software.py NETWORK...
 
 import sys
 
-from cotune.executor import Executor
+from cotune.measuring.simulation import Program
 from cotune.readers import read_network
-from cotune.simulation import Program
-from cotune.tuning import Tuner
+from cotune.software_tuning import Tuner
+from cotune.workers.executor import Executor
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_sw.firmware import Task

@@ -15,14 +15,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cotune.effort import Deadline
-from cotune.executor import Executor
+from cotune.measuring.effort import Deadline
 from cotune.readers import read_network
-from cotune.tuning import Tuner
-from cotune.tuning.bench import Bench
-from cotune.tuning.cost_models import MODELS
-from cotune.tuning.learning import LayerSearch, Observation, Settings, run_searches
-from cotune.tuning.search import search
+from cotune.software_tuning import Tuner
+from cotune.software_tuning.bench import Bench
+from cotune.software_tuning.cost_models import MODELS
+from cotune.software_tuning.learning import LayerSearch, Observation, Settings, run_searches
+from cotune.software_tuning.search import search
+from cotune.workers.executor import Executor
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig
 from cotune_sw.kernels import Schedule

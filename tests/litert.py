@@ -5,8 +5,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from cotune.network.reference import sample_inputs
 from cotune.readers import read_network
-from cotune.reference import sample_inputs
 from cotune_sw.layers import Step
 from cotune_sw.operators import DType
 from cotune_sw.reference import disagreement, evaluate

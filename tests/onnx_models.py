@@ -7,8 +7,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from cotune.errors import InputError
+from cotune.network.reference import run_reference, sample_inputs
 from cotune.readers import read_network
-from cotune.reference import run_reference, sample_inputs
 from tests.untuned import run_untuned
 
 

@@ -1,7 +1,7 @@
 """Runs a whole network on the RTL without tuning it, which takes one compilation."""
 
 from cotune.families import FAMILIES
-from cotune.simulation import Program
+from cotune.measuring.simulation import Program
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_sw.firmware import Task

@@ -7,21 +7,21 @@ from cotune.basis import Basis
 from cotune.errors import CotuneError, InputError
 
 if TYPE_CHECKING:
-    from cotune.building.builder import build
     from cotune.building.result import BuildResult
-    from cotune.cache_upkeep import CacheReport, cache
+    from cotune.commands.build import build
+    from cotune.commands.cache import CacheReport, cache
+    from cotune.commands.conform import conform
+    from cotune.commands.deploy import deploy
+    from cotune.commands.doctor import Diagnosis, doctor
+    from cotune.commands.explore import explore
+    from cotune.commands.generate import generate
+    from cotune.commands.inspect import Inspection, inspect
+    from cotune.commands.run import run
+    from cotune.commands.tune import tune
+    from cotune.commands.virtual_board import VirtualBoard, virtual_board
     from cotune.conformance.result import Conformance
-    from cotune.conformance.suite import conform
-    from cotune.deployment.deploy import deploy
     from cotune.deployment.results import Deployment
-    from cotune.deployment.virtual import VirtualBoard, virtual_board
-    from cotune.diagnosis import Diagnosis, doctor
-    from cotune.exploration import explore
-    from cotune.inference import run
-    from cotune.inspection import Inspection, inspect
-    from cotune.kits.generator import generate
     from cotune.kits.result import Kit
-    from cotune.layer_tuning import tune
     from cotune.results import Exploration, RunResult, Tuning
 
 __all__ = [
@@ -55,27 +55,27 @@ __all__ = [
 # Imported on first use, so that `cotune --help` and worker processes start quickly.
 _MODULES = {
     "BuildResult": "building.result",
-    "CacheReport": "cache_upkeep",
+    "CacheReport": "commands.cache",
     "Conformance": "conformance.result",
     "Deployment": "deployment.results",
-    "Diagnosis": "diagnosis",
+    "Diagnosis": "commands.doctor",
     "Exploration": "results",
-    "Inspection": "inspection",
+    "Inspection": "commands.inspect",
     "Kit": "kits.result",
     "RunResult": "results",
     "Tuning": "results",
-    "VirtualBoard": "deployment.virtual",
-    "build": "building.builder",
-    "cache": "cache_upkeep",
-    "conform": "conformance.suite",
-    "deploy": "deployment.deploy",
-    "doctor": "diagnosis",
-    "explore": "exploration",
-    "generate": "kits.generator",
-    "inspect": "inspection",
-    "run": "inference",
-    "tune": "layer_tuning",
-    "virtual_board": "deployment.virtual",
+    "VirtualBoard": "commands.virtual_board",
+    "build": "commands.build",
+    "cache": "commands.cache",
+    "conform": "commands.conform",
+    "deploy": "commands.deploy",
+    "doctor": "commands.doctor",
+    "explore": "commands.explore",
+    "generate": "commands.generate",
+    "inspect": "commands.inspect",
+    "run": "commands.run",
+    "tune": "commands.tune",
+    "virtual_board": "commands.virtual_board",
 }
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cotune.families import FAMILIES
-from cotune.measure import measure_step
+from cotune.measuring.measure import measure_step
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import SocConfig
 from cotune_sims.bench import run_soc

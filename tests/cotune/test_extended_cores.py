@@ -3,8 +3,8 @@
 import pytest
 
 import cotune
+from cotune.network.reference import sample_inputs
 from cotune.readers import read_network
-from cotune.reference import sample_inputs
 from tests.cotune.command_line import invoke, invoke_json
 from tests.cotune.test_end_to_end import BLOCK, DESIGN, IMAGES
 

@@ -8,8 +8,8 @@ import onnx
 import pytest
 
 import cotune
+from cotune.network.reference import sample_inputs
 from cotune.readers import read_network
-from cotune.reference import sample_inputs
 from cotune_hw import export
 from cotune_hw.gemm.design import GemmDesign
 from tests.accelerators.test_stencil_system import DESIGN as STENCIL

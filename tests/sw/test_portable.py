@@ -4,8 +4,8 @@ import subprocess
 import numpy as np
 import pytest
 
+from cotune.network.reference import run_reference, sample_inputs
 from cotune.readers import read_network
-from cotune.reference import run_reference, sample_inputs
 from cotune_sw import portable
 
 NETWORK = """

@@ -7,9 +7,9 @@ import numpy as np
 
 from cotune.cotuner.candidate import Candidate
 from cotune.cotuner.profile import SOFTWARE
-from cotune.execution import Run, cycle_limit
-from cotune.reference import array_shape, sample_inputs
-from cotune.simulation import Program
+from cotune.measuring.execution import Run, cycle_limit
+from cotune.measuring.simulation import Program
+from cotune.network.reference import array_shape, sample_inputs
 from cotune_host.manifest import FirmwareEntry, LayerName, Port, StepEntry, pack_image
 from cotune_sw import runtime
 from cotune_sw.firmware import Firmware

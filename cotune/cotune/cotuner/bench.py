@@ -12,13 +12,13 @@ from cotune.cotuner.plan import Placement, Planner, Price
 from cotune.cotuner.software import retime
 from cotune.cotuner.step_timing import Results, StepTiming, plan_timing, settle
 from cotune.cotuner.target import Target
-from cotune.effort import Effort
-from cotune.executor import Executor
 from cotune.families.base import Estimate
-from cotune.measure import measure_steps
+from cotune.measuring.effort import Effort
+from cotune.measuring.measure import measure_steps
+from cotune.measuring.simulation import Program, run_programs
 from cotune.progress import Progress
-from cotune.simulation import Program, run_programs
-from cotune.tuning import Tuner
+from cotune.software_tuning import Tuner
+from cotune.workers.executor import Executor
 from cotune_hw.bus import MemoryTiming
 from cotune_sw.firmware import Task
 from cotune_sw.kernel import Unsupported

@@ -8,7 +8,7 @@ from typing import Any
 from cotune.basis import Basis
 from cotune.cotuner.plan import Plan, Planner, Prices
 from cotune.cotuner.workload import LayerType
-from cotune.simulation import WholeRun
+from cotune.measuring.simulation import WholeRun
 from cotune_bitstreams.board import Resources
 from cotune_hw.config import CoreConfig
 

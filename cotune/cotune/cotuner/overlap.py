@@ -10,11 +10,11 @@ from cotune.basis import Basis
 from cotune.cotuner.candidate import Candidate
 from cotune.cotuner.plan import Planner, Price
 from cotune.cotuner.target import Target
-from cotune.executor import Executor
-from cotune.measure import isolate
+from cotune.measuring.measure import isolate
+from cotune.measuring.simulation import Program, run_programs
 from cotune.progress import Progress
-from cotune.simulation import Program, run_programs
-from cotune.tuning.slices import UNSEEN_SHARE
+from cotune.software_tuning.slices import UNSEEN_SHARE
+from cotune.workers.executor import Executor
 from cotune_hw.bus import BEAT_BYTES
 from cotune_sw.firmware import InstanceShare, RowShare, Task
 from cotune_sw.kernel import Unsupported

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from cotune.basis import Basis, total_basis
 from cotune.cotuner.workload import LayerType, Workload
-from cotune.execution import Counts
+from cotune.measuring.execution import Counts
 from cotune_sw.drivers.prefetch import Prefetch
 from cotune_sw.firmware import Task
 from cotune_sw.layers import Layer, Step

@@ -7,7 +7,7 @@ from cotune.cotuner.candidate import Candidate
 from cotune.cotuner.clock import Clock
 from cotune.cotuner.plan import Placement
 from cotune.cotuner.target import Target
-from cotune.execution import Counts
+from cotune.measuring.execution import Counts
 from cotune.network import Network
 from cotune.results import LayerRow, Shares
 from cotune_hw.bus import BEAT_BYTES

@@ -9,7 +9,7 @@ from cotune.cotuner.candidate import Accelerator, Candidate
 from cotune.cotuner.plan import Planner
 from cotune.cotuner.sizing import TIME_TOLERANCE
 from cotune.cotuner.workload import LayerType
-from cotune.effort import Effort
+from cotune.measuring.effort import Effort
 
 
 class Evidence(Protocol):

@@ -16,7 +16,7 @@ from cotune.families.base import Family
 from cotune.families.faults import blamed
 from cotune.families.queries import offered_designs, size_of
 from cotune.progress import Progress
-from cotune.store import Table
+from cotune.store.tables import Table
 from cotune_hw.bus import MemoryTiming
 from cotune_sw.drivers.prefetch import Prefetch
 from cotune_sw.kernel import Unsupported

@@ -14,10 +14,10 @@ from cotune.cotuner.sizing import TIME_TOLERANCE, Sizing
 from cotune.cotuner.software import software_prices, tune_software, untimed_prices
 from cotune.cotuner.target import Target
 from cotune.cotuner.workload import LayerType, Workload
-from cotune.effort import Effort
-from cotune.executor import Executor
+from cotune.measuring.effort import Effort
 from cotune.progress import Progress
-from cotune.tuning import TunedLayer, Tuner
+from cotune.software_tuning import TunedLayer, Tuner
+from cotune.workers.executor import Executor
 from cotune_sw.layers import Layer
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from cotune.basis import Basis
 from cotune.cotuner.plan import FREE, Price
-from cotune.execution import Counts
-from cotune.measure import SHORT_STEP_CYCLES, Trial, measure_steps
-from cotune.tuning import TunedLayer, Tuner
-from cotune.tuning.bench import Timing
-from cotune.tuning.slices import UNSEEN_SHARE
+from cotune.measuring.execution import Counts
+from cotune.measuring.measure import SHORT_STEP_CYCLES, Trial, measure_steps
+from cotune.software_tuning import TunedLayer, Tuner
+from cotune.software_tuning.bench import Timing
+from cotune.software_tuning.slices import UNSEEN_SHARE
 from cotune_hw.config import SocConfig
 from cotune_sw.kernels import Schedule, generate
 from cotune_sw.layers import Layer, Step

@@ -12,10 +12,10 @@ from typing import Any
 
 from cotune.basis import Basis
 from cotune.cotuner.plan import Price
-from cotune.execution import Counts
 from cotune.families.base import Estimate, Family, SlicedFamily
-from cotune.measure import StepMeasurement, Trial
-from cotune.tuning.slices import UNSEEN_SHARE, Slicing, simulated_share, smallest_size
+from cotune.measuring.execution import Counts
+from cotune.measuring.measure import StepMeasurement, Trial
+from cotune.software_tuning.slices import UNSEEN_SHARE, Slicing, simulated_share, smallest_size
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import SocConfig
 from cotune_sw.kernel import Unsupported

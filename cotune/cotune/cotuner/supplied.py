@@ -16,8 +16,8 @@ from cotune.cotuner.plan import Planner, Price
 from cotune.cotuner.ranking import Ranking
 from cotune.cotuner.workload import Workload
 from cotune.errors import InputError
+from cotune.problems import Problems, not_one_of, quote
 from cotune.readers import read_costs
-from cotune.readers.problems import Problems, not_one_of, quote
 from cotune_sw.layers import Step
 from cotune_sw.memory_plan import is_alias
 

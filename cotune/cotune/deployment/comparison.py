@@ -6,7 +6,7 @@ import numpy as np
 
 from cotune.deployment import memory_timing
 from cotune.deployment.results import ArmResult, ComparedLayer, Comparison
-from cotune.execution import Run
+from cotune.measuring.execution import Run
 from cotune.progress import Progress
 from cotune_host.board import Board
 from cotune_host.connection import connect

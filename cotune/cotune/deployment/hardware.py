@@ -8,20 +8,20 @@ from os import PathLike
 import numpy as np
 
 from cotune.basis import Basis
-from cotune.checking import WrongResult, check_steps
+from cotune.commands.options import read_target
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import NO_ACCELERATOR, Candidate
 from cotune.cotuner.target import Target
 from cotune.deployment.folders import board_of
 from cotune.errors import InputError
-from cotune.execution import Run, collect_run, cycle_limit, read_tensors, write_inputs
 from cotune.families import FAMILIES
 from cotune.families.base import Family
+from cotune.measuring.checking import WrongResult, check_steps
+from cotune.measuring.execution import Run, collect_run, cycle_limit, read_tensors, write_inputs
+from cotune.measuring.simulation import Program, WholeRun
 from cotune.network import Network
-from cotune.options import read_target
-from cotune.readers.problems import not_one_of
-from cotune.reference import sample_inputs
-from cotune.simulation import Program, WholeRun
+from cotune.network.reference import sample_inputs
+from cotune.problems import not_one_of
 from cotune_bitstreams.shell.rtl import SOC_FILE
 from cotune_host.board import Board
 from cotune_host.connection import connect

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import yaml
 
-from cotune.cores import read_core
+from cotune.cotuner.cores import read_core
 from cotune.deployment.folders import board_of
 from cotune.deployment.results import MeasuredMemory
-from cotune.effort import WHOLE_RUN_LIMIT_CYCLES
 from cotune.errors import CotuneError
+from cotune.measuring.effort import WHOLE_RUN_LIMIT_CYCLES
 from cotune_host.board import Board
 from cotune_host.connection import connect
 from cotune_host.device import Ending

@@ -5,23 +5,23 @@ from os import PathLike
 from pathlib import Path
 
 from cotune.errors import InputError
+from cotune.graph.settings import InputShape, Samples, Settings, parse_input_shapes
 from cotune.network import Network
+from cotune.problems import Problems, not_one_of
 from cotune.readers.boards import board_names, parse_budget, read_board
 from cotune.readers.costs import Cost, read_costs
-from cotune.readers.problems import Problems, not_one_of
-from cotune.readers.settings import InputShape, Samples, Settings, parse_input_shapes
 from cotune_sw.operators import COMPUTING_TYPES, DType
 
 __all__ = ["Cost", "board_names", "parse_budget", "read_board", "read_costs", "read_network"]
 
 # A format is a module with `read(path: Path, settings: Settings) -> Network`, imported on use.
 FORMATS = {
-    ".yaml": "cotune.readers.network_yaml",
-    ".yml": "cotune.readers.network_yaml",
-    ".tflite": "cotune.readers.tflite_model",
-    ".onnx": "cotune.readers.onnx_model",
-    ".cfg": "cotune.readers.darknet_model",
-    ".weights": "cotune.readers.darknet_model",
+    ".yaml": "cotune.readers.yaml.model",
+    ".yml": "cotune.readers.yaml.model",
+    ".tflite": "cotune.readers.tflite.model",
+    ".onnx": "cotune.readers.onnx.model",
+    ".cfg": "cotune.readers.darknet.model",
+    ".weights": "cotune.readers.darknet.model",
 }
 
 

@@ -10,8 +10,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter
 
 import cotune_bitstreams
 from cotune.errors import InputError
-from cotune.readers.problems import not_one_of, quote
-from cotune.readers.yaml_document import Document, Format, Name, Section
+from cotune.problems import not_one_of, quote
+from cotune.readers.yaml.document import Document, Format, Name, Section
 from cotune_bitstreams.board import Board, Bridge, Resources
 from cotune_hw.bus import MemoryTiming
 

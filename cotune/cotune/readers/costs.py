@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from cotune.readers import limits
-from cotune.readers.names import NAME_RULE, is_usable
-from cotune.readers.problems import Problems, quote, read_file
+from cotune.graph import limits
+from cotune.graph.names import NAME_RULE, is_usable
+from cotune.problems import Problems, quote, read_file
 
 COLUMNS = ("layer", "design", "time_ms")
 _SEPARATORS = ",;\t"

@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from cotune.readers import limits
+from cotune.graph import limits
 from cotune.readers.boards import BoardFile
-from cotune.readers.network_schema import LAYER_TYPES, NetworkFile
+from cotune.readers.yaml.schema import LAYER_TYPES, NetworkFile
 
 Schema = dict[str, Any]
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from cotune.basis import Basis
+from cotune.reporting.layout import shorten
 from cotune.results import Exploration, LayerRow
-from cotune.terminal.layout import shorten
 from cotune_hw.bus import BEAT_BYTES
 
 _BLUE, _ORANGE, _GREEN, _GREY = "#0072b2", "#d55e00", "#009e73", "#8a8f98"

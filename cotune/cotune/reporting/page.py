@@ -4,8 +4,8 @@ import jinja2
 
 from cotune.reporting.charts import draw_charts
 from cotune.reporting.commands import Commands
+from cotune.reporting.layout import count, milliseconds, short_core
 from cotune.results import Exploration
-from cotune.terminal.layout import count, milliseconds, short_core
 
 
 def render_page(result: Exploration, commands: Commands) -> str:

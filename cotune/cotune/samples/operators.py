@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cotune.reference import sample_inputs
+from cotune.network.reference import sample_inputs
 from cotune_sw.fixed_point import add_rescales, make_rescale
 from cotune_sw.layers import Layer, Step, Tensor
 from cotune_sw.operators import (

@@ -11,7 +11,7 @@ from cotune.errors import InputError
 from cotune.families import is_plugin
 from cotune.families.base import Family
 from cotune.families.queries import offered_designs
-from cotune.readers.problems import not_one_of
+from cotune.problems import not_one_of
 from cotune.samples.catalogue import basic_steps, typical_steps
 from cotune_bitstreams.board import Board
 from cotune_bitstreams.resources import base_resources

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from cotune.cores import read_core
+from cotune.cli.terminal.reports import print_report
+from cotune.commands.explore import explore_on_rtl
+from cotune.commands.options import read_target
+from cotune.commands.run import choose_design
+from cotune.cotuner.cores import read_core
 from cotune.errors import InputError
-from cotune.exploration import explore_on_rtl
-from cotune.inference import choose_design
-from cotune.options import read_target
 from cotune.reporting.commands import command_lines
 from cotune.reporting.page import render_page
-from cotune.terminal.reports import print_report
 from cotune_bitstreams.board import Resources
 from cotune_hw.config import CoreConfig
 from tests import operators

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
+from cotune.cli.terminal.reports import print_report
+from cotune.commands.explore import explore_on_rtl
 from cotune.cotuner.search import plan_one_design
-from cotune.effort import read_effort
 from cotune.errors import InputError
-from cotune.exploration import explore_on_rtl
-from cotune.terminal.reports import print_report
+from cotune.measuring.effort import read_effort
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.synthesis import Synthesis
 from tests import operators

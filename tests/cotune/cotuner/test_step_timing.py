@@ -6,16 +6,16 @@ from dataclasses import replace
 import pytest
 
 from cotune.basis import Basis
+from cotune.commands.options import read_designs, read_target
 from cotune.cotuner.search import Job, Search
 from cotune.cotuner.step_timing import plan_timing, settle
 from cotune.cotuner.workload import Workload
-from cotune.effort import Effort
-from cotune.executor import Executor
 from cotune.families import FAMILIES
-from cotune.measure import measure_steps
-from cotune.options import read_designs, read_target
+from cotune.measuring.effort import Effort
+from cotune.measuring.measure import measure_steps
 from cotune.progress import silent
 from cotune.readers import read_network
+from cotune.workers.executor import Executor
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_sw.operators import DType

@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
-from cotune.inspection import inspect
+from cotune.commands.inspect import inspect
+from cotune.network.reference import run_reference, sample_inputs
 from cotune.readers import read_network
-from cotune.reference import run_reference, sample_inputs
 from cotune_sw.reference import evaluate
 from tests.litert import assert_matches_litert, run_litert
 from tests.onnx_models import assert_matches_onnxruntime, run_onnxruntime

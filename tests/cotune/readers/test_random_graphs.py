@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import cotune
+from cotune.network.reference import sample_inputs
 from cotune.readers import read_network
-from cotune.reference import sample_inputs
 from tests.cotune.readers.random_graphs import RandomGraph
 from tests.onnx_models import assert_matches_onnxruntime, run_onnxruntime
 

@@ -1,7 +1,7 @@
 """Runs software kernels on the RTL. A wrong output raises, because every step is checked."""
 
-from cotune.reference import sample_inputs
-from cotune.simulation import Program
+from cotune.measuring.simulation import Program
+from cotune.network.reference import sample_inputs
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_sw.firmware import Task

@@ -1,0 +1,43 @@
+"""The report of `cotune build`."""
+
+from collections.abc import Iterator
+
+from rich.console import Console, RenderableType
+from rich.panel import Panel
+from rich.text import Text
+
+from cotune.building.result import BuildResult
+from cotune.reporting.layout import milliseconds, plain
+
+
+def build_report(result: BuildResult) -> Iterator[RenderableType]:
+    def line(text: str, style: str = "") -> Text:
+        """Left for the terminal to wrap, so that paths and commands can be copied."""
+        return Text(plain(text), style, no_wrap=True, overflow="ignore")
+
+    used = result.resources
+    yield line(f"Design {result.design} beside {result.core}, for {result.board}", "bold")
+    yield (
+        f"One input takes {result.cycles:,} cycles ({result.basis}): "
+        f"{milliseconds(result.time_ms)} ms at {result.clock_mhz:g} MHz, "
+        + (
+            "a clock that no tool has confirmed yet."
+            if result.fmax_mhz is None
+            else f"and the routed design reaches {result.fmax_mhz:.1f} MHz."
+        )
+    )
+    yield (
+        f"It uses {used.lut:,} LUTs, {used.ff:,} flip-flops, {used.dsp:,} DSPs and {used.bram:g} "
+        f"block RAMs ({result.resources_basis}), and {result.memory_bytes:,} bytes of memory."
+    )
+    bitstream = f"the bitstream {result.bitstream}" if result.bitstream else "no bitstream"
+    yield line(f"Wrote {len(result.files)} files to {result.folder}, with {bitstream}.")
+    yield from (line(f"Note: {note}") for note in result.notes)
+
+
+def warn_of_random_weights() -> None:
+    text = (
+        "This build has RANDOM WEIGHTS or INVENTED SCALES. Its timing is real, but its outputs "
+        "mean nothing. For results, build from a trained model, and quantise with --calibrate."
+    )
+    Console(stderr=True).print(Panel(text, title="WARNING", style="bold red"))

@@ -1,0 +1,224 @@
+"""Chooses a design, checks its firmware on the RTL, and writes all that a board needs."""
+
+import functools
+import tempfile
+from dataclasses import asdict, replace
+from os import PathLike
+from pathlib import Path
+
+import yaml
+
+from cotune.basis import Basis
+from cotune.building.bare_metal import bare_metal_sources
+from cotune.building.destination import Destination
+from cotune.building.result import BuildResult
+from cotune.building.reuse import BOARD_FILE, EarlierBuild, routed_in
+from cotune.building.software import Software, check_and_pack
+from cotune.building.toolchains import Routed, Toolchain, toolchain_for
+from cotune.commands.options import BEST, public_errors, read_designs, read_target
+from cotune.commands.run import choose_design
+from cotune.cotuner.candidate import Accelerator, Candidate
+from cotune.cotuner.search import Job
+from cotune.cotuner.workload import Workload
+from cotune.errors import CotuneError, InputError
+from cotune.families.faults import blamed
+from cotune.families.plugins import Plugins, load_families
+from cotune.families.queries import NO_YOSYS
+from cotune.graph.settings import InputShape, Samples
+from cotune.kits.contents import kit_contents
+from cotune.progress import Progress, silent
+from cotune.readers import read_network
+from cotune.samples.subject import Subject, read_dtype
+from cotune.workers.executor import Executor
+from cotune_bitstreams.board import Board, Resources
+from cotune_bitstreams.shell.registers import register_map
+from cotune_bitstreams.shell.rtl import Rtl
+from cotune_host import bundle
+from cotune_host.manifest import AGENT, MANIFEST_NAME, Manifest, Registers
+from cotune_sw.operators import DType
+from cotune_sw.portable import portable_files
+
+_DEFAULT_BOARD = "pynq-z2"
+_CLOCKS_MHZ = (1, 1000)
+_kit = functools.lru_cache(maxsize=4)(kit_contents)  # many networks may share one design
+
+
+def build(
+    path: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    design: str | None = None,
+    plugins: Plugins = (),
+    board: str | PathLike[str] | None = None,
+    clock_mhz: float | None = None,
+    reuse: str | PathLike[str] | None = None,
+    bitstream: bool = True,
+    budget: str | None = None,
+    dtype: str | None = None,
+    input_shape: InputShape | None = None,
+    calibrate: Samples | None = None,
+    core: str | None = None,
+    share: bool = True,
+    overlap: bool = False,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> BuildResult:
+    """Writes a build folder for the network, with a bitstream if the tools are installed.
+
+    The options are those of `cotune build`; `reuse` is its `--build`. Raises `InputError` for a bad
+    file or option, and `CotuneError` for any other failure, missed timing included. After either,
+    `out` is as it was.
+    """
+    with public_errors(), Executor(jobs) as executor:
+        destination = Destination(Path(out))
+        network = read_network(path, dtype, input_shape, calibrate)
+        earlier = None
+        if reuse is not None:
+            hardware = {"--design": design, "--board": board, "--clock-mhz": clock_mhz}
+            earlier = EarlierBuild(reuse, hardware | {"--budget": budget, "--core": core})
+            design, core, budget = earlier.design, earlier.core, earlier.budget
+            board = earlier.board_file
+        board = _DEFAULT_BOARD if board is None else board
+        target = read_target(network, board, budget, core, load_families(plugins))
+        wanted = _clocked(target.board, clock_mhz)
+        toolchain = toolchain_for(wanted)
+        requests = read_designs([BEST if design is None else design], target.families)
+        job = Job(Workload(network), target, requests, share, overlap, executor, progress)
+
+        bench, candidate = choose_design(job)
+        job = replace(job, target=bench.target)
+        if candidate.accelerator.resources is None:
+            raise CotuneError(f"the size of {candidate.accelerator.name} is unknown: {NO_YOSYS}")
+        program = bench.program(candidate)
+        firmware = program.compile(wanted.memory_bytes)
+        rtl = toolchain.rtl(program.config)
+        routed = _kept_bitstream(destination, earlier, rtl, toolchain)
+        progress("Checking the firmware", 0, 1)
+        software = check_and_pack(program, firmware, candidate)
+        progress("Checking the firmware", 1, 1)
+
+        manifest = _manifest(job, candidate.accelerator, toolchain, rtl, software)
+        sources = rtl.files | toolchain.scripts(job.target.core)
+        files = {**software.files, **_other_files(manifest, toolchain.board, sources)}
+        if manifest.link == AGENT:
+            files |= portable_files(network.layers, network.inputs, network.outputs)
+        files |= _kit_files(job, candidate)
+        destination.check_free([*files, *toolchain.products])
+        if not routed and bitstream and toolchain.is_installed():
+            routed = toolchain.run(sources)
+        if routed:
+            files |= routed.files
+            manifest = replace(
+                manifest,
+                bitstream=toolchain.products[0],
+                fmax_mhz=routed.fmax_mhz,
+                resources=asdict(routed.resources),
+            )
+        manifest = destination.publish(files, manifest)
+    notes = (*network.notes, *_notes(wanted, toolchain, routed))
+    return _result(destination.path, manifest, candidate.accelerator, notes)
+
+
+def _clocked(board: Board, clock_mhz: float | None) -> Board:
+    lowest, highest = _CLOCKS_MHZ
+    if clock_mhz is not None and not lowest <= clock_mhz <= highest:
+        raise InputError(f"--clock-mhz is {clock_mhz:g}; it must be from {lowest} to {highest}")
+    return replace(board, clock_mhz=float(clock_mhz or board.clock_mhz))
+
+
+def _kept_bitstream(
+    destination: Destination, earlier: EarlierBuild | None, rtl: Rtl, toolchain: Toolchain
+) -> Routed | None:
+    """That of `--build`, or else that of the folder being replaced if its hardware is the same."""
+    replaced = destination.earlier()
+    in_place = routed_in(replaced, rtl, toolchain) if replaced else None
+    if in_place:
+        destination.adopt(in_place.files)
+    return earlier.routed(rtl, toolchain) if earlier else in_place
+
+
+def _manifest(
+    job: Job, accelerator: Accelerator, toolchain: Toolchain, rtl: Rtl, software: Software
+) -> Manifest:
+    board, network = toolchain.board, job.workload.network
+    return Manifest(
+        network=network.name,
+        board=board.name,
+        part=board.part,
+        link=toolchain.link,
+        core=str(job.target.core),
+        design=accelerator.name,
+        clock_mhz=board.clock_mhz,
+        cycles=software.cycles,
+        resources=asdict(accelerator.resources or job.target.base_resources),
+        registers=Registers(toolchain.register_base, **register_map(rtl.design)),
+        inputs=software.inputs,
+        outputs=software.outputs,
+        firmware=software.firmware,
+        real_weights=network.real_weights,
+        bitstream=None,
+        fmax_mhz=None,
+        files={},
+        board_file=BOARD_FILE,
+        baud=board.bridge.baud if board.bridge else None,
+    )
+
+
+def _other_files(manifest: Manifest, board: Board, sources: dict[str, str]) -> dict[str, bytes]:
+    description = {key: value for key, value in asdict(board).items() if value is not None}
+    texts = sources | {BOARD_FILE: yaml.safe_dump({"format": 1} | description, sort_keys=False)}
+    if manifest.link == AGENT:
+        texts |= {bundle.UNIT_NAME: bundle.SYSTEMD_UNIT} | bare_metal_sources(manifest)
+    with tempfile.TemporaryDirectory(prefix="cotune-") as scratch:
+        zipapp = Path(scratch) / bundle.ZIPAPP_NAME
+        bundle.write_zipapp(zipapp)
+        return {name: text.encode() for name, text in texts.items()} | {
+            zipapp.name: zipapp.read_bytes()
+        }
+
+
+def _kit_files(job: Job, candidate: Candidate) -> dict[str, bytes]:
+    """What `generate` writes for the design. With an empty slot, that is the core's kit."""
+    target, accelerator = job.target, candidate.accelerator
+    if candidate.is_software:
+        dtype = DType.FLOAT32 if target.core.has_floats else DType.INT8
+        files = _kit(None, dtype, target.board, target.core).files
+    else:
+        dtypes = (step.head.operator.dtype for step in candidate.prices)
+        dtype = next(dtypes, None) or read_dtype(accelerator.name, None)
+        subject = Subject(
+            target.families[accelerator.kind], accelerator.design, dtype, target.board
+        )
+        with blamed(accelerator.kind):
+            files = _kit(subject, dtype, target.board, None).files
+    return {f"kit/{name}": data for name, data in files.items()}
+
+
+def _notes(wanted: Board, toolchain: Toolchain, routed: Routed | None) -> list[str]:
+    notes = []
+    if (clock_mhz := toolchain.board.clock_mhz) != wanted.clock_mhz:
+        notes.append(f"The PLL cannot make {wanted.clock_mhz:g} MHz, so it makes {clock_mhz:g}.")
+    return [*notes, toolchain.how_to_load if routed else toolchain.how_to_finish]
+
+
+def _result(
+    folder: Path, manifest: Manifest, accelerator: Accelerator, notes: tuple[str, ...]
+) -> BuildResult:
+    return BuildResult(
+        folder=folder,
+        board=manifest.board,
+        core=manifest.core,
+        design=manifest.design,
+        clock_mhz=manifest.clock_mhz,
+        cycles=manifest.cycles,
+        time_ms=manifest.cycles / manifest.clock_mhz / 1000,
+        basis=Basis.SIMULATED,
+        memory_bytes=manifest.firmware.memory_bytes,
+        resources=Resources(**manifest.resources),  # type: ignore[arg-type]
+        resources_basis="routed" if manifest.bitstream else accelerator.resources_basis,
+        real_weights=manifest.real_weights,
+        bitstream=manifest.bitstream,
+        fmax_mhz=manifest.fmax_mhz,
+        files=tuple(sorted([*manifest.files, MANIFEST_NAME])),
+        notes=notes,
+    )

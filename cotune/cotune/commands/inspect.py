@@ -1,0 +1,95 @@
+"""What a model file holds, without tuning or simulating anything."""
+
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+from cotune.graph.settings import InputShape, Samples
+from cotune.network import Agreement
+from cotune.readers import read_network
+from cotune.results import as_json
+from cotune_sw.layers import Layer, Tensor
+from cotune_sw.operators import Convolution, DType
+from cotune_sw.standalone.layer_norm import LayerNorm
+from cotune_sw.standalone.matrix_product import MatrixProduct
+
+
+@dataclass(frozen=True)
+class LayerSummary:
+    """`output_shape` is that of one instance, and `macs` covers all `count` of them."""
+
+    name: str
+    type: str
+    inputs: tuple[str, ...]
+    output_shape: tuple[int, ...]
+    count: int
+    macs: int
+    parameters: int
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A network's inputs, outputs and layers. Shapes leave out the batch axis."""
+
+    name: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    layers: tuple[LayerSummary, ...]
+    real_weights: bool
+    notes: tuple[str, ...]
+    agreement: tuple[Agreement, ...]  # with the float32 original, if it was calibrated
+
+    @property
+    def macs(self) -> int:
+        """Multiply-accumulates of convolutions, dense layers and matrix products, with padding."""
+        return sum(layer.macs for layer in self.layers)
+
+    @property
+    def parameters(self) -> int:
+        """Weights and biases."""
+        return sum(layer.parameters for layer in self.layers)
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that `cotune inspect --json` prints."""
+        return as_json(self, name=self.name, macs=self.macs, parameters=self.parameters)
+
+
+def inspect(
+    path: str | PathLike[str],
+    dtype: DType | str | None = None,
+    *,
+    input_shape: InputShape | None = None,
+    calibrate: Samples | None = None,
+) -> Inspection:
+    """Reads a model and lists its layers. Raises `InputError` if it cannot be read."""
+    network = read_network(path, dtype, input_shape, calibrate)
+    producers = {layer.output: layer.name for layer in network.layers}
+    layers = tuple(_summarise(layer, producers) for layer in network.layers)
+    return Inspection(
+        network.name,
+        network.inputs,
+        network.outputs,
+        layers,
+        network.real_weights,
+        network.notes,
+        network.agreement,
+    )
+
+
+def _summarise(layer: Layer, producers: dict[Tensor, str]) -> LayerSummary:
+    operator, output = layer.operator, layer.output
+    macs = parameters = 0
+    if isinstance(operator, Convolution) and layer.model_macs != 0:
+        macs = output.count * (layer.model_macs or operator.macs)
+        parameters = operator.weights.size + operator.bias.size
+    elif isinstance(operator, MatrixProduct):
+        macs = output.count * operator.macs
+        parameters = sum(
+            it.values.size for it in (operator.left, operator.right) if it.values is not None
+        )
+    elif isinstance(operator, LayerNorm):
+        parameters = 2 * operator.length
+    inputs = tuple(producers.get(tensor, tensor.name) for tensor in layer.inputs)
+    return LayerSummary(
+        layer.name, operator.type, inputs, output.shape, output.count, macs, parameters
+    )

@@ -1,0 +1,83 @@
+"""Reads the options that `explore` and `run` share."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+
+from cotune.cotuner.candidate import NO_ACCELERATOR
+from cotune.cotuner.cores import AUTO, extended_cores, plainest_core, read_core
+from cotune.cotuner.screening import Request
+from cotune.cotuner.target import Target
+from cotune.errors import CotuneError, InputError
+from cotune.families import FAMILIES
+from cotune.families.base import Family
+from cotune.network import Network
+from cotune.problems import not_one_of
+from cotune.readers import parse_budget, read_board
+from cotune_bitstreams.resources import base_resources
+from cotune_bitstreams.synthesis import SynthesisError
+from cotune_host.errors import HostError, UsageError
+from cotune_hw.config import CoreConfig
+from cotune_sims.errors import SimulationError
+from cotune_sw.compiler import CompileError
+from cotune_sw.firmware import TooLarge
+
+BEST = "best"
+
+
+def read_target(
+    network: Network,
+    board: str | PathLike[str],
+    budget: str | None,
+    core: str | None,
+    families: Mapping[str, Family] = FAMILIES,
+) -> Target:
+    """The core defaults to the plainest that the network needs.
+
+    With `auto` it has rivals: the extended cores that fit. It gives up the FPU if that does not.
+    """
+    description = read_board(board)
+    limits = parse_budget(budget, description)
+
+    def target(config: CoreConfig) -> Target:
+        base = base_resources(config, description.fpga_family) + description.memory_resources
+        return Target(description, config, limits, base, families)
+
+    def fits(it: Target) -> bool:
+        return not it.base_resources.exceeding(limits)
+
+    if core is None or core.strip() != AUTO:
+        return target(plainest_core(network) if core is None else read_core(core))
+    choices = [target(plainest_core(network)), target(CoreConfig())]
+    plain = next(filter(fits, choices), choices[0])
+    return replace(plain, rivals=tuple(filter(fits, map(target, extended_cores(plain.core)))))
+
+
+def read_designs(
+    designs: Sequence[str], families: Mapping[str, Family] = FAMILIES
+) -> list[Request]:
+    """`best` searches every family, and `none` asks for no family."""
+    requests: list[Request] = []
+    for design in designs:
+        name, _, parameters = (part.strip() for part in design.partition(":"))
+        if design.strip() == BEST:
+            requests += map(Request, families)
+        elif name in families:
+            requests.append(Request(name, parameters, named=True))
+        elif name in (BEST, NO_ACCELERATOR) and ":" in design:
+            raise InputError(f"design {design!r}: {name} takes no parameters")
+        elif name != NO_ACCELERATOR:
+            raise InputError(not_one_of("design", name, [BEST, NO_ACCELERATOR, *families]))
+    return list(dict.fromkeys(requests))
+
+
+@contextlib.contextmanager
+def public_errors() -> Iterator[None]:
+    """Raises the lower packages' failures as the two errors that callers know."""
+    try:
+        yield
+    except (TooLarge, UsageError) as error:
+        raise InputError(str(error)) from error
+    except (SimulationError, CompileError, SynthesisError, HostError, OSError) as error:
+        raise CotuneError(str(error)) from error

@@ -1,0 +1,44 @@
+"""Reads `--core`, and lists the cores that `auto` compares."""
+
+from cotune.errors import InputError
+from cotune.families.parameters import whole_number
+from cotune.network import Network
+from cotune.problems import not_one_of
+from cotune_hw.config import ISAS, LANES, CoreConfig
+from cotune_sw.operators import DType
+
+AUTO = "auto"
+_VECTOR_PARAMETERS = ("vlen", "lanes")
+
+
+def read_core(text: str) -> CoreConfig:
+    """Such as `rv32imf`, or `rv32im_zve32x:vlen=256,lanes=2`."""
+    isa, colon, parameters = (part.strip() for part in text.partition(":"))
+    if isa not in ISAS:
+        raise InputError(not_one_of("core", text if isa == AUTO else isa, [*ISAS, AUTO]))
+    values: dict[str, int] = {}
+    try:
+        if colon and not CoreConfig(isa).has_vectors:
+            raise ValueError(f"{isa} has no vector unit, so it takes no parameters")
+        for pair in parameters.split(",") if colon else ():
+            name, _, number = (part.strip() for part in pair.partition("="))
+            if name not in _VECTOR_PARAMETERS:
+                raise ValueError(not_one_of("parameter", name, _VECTOR_PARAMETERS))
+            if name in values:
+                raise ValueError(f"{name} is given twice")
+            values[name] = whole_number(name, number)
+        return CoreConfig(isa, **values)
+    except ValueError as error:
+        raise InputError(f"core {text!r}: {error}") from None
+
+
+def plainest_core(network: Network) -> CoreConfig:
+    has_floats = any(layer.operator.dtype is DType.FLOAT32 for layer in network.layers)
+    return CoreConfig("rv32imf" if has_floats else "rv32im")
+
+
+def extended_cores(plain: CoreConfig) -> list[CoreConfig]:
+    """All at the longest VLEN: the registers lie in block RAM, so a shorter one saves nothing."""
+    isa = "rv32imf_zve32f" if plain.has_floats else "rv32im_zve32x"
+    streaming = [CoreConfig("rv32imf_xssr")] if plain.has_floats else []
+    return [*streaming, *(CoreConfig(isa, lanes=lanes) for lanes in LANES)]

@@ -1,0 +1,228 @@
+"""Lowers convolutions, dense layers, pools and means."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from cotune.graph.assembly import Assembly
+from cotune.graph.lower_elements import lower_apply
+from cotune.graph.nodes import FLOAT, UNBOUNDED, Apply, Convolve, Encoding, Reduce
+from cotune.graph.quantization import check_factor, clamp_for
+from cotune.graph.quantizing import whole_filters
+from cotune.graph.views import View
+from cotune_sw.fixed_point import apply_rescale, make_rescale, quantize_multiplier, round_half_away
+from cotune_sw.operators import (
+    NO_PADDING,
+    Convolution,
+    DType,
+    Padding,
+    Pool,
+    Rescale,
+    Shape,
+    Window,
+)
+
+# A mean's taps weigh this much, so that the first of the two roundings cannot create a tie.
+_MEAN_WEIGHT = 64
+_MOST_MEAN_TAPS = 2**16  # keeps the weighted sum within 31 bits
+_SPLIT_NOTE = (
+    "Weights with a zero point do not fit in int8. To stay exact, such layers add two int8 weights "
+    "for each, which doubles their work; a model with symmetric int8 weights runs faster."
+)
+
+
+def lower_convolution(
+    assembly: Assembly, operation: Convolve, view: View, output: Encoding
+) -> View:
+    """In int8 if its input, weights and output are all quantised."""
+    bias = None
+    if FLOAT not in (view.encoding, output):
+        # A filter of one weight loses nothing to a scale of its own.
+        if operation.filters.scales is None and operation.filters.weights[0].size == 1:
+            operation = replace(operation, filters=whole_filters(operation.filters, view.encoding))
+        bias = _whole_bias(operation, view.encoding)
+    if bias is None:
+        view, output = assembly.convert(view, FLOAT), FLOAT
+    view, window = _without_zero_margins(view, operation.window)
+    image, clamp = Shape(*view.shape[1:]), clamp_for(operation.clamp, output)
+    weights, scales = operation.filters.weights, operation.filters.scales
+    common = operation.type, output.dtype, image, window, operation.groups
+    if bias is None or scales is None:
+        real_bias = operation.filters.bias.astype(np.float32)
+        operator = Convolution(*common, operation.filters.real_weights(), real_bias, clamp)
+    else:
+        factors = view.encoding.scale * scales / output.scale
+        check_factor(factors.max())
+        zero_points = view.encoding.zero_point, output.zero_point
+        operator = Convolution(*common, weights, bias, clamp, make_rescale(factors), *zero_points)
+    macs = operation.model_macs
+    if operator.weights.dtype == np.int16:
+        narrow, view = _with_int8_weights(operator, view)
+        if narrow.macs > operator.macs:
+            assembly.graph.note(_SPLIT_NOTE)
+            macs = operator.macs if macs is None else macs
+        operator = narrow
+    operator, view = _reading_in_place(operator, view)
+    name, shape = operation.name or operation.type, tuple(operator.output_shape)
+    if operation.type == "dense":
+        shape = shape[2:] if shape[0] == 1 else (shape[0], shape[2])
+    results = []
+    for index in range(view.shape[0]):
+        source = assembly.store(view.map(lambda images: images[index]))  # noqa: B023
+        tensor = assembly.add(name, operator, [source], shape, output, macs)
+        results.append(View.of(tensor, (1, *operator.output_shape), output))
+    return (
+        View.moved(lambda *images: np.concatenate(images), results) if results[1:] else results[0]
+    )
+
+
+def lower_reduction(assembly: Assembly, operation: Reduce, view: View, output: Encoding) -> View:
+    """`output` is as the model states it, which may be uint8. Images of a batch become channels."""
+    images, height, width, channels = view.shape
+    view = view.map(lambda index: index.transpose(1, 2, 0, 3).reshape(height, width, -1))
+    result = _reduced(assembly, operation, view, output)
+    shape = (*result.shape[:2], images, channels)
+    return result.map(lambda index: index.reshape(shape).transpose(2, 0, 1, 3))
+
+
+def _reduced(assembly: Assembly, operation: Reduce, view: View, stated: Encoding) -> View:
+    source, output, window = view.encoding, stated.signed, operation.window
+    if operation.type == "maxpool" and source not in (FLOAT, output):
+        largest = _pooled(assembly, replace(operation, clamp=UNBOUNDED), view)
+        if operation.clamp == UNBOUNDED:
+            return largest
+        return lower_apply(assembly, Apply("clip", clamp=operation.clamp), [largest], output)
+    if operation.type == "maxpool" or FLOAT in (source, output):
+        return _pooled(
+            assembly, operation, assembly.convert(view, FLOAT if output == FLOAT else source)
+        )
+    taps = math.prod(window.kernel)
+    can_sum = window.padding == NO_PADDING and taps <= _MOST_MEAN_TAPS
+    if can_sum and assembly.graph.rounds_as_tflite and operation.type == "mean":
+        rescale = _tflite_mean_rescale(source.scale / output.scale, taps)
+        if source != output or not _divides_as_a_pool(rescale, taps, source.zero_point):
+            return _summed(assembly, operation, view, output, 1, rescale)
+    elif can_sum and (source != output or stated.dtype is DType.UINT8):
+        check_factor(source.scale / output.scale)
+        rescale = make_rescale(source.scale / output.scale / (_MEAN_WEIGHT * taps))
+        # An average of uint8 values rounds halves up, as an average of positive numbers does.
+        shift = 128 + source.zero_point if source == output else 0
+        return _summed(assembly, operation, view, output, _MEAN_WEIGHT, rescale, shift)
+    return _pooled(assembly, operation, view if source == output else assembly.convert(view, FLOAT))
+
+
+def _pooled(assembly: Assembly, operation: Reduce, view: View) -> View:
+    encoding = view.encoding
+    pool = Pool(
+        "maxpool" if operation.type == "maxpool" else "avgpool",
+        encoding.dtype,
+        Shape(*view.shape),
+        operation.window,
+        clamp_for(operation.clamp, encoding),
+    )
+    shape = tuple(pool.output_shape)
+    return View.of(
+        assembly.add(pool.type, pool, [assembly.store(view)], shape, encoding), shape, encoding
+    )
+
+
+def _summed(
+    assembly: Assembly,
+    operation: Reduce,
+    view: View,
+    output: Encoding,
+    weight: int,
+    rescale: Rescale,
+    shift: int = 0,
+) -> View:
+    """An average that also rescales, as a depthwise layer. `shift` lowers both zero points."""
+    channels = view.shape[2]
+    operator = Convolution(
+        "depthwise",
+        DType.INT8,
+        Shape(*view.shape),
+        operation.window,
+        channels,
+        np.full((channels, *operation.window.kernel, 1), weight, np.int8),
+        np.zeros(channels, np.int32),
+        clamp_for(operation.clamp, output),
+        Rescale(rescale.multiplier.repeat(channels), rescale.shift.repeat(channels)),
+        view.encoding.zero_point - shift,
+        output.zero_point - shift,
+    )
+    shape = tuple(operator.output_shape)
+    return View.of(
+        assembly.add("mean", operator, [assembly.store(view)], shape, output, 0), shape, output
+    )
+
+
+def _tflite_mean_rescale(factor: float, taps: int) -> Rescale:
+    """The division by `taps` is made on the integer multiplier, and truncates."""
+    check_factor(factor)
+    multiplier, shift = quantize_multiplier(factor)
+    room = min(taps.bit_length() - 1, 31 + shift)
+    numbers = (multiplier << room) // taps, shift - room
+    return Rescale(*(np.array([number], np.int32) for number in numbers))
+
+
+def _divides_as_a_pool(rescale: Rescale, taps: int, zero_point: int) -> bool:
+    sums = np.arange(-128 * taps, 127 * taps + 1)
+    pooled = np.sign(sums) * ((np.abs(sums) + taps // 2) // taps)
+    return np.array_equal(apply_rescale(sums - zero_point * taps, rescale) + zero_point, pooled)
+
+
+def _whole_bias(operation: Convolve, source: Encoding) -> np.ndarray | None:
+    """In units of the accumulator. None if the weights are real numbers, or it does not fit."""
+    _, bias, scales = operation.filters
+    if scales is None or bias[scales == 0].any():
+        return None
+    units = np.divide(bias, source.scale * scales, out=np.zeros(len(bias)), where=scales != 0)
+    return round_half_away(units).astype(np.int32) if np.abs(units).max() < 2**31 - 0.5 else None
+
+
+def _without_zero_margins(view: View, window: Window) -> tuple[View, Window]:
+    """Turns zeros that the model put around the image into the window's own padding."""
+    if len(view.tensors) == len(view.sources):
+        return view, window
+    zeros = view.zeros()
+    rows, columns = (np.asarray(zeros.all(axis=(0, other, 3))) for other in (2, 1))
+    top, bottom, left, right = (
+        int(it.argmin()) for it in (rows, rows[::-1], columns, columns[::-1])
+    )
+    inner = view.map(lambda index: index[:, top : len(rows) - bottom, left : len(columns) - right])
+    padding = Padding(*np.add(window.padding, (top, bottom, left, right)).tolist())
+    return inner, replace(window, padding=padding)
+
+
+def _with_int8_weights(operator: Convolution, view: View) -> tuple[Convolution, View]:
+    """Reads each channel several times if it must, with int8 weights that add up to the whole."""
+    parts: list[np.ndarray] = []
+    rest = operator.weights
+    while not parts or rest.any():
+        parts.append(rest.clip(-128, 127).astype(np.int8))
+        rest = rest - parts[-1]
+    if len(parts) == 1:
+        return replace(operator, weights=parts[0]), view
+    pixels = view.shape[:3]
+    view = view.map(
+        lambda index: np.tile(index.reshape(*pixels, operator.groups, -1), len(parts)).reshape(
+            *pixels, -1
+        )
+    )
+    return replace(
+        operator,
+        type="dense" if operator.type == "dense" else "conv",
+        input_shape=Shape(*view.shape[1:]),
+        weights=np.concatenate(parts, axis=3),
+    ), replace(view, type="repeat")
+
+
+def _reading_in_place(operator: Convolution, view: View) -> tuple[Convolution, View]:
+    """A dense layer takes its inputs in the order in which they lie, by reordering its weights."""
+    if view.shape[:3] != (1, 1, 1) or operator.type != "dense" or view.in_memory():
+        return operator, view
+    if not (tensor := view.shuffled()):
+        return operator, view
+    weights = operator.weights.take(np.argsort(view.index.ravel()), axis=3)
+    return replace(operator, weights=weights), View.of(tensor, view.shape, view.encoding)

@@ -1,0 +1,140 @@
+"""Turns a graph's nodes into layers, in order."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cotune.graph.assembly import Assembly, decoded, without_batch
+from cotune.graph.lower_elements import lower_apply, lower_softmax
+from cotune.graph.lower_matrices import lower_layer_norm, lower_product
+from cotune.graph.lower_windows import lower_convolution, lower_reduction
+from cotune.graph.nodes import (
+    FLOAT,
+    Apply,
+    Convolve,
+    Encoding,
+    Graph,
+    Move,
+    Multiply,
+    Node,
+    Normalize,
+    Reduce,
+    Reinterpret,
+    Standardize,
+    Value,
+)
+from cotune.graph.views import View
+from cotune.problems import Problems, Refusals
+from cotune_sw.layers import Tensor
+from cotune_sw.operators import Reshape, image_shape
+
+
+class Lowering:
+    """The `inputs`, `layers` and `outputs` of a graph. Raises `InputError` if a node has none.
+
+    A value that the model keeps in float32 may stay quantised here, for as long as it is only
+    moved about. That is how a dequantisation and the quantisation after it cancel.
+    """
+
+    def __init__(self, graph: Graph, problems: Problems) -> None:
+        self._assembly = assembly = Assembly(graph)
+        self._views: dict[Value, View] = {}
+        self._tensors: dict[Value, list[Tensor]] = {}
+        refusals, readers = Refusals(problems), graph.readers()
+        for port in graph.inputs:
+            self._keep(port.value, assembly.add_input(port))
+        for node in graph.nodes:
+            try:
+                self._keep(node.output, self._named(node))
+            except ValueError as error:
+                refusals.add(*node.origin, str(error))
+                self._keep(node.output, _placeholder(node.output))
+            readers.subtract(node.inputs)
+            for value in node.inputs:
+                if not readers[value]:
+                    self._views.pop(value, None)
+        refusals.check()
+        before = list(assembly.layers)
+        try:
+            self.inputs, self.outputs = assembly.ports(
+                [self._views[it.value] for it in graph.outputs]
+            )
+        except ValueError as error:
+            problems.fail(f"an output cannot be stored: {error}")
+        self.layers = tuple(assembly.layers)
+        self._names = {
+            old.output: new.output.name for old, new in zip(before, self.layers, strict=False)
+        }
+
+    def tensor_names(self, value: Value) -> list[str]:
+        """The tensors among which a value's elements are."""
+        return [self._names.get(tensor, tensor.name) for tensor in self._tensors[value]]
+
+    def _keep(self, value: Value, view: View) -> None:
+        if value.encoding != FLOAT:
+            view = self._assembly.convert(view, value.encoding.signed)
+        self._views[value], self._tensors[value] = view, view.tensors
+
+    def _named(self, node: Node) -> View:
+        layers = self._assembly.layers
+        count, view = len(layers), self._lower(node)
+        if node.name and len(layers) > count:
+            layers[-1] = replace(layers[-1], name=node.name)
+        return view
+
+    def _lower(self, node: Node) -> View:
+        assembly, output = self._assembly, node.output.encoding
+        match operation := node.operation:
+            case Move():
+                return self._move(node, operation)
+            case Reinterpret():
+                return replace(self._views[node.inputs[0]], encoding=output.signed)
+            case Convolve():
+                return lower_convolution(
+                    assembly, operation, self._operands(node)[0], output.signed
+                )
+            case Reduce():
+                return lower_reduction(assembly, operation, self._operands(node)[0], output)
+            case Apply():
+                return lower_apply(assembly, operation, self._operands(node), output.signed)
+            case Standardize():
+                return lower_layer_norm(assembly, operation, self._operands(node)[0])
+            case Multiply():
+                return lower_product(assembly, [self._view(it, FLOAT) for it in node.inputs])
+            case Normalize():
+                return lower_softmax(assembly, operation, self._operands(node)[0], output.signed)
+
+    def _operands(self, node: Node) -> list[View]:
+        return [self._view(value, value.encoding.signed) for value in node.inputs]
+
+    def _view(self, value: Value, encoding: Encoding) -> View:
+        """`encoding` is for a constant."""
+        return (
+            self._views[value] if value.data is None else self._assembly.constant(value, encoding)
+        )
+
+    def _move(self, node: Node, move: Move) -> View:
+        assembly, encoding = self._assembly, self._shared_encoding(node)
+        views = [assembly.convert(self._view(value, encoding), encoding) for value in node.inputs]
+        result = View.moved(move.function, views)
+        if move.type == "reshape" and (source := result.in_memory()):
+            alias = Reshape(source.dtype, image_shape(source.shape))
+            tensor = assembly.add("reshape", alias, [source], without_batch(result.shape), encoding)
+            return View.of(tensor, result.shape, encoding)
+        return result if move.type in ("", "reshape") else replace(result, type=move.type)
+
+    def _shared_encoding(self, node: Node) -> Encoding:
+        """That of the inputs, unless they differ or it would change a constant."""
+        first, *others = {self._views[it].encoding for it in node.inputs if it.data is None}
+        constants = [it.real().astype(np.float32) for it in node.inputs if it.data is not None]
+        is_exact = all(
+            np.array_equal(decoded(self._assembly.encoded(values, first), first), values)
+            for values in constants
+        )
+        return first if is_exact and not others else node.output.encoding.signed
+
+
+def _placeholder(value: Value) -> View:
+    """Stands for the output of a node that failed, so that the others are still checked."""
+    encoding = value.encoding.signed
+    return View.of(Tensor("", value.shape, encoding.dtype), value.shape, encoding)

@@ -1,0 +1,1 @@
+"""Runs firmware on RTL or a device, counts its cycles and checks every step."""

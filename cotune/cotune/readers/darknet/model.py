@@ -1,0 +1,352 @@
+"""Reads a Darknet `.cfg` file, with the `.weights` file of the same name if there is one.
+
+Images are height × width × channels here. Darknet's own order, channels first, still decides how
+a connected or softmax layer flattens one.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from cotune.graph import FLOAT, Builder, Filters, Graph, Port, Value, finish, limits, recipes
+from cotune.graph.builder import image_of
+from cotune.graph.nodes import Convolve, Normalize
+from cotune.graph.quantization import CLAMPS
+from cotune.graph.settings import Settings
+from cotune.network import Network
+from cotune.problems import Problems, not_one_of, quote
+from cotune.readers.darknet.file import Section, read_sections
+from cotune.readers.darknet.weights import SeededWeights, StoredWeights
+from cotune_sw.operators import Padding, Pair, Window
+
+_HEADS = ("yolo", "region", "detection", "Gaussian_yolo")
+_CLAMPS = {"relu": "relu", "relu6": "relu6", "hardtan": "relu_n1_to_1"}
+_FUNCTIONS: dict[str, tuple[str, tuple[float, ...]]] = {
+    "leaky": ("leaky_relu", (0.1,)),
+    "relie": ("leaky_relu", (0.01,)),
+    "logistic": ("sigmoid", ()),
+    "tanh": ("tanh", ()),
+    "elu": ("elu", (1.0, 1.0)),
+    "selu": ("elu", (1.6732, 1.0507)),
+    "swish": ("swish", ()),
+    "mish": ("mish", ()),
+}
+
+
+def read(path: Path, settings: Settings) -> Network:
+    is_weights = path.suffix.lower() == ".weights"
+    weights_path = path if is_weights else path.with_suffix(".weights")
+    path = path.with_suffix(".cfg") if is_weights else path
+    problems = Problems(path)
+    header, *sections = read_sections(path, problems)
+    source = _input(header, settings, problems)
+    # The first pass finds every problem of the .cfg file, before any weights are misread.
+    graph = _Reader(source, SeededWeights(settings.dtype), problems).read(sections)
+    if is_weights or weights_path.exists():
+        _, *sections = read_sections(path, problems)
+        graph = _Reader(source, StoredWeights(weights_path), problems).read(sections)
+    else:
+        graph.real_weights = False
+        graph.note(f"There is no {quote(weights_path.name)} beside it, so the weights are random.")
+    return finish(graph, problems, settings)
+
+
+def _input(header: Section, settings: Settings, problems: Problems) -> tuple[int, ...]:
+    """The batch size in the file is that of training."""
+    try:
+        if "inputs" in header.options and "channels" not in header.options:
+            stated = [1, 1, header.integer("inputs")]
+        else:
+            stated = [header.integer(key) for key in ("height", "width", "channels")]
+    except ValueError as error:
+        problems.fail(f"[net]: {error}", header.line)
+    sizes = [None, None, stated[2]] if settings.input_shapes else stated
+    shapes, _ = settings.bind({"input": [1, *sizes]}, problems)
+    if not shapes:
+        problems.check()
+    return shapes["input"]
+
+
+class _FollowsFromEarlier(Exception):
+    """A layer reads one that has a problem, so nothing more can be said about it."""
+
+
+class _Reader:
+    def __init__(
+        self, shape: tuple[int, ...], weights: SeededWeights | StoredWeights, problems: Problems
+    ) -> None:
+        self._input, self._weights, self._problems = Value(shape), weights, problems
+        self._builder = Builder(Graph([Port("input", self._input, FLOAT)]))
+        self._layers: list[Value | None] = []
+        self._weight_count = 0
+
+    def read(self, sections: list[Section]) -> Graph:
+        graph = self._builder.graph
+        for section in sections:
+            self._layers.append(self._layer(section))
+        self._problems.check()
+        self._weights.check_spent()
+        heads = [(it.kind, value) for it, value in zip(sections, self._layers, strict=True)]
+        heads = [(kind, value) for kind, value in heads if kind in _HEADS]
+        for number, (kind, value) in enumerate(heads, 1):
+            assert value is not None
+            graph.outputs.append(Port(f"{kind}{number}", value, FLOAT))
+            graph.note(
+                f"A [{kind}] head ends the network: its input is an output, and decoding boxes "
+                "from that is left to you."
+            )
+        if sections[-1].kind not in _HEADS:
+            last = self._previous
+            is_vector = last.shape[1:3] == (1, 1)
+            graph.outputs.append(
+                Port("output", self._builder.reshape(last, (1, -1)) if is_vector else last, FLOAT)
+            )
+        return graph
+
+    def _layer(self, section: Section) -> Value | None:
+        kind = section.kind if section.kind.isprintable() else quote(section.kind)
+        self._builder.origin = f"[{kind}]", f"line {section.line}"
+        try:
+            if section.kind not in _CONVERTERS:
+                raise ValueError("this layer is not supported")
+            value = _CONVERTERS[section.kind](self, section)
+        except ValueError as error:
+            self._problems.add(f"[{kind}]: {error}", section.line)
+            return None
+        except _FollowsFromEarlier:
+            return None
+        try:
+            section.check_spent()
+        except ValueError as error:
+            self._problems.add(f"[{kind}]: {error}", section.line)
+        return value
+
+    @property
+    def _previous(self) -> Value:
+        return self._earlier(-1) if self._layers else self._input
+
+    def _earlier(self, index: int) -> Value:
+        if not -len(self._layers) <= index < len(self._layers):
+            raise ValueError(f"there is no layer {index} before it")
+        if (value := self._layers[index]) is None:
+            raise _FollowsFromEarlier
+        return value
+
+    def _filters(
+        self, shape: tuple[int, int, int, int], section: Section, places: int = 1
+    ) -> Filters:
+        self._weight_count += int(np.prod(shape, dtype=object))
+        if self._weight_count > limits.WEIGHT_ELEMENTS:
+            cause = f"there are over {limits.WEIGHT_ELEMENTS:,} weights, the limit"
+            self._problems.fail(cause, section.line)
+        normalized = section.kind != "local" and section.flag("batch_normalize")
+        kind = "connected" if section.kind == "conn" else section.kind
+        return self._weights.filters(shape, kind, normalized, places)
+
+    def _activated(self, value: Value, section: Section, default: str = "logistic") -> Value:
+        name = section.text("activation", default)
+        if name in _CLAMPS:
+            return self._builder.clip(value, CLAMPS[_CLAMPS[name]])
+        if name in _FUNCTIONS:
+            function, parameters = _FUNCTIONS[name]
+            return self._builder.apply(function, value, parameters=parameters)
+        if name != "linear":
+            cause = not_one_of("activation", name, ["linear", *_CLAMPS, *_FUNCTIONS])
+            self._problems.add(f"[{section.kind}]: {cause}", section.line)
+        return value
+
+    def _scaled(self, value: Value, factor: float) -> Value:
+        return (
+            value if factor == 1 else self._builder.apply("multiply", value, Value.constant(factor))
+        )
+
+    def _stride(self, section: Section) -> Pair:
+        stride = section.integer("stride", 1)
+        return Pair(section.integer("stride_y", stride), section.integer("stride_x", stride))
+
+    def convolutional(self, section: Section) -> Value:
+        source, size = self._previous, section.integer("size", 1)
+        count, groups = section.integer("filters", 1), section.integer("groups", 1)
+        dilation = section.integer("dilation", 1) ** (size > 1)
+        stated = section.integer("padding", 0, least=0)
+        margin = (size // 2 if section.flag("pad") else stated) * dilation
+        window = Window(
+            Pair(size, size),
+            self._stride(section),
+            Pair(dilation, dilation),
+            Padding(*[margin] * 4),
+        )
+        channels = source.shape[3]
+        filters = self._filters((count, size, size, max(channels // groups, 1)), section)
+        operation = Convolve(
+            "depthwise" if groups == channels > 1 else "conv", filters, window, groups
+        )
+        return self._activated(self._builder.convolve(source, operation), section)
+
+    def local(self, section: Section) -> Value:
+        """Each place has filters of its own: one group of a 1×1 convolution of all the patches."""
+        builder, size, stride = (
+            self._builder,
+            section.integer("size", 1),
+            section.integer("stride", 1),
+        )
+        margin, count = section.integer("pad", 0, least=0), section.integer("filters", 1)
+        if margin and (margin, size) != (1, 3):
+            raise ValueError("padding is supported with pad=1 and size=3 only")
+        padded = builder.pad(self._previous, [(0, 0), (margin, margin), (margin, margin), (0, 0)])
+        window, image = Window(Pair(size, size), Pair(stride, stride)), image_of(padded)
+        limits.check_window(window, image)
+        rows, columns = window.output_size(image)
+        places = rows * columns
+        filters = self._filters((places * count, size, size, image.channels), section, places)
+
+        def patches(array: np.ndarray) -> np.ndarray:
+            windows = sliding_window_view(array, (size, size), (1, 2))[:, ::stride, ::stride]
+            return np.moveaxis(windows, 3, -1)
+
+        flat = builder.reshape(builder.move("patches", patches, padded), (1, 1, 1, -1))
+        filters = filters._replace(weights=filters.weights.reshape(places * count, 1, 1, -1))
+        result = builder.convolve(flat, Convolve("conv", filters, Window(), places, name="local"))
+        return builder.reshape(self._activated(result, section), (1, rows, columns, count))
+
+    def connected(self, section: Section) -> Value:
+        source, units = self._previous, section.integer("output", 1)
+        filters = self._filters((units, *image_of(source)), section)
+        filters = filters._replace(weights=filters.weights.reshape(units, 1, 1, -1))
+        flat = self._builder.reshape(source, (1, 1, 1, -1))
+        return self._activated(self._builder.dense(flat, filters), section)
+
+    def maxpool(self, section: Section) -> Value:
+        stride = self._stride(section)
+        size = section.integer("size", stride.y)
+        total = section.integer("padding", size - 1, least=0)
+        margins = Padding(*[total // 2, total - total // 2] * 2)
+        window = Window(Pair(size, size), stride, padding=margins)
+        return self._builder.pool(self._previous, "maxpool", _trimmed(window, self._previous))
+
+    def avgpool(self, section: Section) -> Value:
+        return self._builder.reduce(self._previous, "mean", (1, 2), keep=True)
+
+    def route(self, section: Section) -> Value:
+        parts = [self._earlier(index) for index in section.integers("layers")]
+        groups, chosen = section.integer("groups", 1), section.integer("group_id", 0, least=0)
+        if chosen >= groups or any(part.shape[3] % groups for part in parts):
+            raise ValueError(f"its channels have no part {chosen} of {groups}")
+        if groups > 1:
+            sizes = [part.shape[3] // groups for part in parts]
+            parts = [
+                self._builder.slice(part, [*[slice(None)] * 3, slice(chosen * n, (chosen + 1) * n)])
+                for part, n in zip(parts, sizes, strict=True)
+            ]
+        return self._builder.concatenate(parts, 3) if parts[1:] else parts[0]
+
+    def shortcut(self, section: Section) -> Value:
+        """A larger image is sampled, and channels that only one side has are left as they are."""
+        builder, main = self._builder, self._previous
+        other = self._earlier(section.integer("from", least=-limits.LAYERS))
+        (height, width, channels), step = image_of(main), other.shape[2] // main.shape[2]
+        alpha, beta = section.number("alpha", 1), section.number("beta", 1)
+        if (
+            not step
+            or step != other.shape[1] // height
+            or (alpha != 1 and channels > other.shape[3])
+        ):
+            shapes = " to ".join(limits.shape_text(it.shape[1:]) for it in (other, main))
+            raise ValueError(f"a shortcut from {shapes} is not supported")
+        rows, columns = slice(0, height * step, step), slice(0, width * step, step)
+        other = self._scaled(
+            builder.slice(other, [slice(None), rows, columns, slice(channels)]), beta
+        )
+        other = builder.pad(other, [(0, 0), (0, 0), (0, 0), (0, channels - other.shape[3])])
+        total = builder.apply("add", self._scaled(main, alpha), other)
+        return self._activated(total, section, "linear")
+
+    def scale_channels(self, section: Section) -> Value:
+        other = self._earlier(section.integer("from", least=-limits.LAYERS))
+        if self._previous.shape != (1, 1, 1, other.shape[3]):
+            raise ValueError("the layer before it must give one number for each channel")
+        return self._activated(
+            self._builder.apply("multiply", other, self._previous), section, "linear"
+        )
+
+    def upsample(self, section: Section) -> Value:
+        value = self._scaled(self._previous, section.number("scale", 1))
+        stride = section.integer("stride", 2)
+        limits.check_tensor((*value.shape, stride, stride), "its output")
+        for axis in (1, 2):
+            positions = np.arange(value.shape[axis] * stride) // stride
+            value = recipes.nearest(self._builder, value, axis, positions)
+        return value
+
+    def reorg(self, section: Section) -> Value:
+        """Darknet reads the image's memory as if it had another shape. Weights rely on that."""
+        builder, stride = self._builder, section.integer("stride", 1)
+        height, width, channels = image_of(self._previous)
+        if height % stride or width % stride or channels % stride**2:
+            raise ValueError(f"a stride of {stride} does not divide its input")
+        planes = builder.transpose(self._previous, (0, 3, 1, 2))
+        split, shape = (
+            (-1, height, stride, width, stride),
+            (1, -1, height // stride, width // stride),
+        )
+        shuffled = recipes.shuffle(builder, planes, split, (2, 4, 0, 1, 3), shape)
+        return builder.transpose(shuffled, (0, 2, 3, 1))
+
+    def crop(self, section: Section) -> Value:
+        """The centre, mapped from 0..1 to -1..1."""
+        slices = [slice(None)]
+        for key, size in zip(("crop_height", "crop_width"), self._previous.shape[1:3], strict=True):
+            if (kept := section.integer(key, 1)) > size:
+                raise ValueError(f"{key} is {kept}, but the image has only {size}")
+            slices.append(slice((size - kept) // 2, (size - kept) // 2 + kept))
+        value = self._builder.slice(self._previous, slices, "crop")
+        if section.flag("noadjust"):
+            return value
+        return self._builder.apply("subtract", self._scaled(value, 2), Value.constant(1.0))
+
+    def softmax(self, section: Section) -> Value:
+        builder, temperature = self._builder, section.number("temperature", 1)
+        planes = builder.transpose(self._previous, (0, 3, 1, 2))
+        rows = builder.reshape(planes, (section.integer("groups", 1), -1))
+        shares = builder.softmax(rows, -1, Normalize(1 / temperature if temperature else 0))
+        return builder.transpose(builder.reshape(shares, planes.shape), (0, 2, 3, 1))
+
+    def activation(self, section: Section) -> Value:
+        return self._activated(self._previous, section, "linear")
+
+    def pass_on(self, section: Section) -> Value:
+        section.options.clear()
+        return self._previous
+
+
+def _trimmed(window: Window, value: Value) -> Window:
+    """Without the padding that no window reaches, which would keep it from the fastest kernels."""
+    image, (top, _, left, _) = image_of(value), window.padding
+    rows, columns = window.output_size(image)
+    bottom = (rows - 1) * window.stride.y + window.kernel.y - top - image.height
+    right = (columns - 1) * window.stride.x + window.kernel.x - left - image.width
+    if min(rows, columns) < 1:
+        return window
+    return Window(
+        window.kernel, window.stride, padding=Padding(top, max(bottom, 0), left, max(right, 0))
+    )
+
+
+_CONVERTERS: dict[str, Callable[[_Reader, Section], Value]] = {
+    **dict.fromkeys(("convolutional", "conv"), _Reader.convolutional),
+    **dict.fromkeys(("connected", "conn"), _Reader.connected),
+    **dict.fromkeys(("maxpool", "max"), _Reader.maxpool),
+    **dict.fromkeys(("avgpool", "avg"), _Reader.avgpool),
+    **dict.fromkeys(("softmax", "soft"), _Reader.softmax),
+    **dict.fromkeys(("dropout", "cost", *_HEADS), _Reader.pass_on),
+    "local": _Reader.local,
+    "route": _Reader.route,
+    "shortcut": _Reader.shortcut,
+    "scale_channels": _Reader.scale_channels,
+    "upsample": _Reader.upsample,
+    "reorg": _Reader.reorg,
+    "crop": _Reader.crop,
+    "activation": _Reader.activation,
+}

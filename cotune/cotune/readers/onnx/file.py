@@ -1,0 +1,84 @@
+"""Loads an ONNX file, and puts its nodes in order."""
+
+import graphlib
+import heapq
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+
+from cotune.graph import limits
+from cotune.problems import Problems, read_model_file
+
+OLDEST_OPSET = 7
+# What the ONNX library raises, from Python and from C++, on a model that contradicts itself.
+MALFORMED = (ValueError, TypeError, LookupError, RuntimeError, AssertionError, ArithmeticError)
+
+
+def load_model(path: Path) -> tuple[onnx.ModelProto, int]:
+    """With its external data read and its functions inlined, and its version of the standard."""
+    problems = Problems(path)
+    try:
+        model = onnx.load_model_from_string(read_model_file(path, limits.MODEL_FILE_BYTES))
+    except DecodeError:
+        problems.fail("not an ONNX model, or a truncated or corrupt one")
+    if not model.graph.output:
+        problems.fail("not an ONNX model, or one with no outputs")
+    opset = opset_of(model)
+    if not OLDEST_OPSET <= opset <= onnx.defs.onnx_opset_version():
+        problems.fail(
+            f"it uses opset {opset}; cotune reads {OLDEST_OPSET} to "
+            f"{onnx.defs.onnx_opset_version()}. onnx.version_converter can change it"
+        )
+    try:
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+    except (*MALFORMED, onnx.checker.ValidationError) as error:
+        problems.fail(f"its functions cannot be expanded: {error}")
+    if len(model.graph.node) > limits.NODES:
+        problems.fail(f"there are {len(model.graph.node):,} nodes; the limit is {limits.NODES:,}")
+    try:
+        onnx.load_external_data_for_model(model, str(path.absolute().parent))
+    except (*MALFORMED, OSError, onnx.checker.ValidationError) as error:
+        problems.fail(f"its external data cannot be read: {error}")
+    return model, opset
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    """A model that uses only other domains is read as one of today's."""
+    versions = [it.version for it in model.opset_import if it.domain in ("", "ai.onnx")]
+    return max(versions, default=onnx.defs.onnx_opset_version() if model.opset_import else 1)
+
+
+def needed_nodes(graph: onnx.GraphProto) -> list[tuple[int, onnx.NodeProto]]:
+    """Those that outputs depend on, numbered, in the file's order wherever that works.
+
+    Raises `graphlib.CycleError` if none does.
+    """
+    nodes = list(graph.node)
+    writers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    before: dict[int, set[int]] = {}
+    pending = [writers[output.name] for output in graph.output if output.name in writers]
+    while pending:
+        if (index := pending.pop()) not in before:
+            before[index] = {writers[name] for name in _reads(nodes[index]) if name in writers}
+            pending += before[index]
+    sorter = graphlib.TopologicalSorter(before)
+    sorter.prepare()
+    ready: list[int] = []
+    ordered = []
+    while sorter.is_active():
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+        index = heapq.heappop(ready)
+        ordered.append((index, nodes[index]))
+        sorter.done(index)
+    return ordered
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _reads(inner)

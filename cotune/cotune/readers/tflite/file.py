@@ -1,0 +1,214 @@
+"""Unpacks a TensorFlow Lite flatbuffer into plain records. Only this module meets corruption."""
+
+import struct
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tflite
+
+from cotune.graph import limits
+from cotune.problems import Problems, quote, read_model_file
+
+_MOST_AXES = 8
+_MOST_OPERANDS = 1024
+_SLIDING = ("Padding", "StrideH", "StrideW", "FusedActivationFunction")
+_DILATED = (*_SLIDING, "DilationHFactor", "DilationWFactor")
+_RESIZING = ("AlignCorners", "HalfPixelCenters")
+_MASKS = ("BeginMask", "EndMask", "EllipsisMask", "NewAxisMask", "ShrinkAxisMask")
+_LISTS = ("SqueezeDims", "NewShape")
+# The options that decide a result. The others repeat a tensor's shape or type, or concern only
+# types that are refused.
+_OPTIONS = {
+    "Conv2DOptions": _DILATED,
+    "DepthwiseConv2DOptions": _DILATED,
+    "Pool2DOptions": (*_SLIDING, "FilterHeight", "FilterWidth"),
+    "FullyConnectedOptions": ("FusedActivationFunction", "WeightsFormat", "KeepNumDims"),
+    **{f"{name}Options": ("FusedActivationFunction",) for name in ("Add", "Sub", "Mul", "Div")},
+    **{f"Resize{name}Options": _RESIZING for name in ("NearestNeighbor", "Bilinear")},
+    "TransposeConvOptions": _SLIDING,
+    "ConcatenationOptions": ("Axis", "FusedActivationFunction"),
+    "ReducerOptions": ("KeepDims",),
+    "StridedSliceOptions": (*_MASKS, "Offset"),
+    "MirrorPadOptions": ("Mode",),
+    "PackOptions": ("Axis",),
+    "UnpackOptions": ("Axis",),
+    "GatherOptions": ("Axis", "BatchDims"),
+    "SpaceToDepthOptions": ("BlockSize",),
+    "DepthToSpaceOptions": ("BlockSize",),
+    "SqueezeOptions": ("SqueezeDims",),
+    "ReshapeOptions": ("NewShape",),
+    "SoftmaxOptions": ("Beta",),
+    "LeakyReluOptions": ("Alpha",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class FileTensor:
+    """A tensor as the file states it, batch axis included."""
+
+    name: str
+    shape: tuple[int, ...]
+    signature: tuple[int, ...]  # the shape with -1 for each size left open, or empty
+    type: str  # in lower case, such as "int8"
+    scales: np.ndarray = field(repr=False)
+    zero_points: np.ndarray = field(repr=False)
+    scale_axis: int
+    data: np.ndarray = field(repr=False)  # bytes; empty unless it is a constant
+    oddity: str | None  # a feature that no operator here supports
+
+
+@dataclass(frozen=True, eq=False)
+class FileOperator:
+    index: int
+    kind: str  # such as "CONV_2D"
+    inputs: tuple[FileTensor | None, ...]  # None where an optional one is left out
+    outputs: tuple[FileTensor, ...]
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class FileGraph:
+    inputs: tuple[FileTensor, ...]
+    outputs: tuple[FileTensor, ...]
+    operators: tuple[FileOperator, ...]
+    subgraphs: int
+
+
+def read_graph(path: Path) -> FileGraph:
+    """The main subgraph. Raises `InputError` if the file is damaged."""
+    content, problems = read_model_file(path, limits.MODEL_FILE_BYTES), Problems(path)
+    if content[4:8] != b"TFL3":
+        problems.fail("not a TensorFlow Lite model: bytes 4 to 7 are not 'TFL3'")
+    try:
+        return _Unpacker(content, problems).graph()
+    except _Damage as damage:
+        problems.fail(f"the model is truncated or corrupt: {damage}")
+    except (struct.error, TypeError, ValueError, OverflowError):
+        # How flatbuffers and NumPy answer an offset or a length that leaves the buffer.
+        problems.fail(
+            f"the model is truncated or corrupt: it points outside its {len(content):,} bytes"
+        )
+
+
+def enum_name(enum: type, value: int) -> str:
+    """The name of a value of one of the schema's enumerations."""
+    names = (name for name, known in vars(enum).items() if known == value and name[0] != "_")
+    return next(names, f"number {value}")
+
+
+class _Damage(Exception):
+    """The file contradicts itself."""
+
+
+def _item(table: Any, vector: str, index: int) -> Any:
+    """An element of a vector. The generated accessors check no bounds."""
+    length = getattr(table, f"{vector}Length")()
+    if not 0 <= index < length:
+        raise _Damage(f"it refers to entry {index} of {length} {vector}")
+    return getattr(table, vector)(index)
+
+
+def _array(table: Any, vector: str) -> np.ndarray:
+    if table is None or not getattr(table, f"{vector}Length")():
+        return np.zeros(0, np.uint8)
+    return getattr(table, f"{vector}AsNumpy")()
+
+
+def _integers(table: Any, vector: str, most: int) -> tuple[int, ...]:
+    array = _array(table, vector)
+    if len(array) > most:
+        raise _Damage(f"a list of {vector} has {len(array):,} entries; the limit is {most}")
+    return tuple(array.tolist())
+
+
+def _text(raw: bytes | None) -> str:
+    return (raw or b"")[:1000].decode(errors="replace")
+
+
+class _Unpacker:
+    def __init__(self, content: bytes, problems: Problems) -> None:
+        self._content, self._problems = content, problems
+        self._model = tflite.Model.GetRootAs(content)
+        self._graph = _item(self._model, "Subgraphs", 0)
+        self._tensors: dict[int, FileTensor] = {}
+
+    def graph(self) -> FileGraph:
+        if self._model.Version() != 3:
+            self._problems.fail(f"its schema has version {self._model.Version()}; cotune reads 3")
+        count = self._graph.OperatorsLength()
+        if 4 * count > len(self._content):
+            raise _Damage(f"it claims {count:,} operators")
+        if count > limits.LAYERS:
+            self._problems.fail(f"there are {count:,} operators; the limit is {limits.LAYERS:,}")
+        return FileGraph(
+            self._operands(self._graph, "Inputs"),
+            self._operands(self._graph, "Outputs"),
+            tuple(self._operator(index) for index in range(count)),
+            self._model.SubgraphsLength(),
+        )
+
+    def _operands(self, table: Any, vector: str) -> tuple[FileTensor, ...]:
+        return tuple(map(self._tensor, _integers(table, vector, _MOST_OPERANDS)))
+
+    def _operator(self, index: int) -> FileOperator:
+        operator = self._graph.Operators(index)
+        code = _item(self._model, "OperatorCodes", operator.OpcodeIndex())
+        kind = enum_name(tflite.BuiltinOperator, code.BuiltinCode())
+        if kind == "CUSTOM":
+            kind = f"CUSTOM {quote(_text(code.CustomCode()))}"
+        inputs = _integers(operator, "Inputs", _MOST_OPERANDS)
+        return FileOperator(
+            index,
+            kind,
+            tuple(None if number == -1 else self._tensor(number) for number in inputs),
+            self._operands(operator, "Outputs"),
+            _options(operator),
+        )
+
+    def _tensor(self, index: int) -> FileTensor:
+        if index not in self._tensors:
+            tensor = _item(self._graph, "Tensors", index)
+            quantization = tensor.Quantization()
+            self._tensors[index] = FileTensor(
+                name=_text(tensor.Name()),
+                shape=_integers(tensor, "Shape", _MOST_AXES),
+                signature=_integers(tensor, "ShapeSignature", _MOST_AXES),
+                type=enum_name(tflite.TensorType, tensor.Type()).lower(),
+                scales=_array(quantization, "Scale"),
+                zero_points=_array(quantization, "ZeroPoint"),
+                scale_axis=quantization.QuantizedDimension() if quantization else 0,
+                data=self._data(tensor.Buffer()),
+                oddity=_oddity(tensor),
+            )
+        return self._tensors[index]
+
+    def _data(self, index: int) -> np.ndarray:
+        buffer = _item(self._model, "Buffers", index)
+        if buffer.Offset() > 1:  # the data follows the flatbuffer
+            return np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
+        return _array(buffer, "Data")
+
+
+def _options(operator: Any) -> dict[str, Any]:
+    name = enum_name(tflite.BuiltinOptions, operator.BuiltinOptionsType())
+    table = operator.BuiltinOptions()
+    if name not in _OPTIONS or table is None:
+        return {}
+    options = getattr(tflite, name)()
+    options.Init(table.Bytes, table.Pos)
+    return {
+        key: _integers(options, key, _MOST_AXES) if key in _LISTS else getattr(options, key)()
+        for key in _OPTIONS[name]
+    }
+
+
+def _oddity(tensor: Any) -> str | None:
+    if tensor.Sparsity():
+        return "is sparse"
+    if tensor.IsVariable():
+        return "is a variable"
+    if tensor.Quantization() and tensor.Quantization().DetailsType():
+        return "has custom quantisation"
+    return None

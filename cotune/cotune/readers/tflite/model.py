@@ -1,0 +1,194 @@
+"""Reads a `.tflite` model."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cotune.graph import FLOAT, Builder, Encoding, Graph, Port, Value, finish, limits
+from cotune.graph.limits import shape_text
+from cotune.graph.names import Names, is_usable
+from cotune.graph.settings import Settings
+from cotune.network import Network
+from cotune.problems import Problems, Refusals, quote
+from cotune.readers.tflite import moves as tflite_moves
+from cotune.readers.tflite import operators as tflite_operators
+from cotune.readers.tflite.file import FileGraph, FileOperator, FileTensor, read_graph
+from cotune.readers.tflite.site import Site, encoding_of
+from cotune_sw.operators import DType
+
+CONVERTERS = tflite_operators.CONVERTERS | tflite_moves.CONVERTERS
+_CONSTANT_TYPES = ("float32", "float16", "int8", "uint8", "int32", "int64")
+# Their output tensor states the new shape, so the operand that computes it is spare.
+_SHAPED_BY_OPERAND = ("RESHAPE", "RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR")
+
+
+def read(path: Path, settings: Settings) -> Network:
+    file, problems = read_graph(path), Problems(path)
+    reader = _Reader(file, problems, settings)
+    operators = _needed(file, reader.resized)
+    for operator in operators:
+        reader.add_operator(operator)
+    reader.add_outputs()
+    graph = reader.builder.graph
+    if spare := sorted({operator.kind for operator in set(file.operators) - set(operators)}):
+        graph.note(f"Operators that decide no output's values are left out: {', '.join(spare)}.")
+    if file.subgraphs > 1:
+        graph.note(f"The model has {file.subgraphs} subgraphs; only the first is read.")
+    return finish(graph, problems, settings)
+
+
+def _needed(file: FileGraph, resized: bool) -> list[FileOperator]:
+    """Leaves out what no output's values depend on."""
+    wanted: set[FileTensor | None] = set(file.outputs)
+    needed = []
+    for operator in reversed(file.operators):
+        if wanted.intersection(operator.outputs) or not operator.outputs:
+            needed.append(operator)
+            is_spare = operator.kind in _SHAPED_BY_OPERAND and not resized
+            wanted.update(operator.inputs[:1] if is_spare else operator.inputs)
+    return needed[::-1]
+
+
+class _Reader:
+    """Converts operators in order, and goes on after one that fails."""
+
+    def __init__(self, file: FileGraph, problems: Problems, settings: Settings) -> None:
+        self.builder = Builder(Graph(rounds_as_tflite=True))
+        self._file, self._problems, self._refusals = file, problems, Refusals(problems)
+        self._values: dict[FileTensor, Value | None] = dict.fromkeys(file.inputs)
+        self._names = Names()
+        inputs = {self._port_name(tensor, "input"): tensor for tensor in self._values}
+        stated = {name: _open_shape(tensor) for name, tensor in inputs.items()}
+        shapes, self.builder.graph.notes = settings.bind(stated, problems)
+        self.resized = any(shape != inputs[name].shape for name, shape in shapes.items())
+        for name, shape in shapes.items():
+            self._add_input(name, inputs[name], shape)
+
+    def add_operator(self, operator: FileOperator) -> None:
+        self.builder.origin = operator.kind, _place(operator)
+        try:
+            self._convert(operator)
+        except ValueError as error:
+            self._refusals.add(*self.builder.origin, str(error))
+        except _FollowsFromEarlier:
+            pass
+        for tensor in operator.outputs:
+            if tensor not in self._values:
+                self._values[tensor] = self._stand_in(tensor)
+
+    def add_outputs(self) -> None:
+        """Raises `InputError` if anything failed, with one line for each cause."""
+        self._refusals.check()
+        for tensor in dict.fromkeys(self._file.outputs):
+            value = self._values.get(tensor)
+            if value is None or value.data is not None or tensor in self._file.inputs:
+                self._problems.add(f"no operator computes the output {quote(tensor.name)}")
+            else:
+                port = Port(self._port_name(tensor, "output"), value, value.encoding)
+                self.builder.graph.outputs.append(port)
+        if not self._file.outputs:
+            self._problems.add("the model has no outputs")
+        self._problems.check()
+
+    def _port_name(self, tensor: FileTensor, role: str) -> str:
+        return self._names.unique(tensor.name if is_usable(tensor.name) else role)
+
+    def _add_input(self, name: str, tensor: FileTensor, shape: tuple[int, ...]) -> None:
+        readers = {it.kind for it in self._file.operators if tensor in it.inputs}
+        try:
+            is_raw = readers == {"CAST"} and tensor.type in list(DType)
+            encoding = Encoding(DType(tensor.type)) if is_raw else encoding_of(tensor, "it")
+        except ValueError as error:
+            self._problems.add(f"input {quote(tensor.name)}: {error}")
+        else:
+            value = self._values[tensor] = Value(shape, encoding)
+            self.builder.graph.inputs.append(Port(name, value, encoding))
+
+    def _convert(self, operator: FileOperator) -> None:
+        convert = CONVERTERS.get(operator.kind)
+        if convert is None:
+            raise ValueError("this operator is not supported")
+        if not operator.outputs or any(tensor in self._values for tensor in operator.outputs):
+            raise ValueError("its output is missing or written twice")
+        produced = convert(Site(self.builder, operator, self._value, self.resized))
+        results = [produced] if isinstance(produced, Value) else produced
+        if len(results) != len(operator.outputs):
+            raise ValueError("it has the wrong number of outputs")
+        for tensor, result in zip(operator.outputs, results, strict=True):
+            self._values[tensor] = self._as_stated(result, tensor)
+
+    def _as_stated(self, result: Value, tensor: FileTensor) -> Value:
+        if result.data is not None:
+            return result
+        encoding = encoding_of(tensor, "its output")
+        # The runtime works shapes out for itself, so old files may leave them empty.
+        if not self.resized and tensor.shape and _sizes(tensor.shape) != _sizes(result.shape):
+            raise ValueError(
+                f"its output is given as {shape_text(tensor.shape)} "
+                f"but works out as {shape_text(result.shape)}"
+            )
+        if result.encoding == FLOAT:
+            return self.builder.convert(result, encoding)
+        return self.builder.reinterpret(result, encoding)  # the runtime only copies its bytes
+
+    def _value(self, tensor: FileTensor) -> Value:
+        if tensor not in self._values:
+            if not tensor.data.size and 0 not in tensor.shape:
+                raise ValueError("it reads a tensor that must be constant or computed earlier")
+            return _constant(tensor)
+        if (value := self._values[tensor]) is None:
+            raise _FollowsFromEarlier
+        return value
+
+    def _stand_in(self, tensor: FileTensor) -> Value | None:
+        """After an operator that failed, the file's own description lets the checks go on."""
+        with contextlib.suppress(ValueError):
+            limits.check_tensor(tensor.shape, "")
+            return None if self.resized else Value(tensor.shape, encoding_of(tensor, ""))
+        return None
+
+
+class _FollowsFromEarlier(Exception):
+    """An operator reads one that has a problem, so nothing more can be said about it."""
+
+
+def _open_shape(tensor: FileTensor) -> list[int | None]:
+    has_signature = len(tensor.signature) == len(tensor.shape)
+    signature = tensor.signature if has_signature else tensor.shape
+    return [
+        None if mark == -1 else size for mark, size in zip(signature, tensor.shape, strict=True)
+    ]
+
+
+def _sizes(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _place(operator: FileOperator) -> str:
+    writes = f", which writes {quote(operator.outputs[0].name)}" if operator.outputs else ""
+    return f"operator {operator.index}{writes}"
+
+
+def _constant(tensor: FileTensor) -> Value:
+    if tensor.oddity or tensor.type not in _CONSTANT_TYPES:
+        raise ValueError(f"a constant that {tensor.oddity or f'is {tensor.type}'} is not supported")
+    size_bytes = math.prod(tensor.shape) * np.dtype(tensor.type).itemsize
+    if min(tensor.shape, default=0) < 0 or tensor.data.size != size_bytes:
+        raise ValueError(
+            f"a constant has {tensor.data.size:,} bytes, which is not "
+            f"{shape_text(tensor.shape)} {tensor.type} values"
+        )
+    data = tensor.data.view(tensor.type).reshape(tensor.shape)
+    if data.itemsize > 1:
+        return Value.constant(data)
+    count, axis = len(tensor.scales), tensor.scale_axis
+    if count != 1 and not (0 <= axis < data.ndim and count == data.shape[axis]):
+        raise ValueError(f"a constant needs one scale, or one for each position along axis {axis}")
+    if len(tensor.zero_points) not in (1, count) or not np.isfinite(tensor.scales).all():
+        raise ValueError("a constant lacks zero points, or has a scale that is not finite")
+    along = (-1, *[1] * (data.ndim - axis - 1)) if count > 1 else ()
+    scales = tensor.scales.astype(np.float64).reshape(along)
+    return Value.constant(data, (scales, tensor.zero_points.reshape(along)))

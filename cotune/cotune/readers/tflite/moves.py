@@ -1,0 +1,184 @@
+"""Converts the TensorFlow Lite operators that rearrange values."""
+
+from functools import partial
+
+import numpy as np
+
+from cotune.graph import Value, limits, recipes
+from cotune.graph.builder import axes_of, image_of
+from cotune.readers.tflite.site import Converter, Site
+
+
+def _reshape(site: Site) -> Value:
+    shape = site.operator.outputs[0].shape
+    if site.resized or not shape:
+        shape = tuple(site.integers(1, "shape") if site.tensor(1) else site.option("NewShape"))
+    return site.builder.reshape(site.operand(0), shape, "reshape")
+
+
+def _concatenate(site: Site) -> Value:
+    result = site.activated(site.builder.concatenate(site.operands(), site.option("Axis", 0)))
+    return result if result.data is not None else site.builder.convert(result, site.encoding)
+
+
+def _pack(site: Site) -> Value:
+    axis = site.option("Axis", 0)
+    parts = [recipes.unsqueeze(site.builder, part, [axis], "") for part in site.operands()]
+    return site.builder.concatenate(parts, axis)
+
+
+def _unpack(site: Site) -> list[Value]:
+    axis = site.option("Axis", 0)
+    parts = site.builder.split(site.operand(0), axis, [1] * len(site.operator.outputs))
+    return [recipes.squeeze(site.builder, part, [axis]) for part in parts]
+
+
+def _split(site: Site) -> list[Value]:
+    source, count = site.operand(1), len(site.operator.outputs)
+    (axis,) = axes_of(source, site.integers(0, "axis", 1))
+    return site.builder.split(source, axis, [source.shape[axis] // count] * count)
+
+
+def _split_unevenly(site: Site) -> list[Value]:
+    source, sizes = site.operand(0), site.integers(1, "sizes", len(site.operator.outputs))
+    (axis,) = axes_of(source, site.integers(2, "axis", 1))
+    rest = source.shape[axis] - sum(sizes) - 1
+    return site.builder.split(source, axis, [rest if size == -1 else size for size in sizes])
+
+
+def _margins(site: Site, index: int, axes: int) -> list[list[int]]:
+    return np.reshape(site.integers(index, "margins", 2 * axes), (axes, 2)).tolist()
+
+
+def _pad(site: Site) -> Value:
+    source = site.operand(0)
+    fill: float | str = site.operand(2).real("padding value").item() if site.tensor(2) else 0.0
+    if site.operator.kind == "MIRROR_PAD":
+        fill = "symmetric" if site.option("Mode", 0) else "reflect"
+    return site.builder.pad(source, _margins(site, 1, len(source.shape)), fill)
+
+
+def _slice(site: Site) -> Value:
+    source = site.operand(0)
+    starts, sizes = (site.integers(index, "bounds", len(source.shape)) for index in (1, 2))
+    slices = [slice(a, None if n == -1 else a + n) for a, n in zip(starts, sizes, strict=True)]
+    return site.builder.slice(source, slices)
+
+
+def _strided_slice(site: Site) -> Value:
+    starts = site.integers(1, "bounds")
+    ends, steps = (site.integers(index, "bounds", len(starts)) for index in (2, 3))
+    key: list[object] = []
+    for axis, (start, end, step) in enumerate(zip(starts, ends, steps, strict=True)):
+        masks = ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis")
+        opens, closes, skips, adds, drops = (
+            site.option(f"{it}Mask", 0) >> axis & 1 for it in masks
+        )
+        end += start * site.option("Offset", False)
+        if skips or adds:
+            key.append(... if skips else None)
+        elif drops:
+            key.append(0 if opens else start)
+        else:
+            key.append(slice(None if opens else start, None if closes else end, step))
+    if ... not in key:
+        key.append(...)
+    try:
+        return site.builder.move("slice", lambda array: array[tuple(key)], site.operand(0))
+    except IndexError:
+        raise ValueError("its bounds do not suit its input") from None
+
+
+def _gather(site: Site) -> Value:
+    if site.option("BatchDims", 0):
+        raise ValueError("batch_dims is not supported")
+    positions = site.operand(1).real("positions")
+    return site.builder.take(site.operand(0), site.option("Axis", 0), positions, "slice")
+
+
+def _resize(is_linear: bool, site: Site) -> Value:
+    value, stated = site.operand(0), site.operator.outputs[0].shape
+    sizes = stated[1:3] if len(stated) == 4 and not site.resized else site.integers(1, "size", 2)
+    limits.check_tensor((*sizes, image_of(value).channels), "its output")
+    corners, centres = site.option("AlignCorners", False), site.option("HalfPixelCenters", False)
+    for axis, size in enumerate(sizes, 1):
+        inset = int(corners and size > 1)
+        step = np.float32(value.shape[axis] - inset) / np.float32(size - inset)
+        positions = (np.arange(size, dtype=np.float32) + np.float32(centres / 2)) * step
+        if is_linear:
+            value = recipes.linear(site.builder, value, axis, positions - np.float32(centres / 2))
+        else:
+            value = recipes.nearest(site.builder, value, axis, np.floor(positions + corners / 2))
+    return value
+
+
+def _regroup(to_depth: bool, site: Site) -> Value:
+    source, block = site.operand(0), max(site.option("BlockSize"), 1)
+    images, (height, width, channels) = source.shape[0], image_of(source)
+    if to_depth:
+        split = (images, height // block, block, width // block, block, channels)
+        shape = (images, height // block, width // block, -1)
+    else:
+        split = (images, height, width, block, block, channels // block**2)
+        shape = (images, height * block, width * block, -1)
+    return recipes.shuffle(site.builder, source, split, (0, 1, 3, 2, 4, 5), shape)
+
+
+def _blocks(site: Site) -> tuple[list[int], list[list[int]]]:
+    """The block sizes, and margins for every axis."""
+    blocks = site.integers(1, "block shape")
+    if min(blocks, default=0) < 1 or len(blocks) + 2 != len(site.operand(0).shape):
+        raise ValueError(f"its block shape {blocks} does not suit its input")
+    return blocks, [[0, 0], *_margins(site, 2, len(blocks)), [0, 0]]
+
+
+def _space_to_batch(site: Site) -> Value:
+    blocks, margins = _blocks(site)
+    padded = site.builder.pad(site.operand(0), margins)
+    images, *sizes, channels = padded.shape
+    split = [
+        part for size, block in zip(sizes, blocks, strict=True) for part in (size // block, block)
+    ]
+    last = len(split) + 1
+    axes = [*range(2, last, 2), 0, *range(1, last, 2), last]
+    shape = [-1, *split[::2], channels]
+    return recipes.shuffle(site.builder, padded, [images, *split, channels], axes, shape)
+
+
+def _batch_to_space(site: Site) -> Value:
+    source, (blocks, crops) = site.operand(0), _blocks(site)
+    _, *sizes, channels = source.shape
+    count = len(blocks)
+    axes = [count, *(axis for i in range(count) for axis in (count + 1 + i, i)), 2 * count + 1]
+    shape = [-1, *(size * block for size, block in zip(sizes, blocks, strict=True)), channels]
+    whole = recipes.shuffle(site.builder, source, [*blocks, -1, *sizes, channels], axes, shape)
+    return site.builder.pad(whole, [(-before, -after) for before, after in crops])
+
+
+CONVERTERS: dict[str, Converter] = {
+    "RESHAPE": _reshape,
+    "SQUEEZE": lambda it: recipes.squeeze(it.builder, it.operand(0), it.option("SqueezeDims", ())),
+    "EXPAND_DIMS": lambda it: recipes.unsqueeze(it.builder, it.operand(0), it.integers(1, "axis")),
+    "TRANSPOSE": lambda it: it.builder.transpose(
+        it.operand(0), it.integers(1, "axes"), "transpose"
+    ),
+    "CONCATENATION": _concatenate,
+    "PACK": _pack,
+    "UNPACK": _unpack,
+    "SPLIT": _split,
+    "SPLIT_V": _split_unevenly,
+    "PAD": _pad,
+    "PADV2": _pad,
+    "MIRROR_PAD": _pad,
+    "SLICE": _slice,
+    "STRIDED_SLICE": _strided_slice,
+    "GATHER": _gather,
+    "TILE": lambda site: recipes.tile(site.builder, site.operand(0), site.integers(1, "counts")),
+    "RESIZE_NEAREST_NEIGHBOR": partial(_resize, False),
+    "RESIZE_BILINEAR": partial(_resize, True),
+    "SPACE_TO_DEPTH": partial(_regroup, True),
+    "DEPTH_TO_SPACE": partial(_regroup, False),
+    "SPACE_TO_BATCH_ND": _space_to_batch,
+    "BATCH_TO_SPACE_ND": _batch_to_space,
+    "SHAPE": lambda site: Value.constant(np.array(site.operand(0).shape, np.int64)),
+}

@@ -1,0 +1,69 @@
+"""One operator of a `.tflite` file, as its converter sees it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import tflite
+
+from cotune.graph import FLOAT, Builder, Encoding, Value
+from cotune.graph.quantization import CLAMPS
+from cotune.readers.tflite.file import FileOperator, FileTensor, enum_name
+from cotune_sw.operators import DType
+
+
+@dataclass(frozen=True)
+class Site:
+    builder: Builder
+    operator: FileOperator
+    value_of: Callable[[FileTensor], Value]
+    resized: bool  # the user gave other input shapes, so those in the file are stale
+
+    def tensor(self, index: int) -> FileTensor | None:
+        return self.operator.inputs[index] if index < len(self.operator.inputs) else None
+
+    def operand(self, index: int) -> Value:
+        if (tensor := self.tensor(index)) is None:
+            raise ValueError("it has too few inputs")
+        return self.value_of(tensor)
+
+    def operands(self) -> list[Value]:
+        return [self.operand(index) for index in range(max(len(self.operator.inputs), 1))]
+
+    def integers(self, index: int, role: str, count: int | None = None) -> list[int]:
+        numbers = self.operand(index).integers(role)
+        if count not in (None, len(numbers)):
+            raise ValueError(f"its {role} should be {count} numbers, not {len(numbers)}")
+        return numbers
+
+    def option(self, name: str, default: Any = None) -> Any:
+        if default is None and name not in self.operator.options:
+            raise ValueError("its options are missing or of another operator")
+        return self.operator.options.get(name, default)
+
+    @property
+    def encoding(self) -> Encoding:
+        """Of the output."""
+        return encoding_of(self.operator.outputs[0], "its output")
+
+    def activated(self, value: Value) -> Value:
+        """With the fused activation."""
+        name = enum_name(tflite.ActivationFunctionType, self.option("FusedActivationFunction", 0))
+        if name.lower() not in CLAMPS:
+            raise ValueError(f"the fused activation {name} is not supported")
+        return value if name == "NONE" else self.builder.clip(value, CLAMPS[name.lower()])
+
+
+Converter = Callable[[Site], Value | list[Value]]
+
+
+def encoding_of(tensor: FileTensor, role: str) -> Encoding:
+    if tensor.type not in list(DType):
+        raise ValueError(f"{role} is {tensor.type}; only int8, uint8 and float32 are supported")
+    if tensor.oddity:
+        raise ValueError(f"{role} {tensor.oddity}, which is not supported")
+    if tensor.type == DType.FLOAT32:
+        return FLOAT
+    if len(tensor.scales) != 1 or len(tensor.zero_points) != 1:
+        raise ValueError(f"{role} is {tensor.type}, and needs exactly one scale and one zero point")
+    return Encoding(DType(tensor.type), tensor.scales.item(), tensor.zero_points.item())

@@ -1,0 +1,1 @@
+"""Reads YAML files, and networks written as such."""

@@ -1,5 +1,0 @@
-"""Tuning of software kernels by measurement on the RTL."""
-
-from cotune.tuning.tuner import TunedLayer, Tuner
-
-__all__ = ["TunedLayer", "Tuner"]

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+from cotune.commands.inspect import inspect
+from cotune.network.reference import run_reference, sample_inputs
+from cotune.readers import read_network
+from tests.cotune.readers.darknet.networks import classifier, detector, pooling
+from tests.onnx_models import refusal
+from tests.untuned import run_untuned
+
+NET = "[net]\nheight=8\nwidth=6\nchannels=4\n"
+
+
+def assert_gives(net, path, run=run_reference, tolerance=1e-5, **options):
+    image, *_, expected = (it.transpose(1, 2, 0) for it in net.results)
+    ours = run(read_network(path, **options), {"input": image})["output"]
+    assert ours.shape in (expected.shape, (expected.size,))
+    assert np.abs(ours - expected).max() < tolerance * np.abs(expected).max()
+
+
+@pytest.mark.parametrize("make", [classifier, detector])
+def test_every_layer_on_the_rtl(tmp_path, make):
+    net = make()
+    assert_gives(net, net.save(tmp_path), run_untuned)
+
+
+@pytest.mark.parametrize("version", [(0, 1), (0, 2)])
+def test_both_headers_and_either_files_name(tmp_path, version):
+    net = pooling()
+    assert_gives(net, net.save(tmp_path, version).with_suffix(".weights"))
+    assert read_network(tmp_path / "net.cfg").real_weights
+
+
+def test_a_file_as_people_save_it(tmp_path):
+    net = detector()
+    path = net.save(tmp_path)
+    text = "# mine\n" + net.text.replace("=", " = ").replace("size", "xnor=0 ; off\n\tsize")
+    text = text.replace("batch = 64", "batch = 1\nbatch = 64")
+    path.write_text(text, "utf-8-sig", newline="\r\n")
+    assert_gives(net, path)
+
+
+def test_calibration(tmp_path):
+    net = detector()
+    samples = net.results[0].transpose(1, 2, 0)[None]
+    assert_gives(net, net.save(tmp_path), tolerance=0.05, dtype="int8", calibrate=samples)
+
+
+def test_heads_end_the_network_with_a_note(tmp_path):
+    head = "[convolutional]\nfilters=6\nactivation=linear\n[yolo]\nmask=0\nanchors=1,2\nclasses=1\n"
+    (tmp_path / "net.cfg").write_text(f"{NET}{head}[route]\nlayers=0\n[upsample]\n{head}")
+    result = inspect(tmp_path / "net.cfg")
+    outputs = [(it.name, it.shape) for it in result.outputs]
+    assert outputs == [("yolo1", (8, 6, 6)), ("yolo2", (16, 12, 6))]
+    assert result.macs == 48 * 6 * 4 + 192 * 6 * 6
+    assert "[yolo] head ends the network" in result.notes[0]
+    assert inspect(tmp_path / "net.cfg", input_shape="4x4x4").outputs[0].shape == (4, 4, 6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_random_weights_are_noted_and_keep_the_network_alive(tmp_path, dtype):
+    path = detector().save(tmp_path)
+    path.with_suffix(".weights").unlink()
+    network = read_network(path, dtype)
+    assert not network.real_weights and "the weights are random" in network.notes[0]
+    assert len(np.unique(run_reference(network, sample_inputs(network.inputs))["output"])) > 50
+
+
+def test_weights_of_another_network(tmp_path):
+    path = pooling().save(tmp_path)
+    weights = path.with_suffix(".weights")
+    content = weights.read_bytes()
+    for damaged, cause in [
+        (content[:-4], "ends before the .cfg file does"),
+        (content + bytes(8), "2 more numbers"),
+        (content[:-4] + np.float32("nan").tobytes(), "NaN or infinity"),
+    ]:
+        weights.write_bytes(damaged)
+        assert cause in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[lstm]", "line 5: [lstm]: this layer is not supported"),
+        ("[conv]\nbinary=1", "the key 'binary' is not supported"),
+        ("[conv]\nactivation=leeky", "did you mean 'leaky'?"),
+        ("[conv]\nfilters=many", "filters is 'many'"),
+        ("[conv]\nfilters=4\nfilters=8", "duplicate key 'filters', on line 7"),
+        ("[conv]\nsize=7", "the window spans 7x7"),
+        ("[conv]\nfilters", "line 6: 'filters' should be [section] or key=value"),
+        ("[route]\nlayers=-2", "there is no layer -2 before it"),
+        ("[dropout]\n[maxpool]\nstride=2\n[route]\nlayers=0,1", "cannot be joined"),
+        ("[crop]\ncrop_height=9", "crop_height is 9, but the image has only 8"),
+        ("[connected]\noutput=9999999", "over 536,870,912 weights"),
+        ("[upsample]\nstride=99999", "the limit is 268,435,456"),
+        ("[dropout]\n" * 4097, "a network has 1 to 4,096"),
+        ("#" * 2**20, "the limit is 1,048,576"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_refusals_name_the_cause(tmp_path, text, cause):
+    (tmp_path / "net.cfg").write_text(NET + text)
+    assert cause in refusal(tmp_path / "net.cfg")
