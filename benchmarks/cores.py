@@ -1,4 +1,4 @@
-"""Prints the tables of docs/cores.md.
+"""Prints the tables of docs/results/cores.md.
 
 python -m benchmarks.cores software NETWORK...   # each core that suits it, with an empty slot
 python -m benchmarks.cores kernels               # a GEMM and a layer normalisation

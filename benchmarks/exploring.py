@@ -1,4 +1,4 @@
-"""Prints the tables of docs/tuning.md on what `explore` costs, and on its screening.
+"""Prints the tables of docs/design/tuning.md on what `explore` costs, and on its screening.
 
     python -m benchmarks.exploring cost NETWORK [OPTION...]    options go to `cotune explore`
     uv run --with zigzag-dse python -m benchmarks.exploring zigzag NETWORK

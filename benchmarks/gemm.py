@@ -1,4 +1,4 @@
-"""Prints the figures of docs/gemm.md: square products on the RTL, and the cycle model's errors.
+"""Prints the figures of docs/design/gemm.md: square products on RTL, and the model's errors.
 
 python -m benchmarks.gemm
 """

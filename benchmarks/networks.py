@@ -1,4 +1,4 @@
-"""Explores networks on the default board, and prints the tables of docs/results.md.
+"""Explores networks on the default board, and prints the tables of docs/results/networks.md.
 
 python -m benchmarks.networks NETWORK... [--synthesize]
 """

@@ -28,7 +28,7 @@ from tests.untuned import run_untuned
 
 Arrays = Mapping[str, np.ndarray]
 Runner = Callable[[Network, Arrays], Arrays]
-# The limits that docs/operators.md states, each with the refusals that it accounts for.
+# The limits that docs/reference/operators.md states, each with the refusals that it accounts for.
 LIMITS = {
     "another number type": (
         "only float32, int8 and uint8|in float32, not in|quantising to|scale or .* zero point"
@@ -116,7 +116,7 @@ def _shapes(array: np.ndarray) -> list[tuple[int, ...]]:
 
 
 def summary(outcomes: Iterable[Outcome]) -> str:
-    """The table of docs/operators.md."""
+    """The table of docs/reference/operators.md."""
     counts = Counter(
         (f"refused: {it.reason}" if it.reason else it.verdict, it.operators <= CONVERTERS.keys())
         for it in outcomes

@@ -3,7 +3,7 @@
     python -m benchmarks.oracles MODEL... [--design D]... [--inputs N]
 
 The designs are `none` and `best` by default, and `reference` is NumPy. The exit status is 1 if an
-output is beyond its tolerance. docs/operators.md states the oracles and the tolerances.
+output is beyond its tolerance. docs/reference/operators.md states the oracles and the tolerances.
 """
 
 import argparse

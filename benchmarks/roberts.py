@@ -1,4 +1,4 @@
-"""Repeats the study of Roberts (2016) and prints the tables of docs/roberts.md.
+"""Repeats the study of Roberts (2016) and prints the tables of docs/results/roberts.md.
 
     python -m benchmarks.roberts supplied TABLES        from the paper's own times
     python -m benchmarks.roberts rtl TABLES --plot FILE.png

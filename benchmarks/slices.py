@@ -1,4 +1,4 @@
-"""Holds slices of seeded long accelerator steps against whole runs, for docs/tuning.md.
+"""Holds slices of seeded long accelerator steps against whole runs, for docs/design/tuning.md.
 
 python -m benchmarks.slices
 """

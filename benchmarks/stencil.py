@@ -1,4 +1,4 @@
-"""Prints the figures of docs/stencil.md: cycles on the RTL, and the cycle model's errors.
+"""Prints the figures of docs/design/stencil.md: cycles on the RTL, and the cycle model's errors.
 
 python -m benchmarks.stencil layers images model
 """

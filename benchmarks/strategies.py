@@ -1,4 +1,4 @@
-"""Prints the table of search strategies in docs/tuning.md.
+"""Prints the table of search strategies in docs/design/tuning.md.
 
     python -m benchmarks.strategies MODELS_FOLDER
 

@@ -1,5 +1,5 @@
 # A workload of Roberts (2016), UCB/EECS-2016-53, at a branching factor of 4: level L has 4^L
-# independent convolutions. Every level keeps the image at 512 by 512. See docs/roberts.md.
+# independent convolutions. Every level keeps the image at 512 by 512. See docs/results/roberts.md.
 name: roberts_constant
 dtype: float32
 layers:

@@ -1,5 +1,5 @@
 # A workload of Roberts (2016), UCB/EECS-2016-53, at a branching factor of 9: level L has 9^L
-# independent convolutions. Each level halves the image. See docs/roberts.md.
+# independent convolutions. Each level halves the image. See docs/results/roberts.md.
 name: roberts_shrinking
 dtype: float32
 layers:

@@ -7,7 +7,7 @@ import cotune
 from cotune_hw.core.vector.subset import subset
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def anchors(page):
@@ -24,7 +24,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_public_call_is_listed_with_its_arguments():
-    page = (ROOT / "docs" / "cli.md").read_text()
+    page = (ROOT / "docs/reference/cli.md").read_text()
     for name in cotune.__all__:
         assert f"`{name}" in page
         if inspect.isfunction(call := getattr(cotune, name)):
@@ -34,6 +34,6 @@ def test_every_public_call_is_listed_with_its_arguments():
 
 
 def test_the_vector_page_lists_the_whole_subset():
-    listed = set(re.findall(r"`(v[\w.]+)`", (ROOT / "docs/vectors.md").read_text("utf-8")))
+    listed = set(re.findall(r"`(v[\w.]+)`", (ROOT / "docs/design/vectors.md").read_text("utf-8")))
     names = [it.name for it in subset(has_floats=True)]
     assert [it for it in names if not listed & {it, it.rpartition(".")[0]}] == []

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/tutorial.md, in one shell."""
+"""Runs the commands of docs/guide/tutorial.md, in one shell."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from tests.onnx_models import run_onnxruntime
 
 @pytest.mark.slow
 def test_the_tutorial(tmp_path):
-    page = (ROOT / "docs/tutorial.md").read_text("utf-8")
+    page = (ROOT / "docs/guide/tutorial.md").read_text("utf-8")
     commands, (promised,) = (re.findall(f"```{it}\n(.*?)```", page, re.S) for it in ("sh", "text"))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     script = "".join(["trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n", *commands])

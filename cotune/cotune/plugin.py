@@ -1,4 +1,4 @@
-"""All that a plug-in family may rely on. docs/plugins.md explains it."""
+"""All that a plug-in family may rely on. docs/guide/plugins.md explains it."""
 
 from cotune.families.base import CommandInfo, Estimate, Family, Manual
 from cotune_bitstreams.board import Resources

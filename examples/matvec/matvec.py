@@ -1,4 +1,4 @@
-"""A matrix-vector unit for int8 dense layers, as a cotune plug-in. See docs/plugins.md.
+"""A matrix-vector unit for int8 dense layers, as a cotune plug-in. See docs/guide/plugins.md.
 
 A dense layer uses each weight once, so it can go no faster than memory: eight weights a cycle.
 Eight multipliers keep up with that.

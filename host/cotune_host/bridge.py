@@ -1,6 +1,7 @@
 """A board with no processor, through the UART bridge in its top level.
 
-docs/build.md has the protocol. Every request can be repeated without harm, and is after any damage.
+docs/guide/build.md has the protocol. Every request can be repeated without harm, and is after
+any damage.
 """
 
 import contextlib

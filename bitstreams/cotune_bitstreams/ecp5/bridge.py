@@ -1,4 +1,4 @@
-"""Memory and registers over a serial line. docs/build.md has the protocol."""
+"""Memory and registers over a serial line. docs/guide/build.md has the protocol."""
 
 import enum
 

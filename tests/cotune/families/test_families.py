@@ -8,7 +8,7 @@ from tests.cotune.command_line import invoke, invoke_json
 from tests.cotune.families.test_loading import AUTOENCODER, MATVEC
 from tests.cotune.test_end_to_end import DESIGN
 
-MAXIMUM = ROOT / "tests" / "cotune" / "plugins" / "maximum.py"
+MAXIMUM = ROOT / "tests" / "cotune" / "families" / "maximum.py"
 POOL = """
 name: pool
 dtype: int8

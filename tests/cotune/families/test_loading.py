@@ -59,5 +59,5 @@ def test_an_entry_point_registers_a_family(monkeypatch):
 
 
 def test_the_docs_list_every_public_name():
-    page = (ROOT / "docs" / "plugins.md").read_text()
+    page = (ROOT / "docs/guide/plugins.md").read_text()
     assert set(cotune.plugin.__all__) <= set(re.findall(r"`(\w+)", page))

@@ -1,4 +1,4 @@
-"""The latencies that docs/core.md states, read from the core's own cycle counter."""
+"""The latencies that docs/design/core.md states, read from the core's own cycle counter."""
 
 import pytest
 

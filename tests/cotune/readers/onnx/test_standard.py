@@ -13,7 +13,7 @@ from cotune.readers.onnx import model as onnx_model
 from cotune.readers.tflite import model as tflite_model
 from tests.conftest import ROOT
 
-PAGE = (ROOT / "docs/operators.md").read_text("utf-8")
+PAGE = (ROOT / "docs/reference/operators.md").read_text("utf-8")
 
 
 @pytest.mark.slow
