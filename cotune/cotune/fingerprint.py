@@ -1,14 +1,14 @@
-"""Digests of values and of source code, for cache keys."""
+"""Digests of values and of the installation, for cache keys."""
 
 import dataclasses
 import functools
 import hashlib
 import importlib.metadata
-import importlib.util
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 import numpy as np
+
+from cotune_hw.cache import source_digest
 
 _PACKAGES = ("cotune", "cotune_bitstreams", "cotune_hw", "cotune_sims", "cotune_sw")
 _TOOLS = ("amaranth", "ziglang")
@@ -37,7 +37,7 @@ def _parts(value: object) -> Iterator[bytes]:
         yield b"bytes"
         yield value
     elif dataclasses.is_dataclass(value):
-        yield f"{type(value).__qualname__} {source_digest(type(value).__module__)}".encode()
+        yield f"{type(value).__qualname__} {source_digest(type(value))}".encode()
         for field in dataclasses.fields(value):
             yield from _parts(getattr(value, field.name))
     elif isinstance(value, Mapping):
@@ -48,22 +48,6 @@ def _parts(value: object) -> Iterator[bytes]:
             yield from _parts(item)
     else:
         yield repr(value).encode()
-
-
-@functools.cache
-def source_digest(module_name: str) -> str:
-    """A digest of a module's file, or of every file in a package."""
-    spec = None if module_name == "__main__" else importlib.util.find_spec(module_name)
-    if spec is None or spec.origin is None:
-        return ""
-    origin = Path(spec.origin)
-    files = sorted(origin.parent.rglob("*")) if spec.submodule_search_locations else [origin]
-    digest = hashlib.sha256()
-    for path in files:
-        if path.is_file() and "__pycache__" not in path.parts:
-            digest.update(path.relative_to(origin.parent).as_posix().encode())
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
 
 
 @functools.cache

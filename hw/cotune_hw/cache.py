@@ -1,9 +1,13 @@
 """Where generated files live, and how they are kept safe between processes."""
 
+import functools
 import hashlib
+import importlib.util
 import json
 import os
 import shutil
+import sys
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,6 +34,24 @@ def _folder(variable: str, default: Path) -> Path:
 def digest(*parts: object) -> str:
     """A cache key for values whose `repr` identifies them."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+@functools.cache
+def source_digest(source: str | type) -> str:
+    """A cache key for a module's file, or for all of a package's. A class stands for its module.
+
+    What has no file, as in a notebook, gets a key that no other process shares.
+    """
+    name = source if isinstance(source, str) else source.__module__
+    if name in sys.modules:
+        file = getattr(sys.modules[name], "__file__", None)
+    else:
+        file = getattr(importlib.util.find_spec(name), "origin", None)
+    if file is None or not (origin := Path(file)).is_file():
+        return uuid.uuid4().hex
+    paths = sorted(origin.parent.rglob("*")) if origin.stem == "__init__" else [origin]
+    files = [path for path in paths if path.is_file() and "__pycache__" not in path.parts]
+    return digest([(it.relative_to(origin.parent).as_posix(), it.read_bytes()) for it in files])
 
 
 def cached_folder(entry: Path, fill: Callable[[Path], None]) -> Path:

@@ -1,15 +1,13 @@
 """All the Verilog of one bitstream."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from amaranth.lib import wiring
 
 from cotune_bitstreams.board import Board
 from cotune_bitstreams.shell.registers import TOP_MODULE, design_hash
-from cotune_hw.cache import digest
+from cotune_hw.cache import source_digest
 from cotune_hw.config import SocConfig
 from cotune_hw.export import cached_verilog, soc_verilog
 
@@ -33,14 +31,9 @@ def export_rtl(config: SocConfig, top: Callable[[int], wiring.Component], board:
     """`top` makes the top level of `board`, given the design's hash."""
 
     def export(design: int) -> str:
-        key = (board, config.core, design, _generators_digest())
+        key = (board, config.core, design, source_digest("cotune_bitstreams"))
         return cached_verilog(key, lambda: top(design), TOP_MODULE)
 
     soc = soc_verilog(config)
     design = design_hash(soc, export(0), board.part, float(board.clock_mhz), board.bridge)
     return Rtl(soc, export(design), design)
-
-
-@functools.cache
-def _generators_digest() -> str:
-    return digest([path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))])

@@ -18,8 +18,9 @@ from typing import Generic, NamedTuple, TypeVar
 import pydantic
 
 from cotune.errors import CotuneError
-from cotune.fingerprint import fingerprint, installation_digest, source_digest, tool_versions
+from cotune.fingerprint import fingerprint, installation_digest, tool_versions
 from cotune.workers.executor import Executor
+from cotune_hw.cache import source_digest
 from cotune_sims.paths import cache_dir
 from cotune_sims.tools import verilator
 
