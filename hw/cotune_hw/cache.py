@@ -10,6 +10,7 @@ import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -37,9 +38,10 @@ def digest(*parts: object) -> str:
 
 
 @functools.cache
-def source_digest(source: str | type) -> str:
-    """A cache key for a module's file, or for all of a package's. A class stands for its module.
+def source_digest(source: Any) -> str:
+    """A cache key for a module's file, or for all of a package's.
 
+    `source` is the module's name, or a class that it defines, which a reload makes anew.
     What has no file, as in a notebook, gets a key that no other process shares.
     """
     name = source if isinstance(source, str) else source.__module__

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from cotune_hw.numbers import TENSOR_TYPES
 from cotune_sw.operators import FULL_RANGE, Clamp, DType, Window
 
 UNBOUNDED = FULL_RANGE[DType.FLOAT32]
@@ -58,7 +59,7 @@ class Value:
     @staticmethod
     def constant(data: object, quantization: tuple[np.ndarray, np.ndarray] | None = None) -> Value:
         array, encoding = np.asarray(data), FLOAT
-        if quantization and array.dtype.name in list(DType):
+        if quantization and array.dtype.name in TENSOR_TYPES:
             scales, zero_points = quantization
             if scales.size == zero_points.size == 1 and scales.item() >= _SCALES[0]:
                 encoding = Encoding(DType(array.dtype.name), scales.item(), int(zero_points.item()))

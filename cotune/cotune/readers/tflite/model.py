@@ -17,6 +17,7 @@ from cotune.readers.tflite import moves as tflite_moves
 from cotune.readers.tflite import operators as tflite_operators
 from cotune.readers.tflite.file import FileGraph, FileOperator, FileTensor, read_graph
 from cotune.readers.tflite.site import Site, encoding_of
+from cotune_hw.numbers import TENSOR_TYPES
 from cotune_sw.operators import DType
 
 CONVERTERS = tflite_operators.CONVERTERS | tflite_moves.CONVERTERS
@@ -99,7 +100,7 @@ class _Reader:
     def _add_input(self, name: str, tensor: FileTensor, shape: tuple[int, ...]) -> None:
         readers = {it.kind for it in self._file.operators if tensor in it.inputs}
         try:
-            is_raw = readers == {"CAST"} and tensor.type in list(DType)
+            is_raw = readers == {"CAST"} and tensor.type in TENSOR_TYPES
             encoding = Encoding(DType(tensor.type)) if is_raw else encoding_of(tensor, "it")
         except ValueError as error:
             self._problems.add(f"input {quote(tensor.name)}: {error}")

@@ -9,6 +9,7 @@ import tflite
 from cotune.graph import FLOAT, Builder, Encoding, Value
 from cotune.graph.quantization import CLAMPS
 from cotune.readers.tflite.file import FileOperator, FileTensor, enum_name
+from cotune_hw.numbers import TENSOR_TYPES
 from cotune_sw.operators import DType
 
 
@@ -58,7 +59,7 @@ Converter = Callable[[Site], Value | list[Value]]
 
 
 def encoding_of(tensor: FileTensor, role: str) -> Encoding:
-    if tensor.type not in list(DType):
+    if tensor.type not in TENSOR_TYPES:
         raise ValueError(f"{role} is {tensor.type}; only int8, uint8 and float32 are supported")
     if tensor.oddity:
         raise ValueError(f"{role} {tensor.oddity}, which is not supported")
