@@ -37,7 +37,8 @@ def _parts(value: object) -> Iterator[bytes]:
         yield b"bytes"
         yield value
     elif dataclasses.is_dataclass(value):
-        yield f"{type(value).__qualname__} {source_digest(type(value))}".encode()
+        definition: type = type(value)
+        yield f"{definition.__qualname__} {source_digest(definition)}".encode()
         for field in dataclasses.fields(value):
             yield from _parts(getattr(value, field.name))
     elif isinstance(value, Mapping):

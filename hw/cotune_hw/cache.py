@@ -10,7 +10,6 @@ import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
@@ -38,7 +37,7 @@ def digest(*parts: object) -> str:
 
 
 @functools.cache
-def source_digest(source: Any) -> str:
+def source_digest(source: str | type) -> str:
     """A cache key for a module's file, or for all of a package's.
 
     `source` is the module's name, or a class that it defines, which a reload makes anew.

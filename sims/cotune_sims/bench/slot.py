@@ -12,6 +12,7 @@ from amaranth.lib.wiring import In, Out
 
 from cotune_hw import axi3
 from cotune_hw.bus import BEAT_BYTES, MemoryTiming
+from cotune_hw.cache import source_digest
 from cotune_hw.coprocessor import COMMAND, SLOT, Activity, SlotDesign
 from cotune_hw.export import cached_verilog, design_identity
 from cotune_sims.bench.memory import Axi3Memory, padded
@@ -77,7 +78,7 @@ def run_slot_batch(
     Raises `RuleViolation` if the design hangs, reaches outside the job's memory, or breaks a rule
     of the bus or of `SLOT`.
     """
-    key = design_identity(design)(SlotPins)
+    key = (design_identity(design), source_digest(SlotPins))
     verilog = cached_verilog(key, lambda: SlotPins(design.build()), _MODULE_NAME)
     return run_on_verilog(verilog, _MODULE_NAME, _run_jobs, list(jobs), trace=trace)
 
