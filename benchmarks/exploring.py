@@ -26,7 +26,7 @@ import yaml
 from onnx import helper
 
 import cotune
-from cotune.commands.options import read_designs, read_target
+from cotune.cotuner.choices import read_designs, read_target
 from cotune.cotuner.screening import screen
 from cotune.cotuner.workload import Workload
 from cotune.progress import silent

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import yaml
 
 import cotune
-from cotune.commands.explore import explore_on_rtl
-from cotune.commands.options import read_designs, read_target
+from cotune.cotuner.choices import read_designs, read_target
+from cotune.cotuner.exploring import explore_on_rtl
 from cotune.cotuner.search import Job
 from cotune.cotuner.workload import Workload
 from cotune.measuring.effort import Effort

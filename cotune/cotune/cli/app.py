@@ -1,6 +1,7 @@
 """The command line: each command is one Python call, printed as JSON or as a report."""
 
 import importlib.metadata
+import inspect
 import io
 import json
 import signal
@@ -11,26 +12,11 @@ from typing import Annotated, Any
 import typer
 
 import cotune
-from cotune.cli.options import (
-    Board,
-    Budget,
-    Builds,
-    Calibrate,
-    Cluster,
-    Core,
-    Design,
-    DesignType,
-    Device,
-    DType,
-    InputShape,
-    Jobs,
-    Json,
-    Network,
-    NoShare,
-    Overlap,
-    Plugins,
-    TimeLimit,
-)
+from cotune.cli.parameters import given_keywords, signature_of
+from cotune.cli.verbs import VERBS
+from cotune.options import Option
+
+_JSON = Option(bool, None, "Print one JSON object instead of a report.", False, "--json")
 
 app = typer.Typer(
     help="Finds which layer type of a CNN deserves an FPGA's one accelerator, measured on RTL.",
@@ -59,339 +45,29 @@ def _global_options(
     pass
 
 
-@app.command()
-def explore(
-    network: Network,
-    board: Board = "pynq-z2",
-    budget: Budget = None,
-    dtype: DType = None,
-    input_shape: InputShape = None,
-    calibrate: Calibrate = None,
-    core: Core = None,
-    design: Annotated[
-        list[str] | None,
-        typer.Option(help="Rank exactly this design, such as gemm:16x16. Repeatable.", metavar="D"),
-    ] = None,
-    plugins: Plugins = None,
-    no_share: NoShare = False,
-    costs: Annotated[
-        Path | None,
-        typer.Option(help="Rank from your own times, with no simulation.", metavar="FILE.csv"),
-    ] = None,
-    overlap: Overlap = False,
-    reconfigure_ms: Annotated[
-        float | None,
-        typer.Option(help="Also plan a sequence of designs, if a swap takes T ms.", metavar="T"),
-    ] = None,
-    synthesize: Annotated[
-        bool, typer.Option("--synthesize", help="Check with Yosys that the winner fits.")
-    ] = False,
-    effort: Annotated[
-        str, typer.Option(help="How deep the search goes.", metavar="quick|normal|thorough")
-    ] = "normal",
-    out: Annotated[
-        Path | None,
-        typer.Option(help="Write report.html, result.json and two CSV files here.", metavar="DIR"),
-    ] = None,
-    device: Device = "sim",
-    builds: Builds = None,
-    time_limit: TimeLimit = None,
-    jobs: Jobs = None,
-    cluster: Cluster = None,
-    as_json: Json = False,
-) -> None:
-    """Rank the accelerators that a network could have, against tuned software."""
-    from cotune.cli.terminal.progress import show_progress
+def _add_verb(name: str, summary: str, options: dict[str, Option]) -> None:
+    def command(as_json: bool, **values: Any) -> None:
+        from cotune.cli.terminal.progress import show_progress
 
-    with show_progress() as progress:
-        result = cotune.explore(
-            network,
-            board=board,
-            budget=budget,
-            dtype=dtype,
-            input_shape=input_shape,
-            calibrate=calibrate,
-            core=core,
-            designs=design or (),
-            plugins=plugins or (),
-            share=not no_share,
-            costs=costs,
-            overlap=overlap,
-            reconfigure_ms=reconfigure_ms,
-            synthesize=synthesize,
-            effort=effort,
-            out=out,
-            device=device,
-            builds=builds or (),
-            time_limit=time_limit,
-            jobs=jobs,
-            cluster=cluster,
-            progress=progress,
-        )
-    _print(result, as_json)
+        call, keywords = getattr(cotune, name), given_keywords(options, values)
+        with show_progress() as progress:
+            if "progress" in inspect.signature(call).parameters:
+                keywords["progress"] = progress
+            result = call(**keywords)
+        _print(result, as_json)
+        if name in ("build", "deploy") and not result.real_weights:
+            from cotune.cli.terminal.building import warn_of_random_weights
+
+            warn_of_random_weights()
+        raise typer.Exit(0 if getattr(result, "passed", True) else 1)
+
+    command.__signature__ = signature_of(options | {"as_json": _JSON})  # type: ignore[attr-defined]
+    command.__annotations__ = {}  # Typer would prefer them to the signature
+    app.command(name, help=summary)(command)
 
 
-@app.command()
-def inspect(
-    network: Network,
-    dtype: DType = None,
-    input_shape: InputShape = None,
-    calibrate: Calibrate = None,
-    as_json: Json = False,
-) -> None:
-    """List a network's layers, shapes and multiply-accumulates."""
-    _print(cotune.inspect(network, dtype, input_shape=input_shape, calibrate=calibrate), as_json)
-
-
-@app.command()
-def run(
-    network: Network,
-    input_file: Annotated[
-        Path,
-        typer.Option("--input", help="Inputs in the model's own layout and type.", metavar="X.npy"),
-    ],
-    output: Annotated[Path, typer.Option(help="Where the outputs go.", metavar="Y.npy")],
-    design: Annotated[
-        str, typer.Option(help="best, none, or a design such as stencil:3.", metavar="D")
-    ] = "best",
-    device: Annotated[
-        str,
-        typer.Option(help="The RTL in simulation, NumPy, or a board.", metavar="sim|reference|URL"),
-    ] = "sim",
-    builds: Builds = None,
-    board: Board = "pynq-z2",
-    budget: Budget = None,
-    dtype: DType = None,
-    input_shape: InputShape = None,
-    calibrate: Calibrate = None,
-    core: Core = None,
-    plugins: Plugins = None,
-    no_share: NoShare = False,
-    overlap: Overlap = False,
-    trace: Annotated[
-        Path | None, typer.Option(help="Write the first input's waveform.", metavar="FILE.vcd")
-    ] = None,
-    jobs: Jobs = None,
-    as_json: Json = False,
-) -> None:
-    """Run a network on your inputs, and show where its cycles go."""
-    from cotune.cli.terminal.progress import show_progress
-
-    with show_progress() as progress:
-        result = cotune.run(
-            network,
-            input_file,
-            output=output,
-            design=design,
-            device=device,
-            builds=builds or (),
-            board=board,
-            budget=budget,
-            dtype=dtype,
-            input_shape=input_shape,
-            calibrate=calibrate,
-            core=core,
-            plugins=plugins or (),
-            share=not no_share,
-            overlap=overlap,
-            trace=trace,
-            jobs=jobs,
-            progress=progress,
-        )
-    _print(result, as_json)
-
-
-@app.command()
-def tune(
-    network: Network,
-    layer: Annotated[str | None, typer.Option(help="Only this layer.", metavar="NAME")] = None,
-    strategy: Annotated[
-        str | None,
-        typer.Option(
-            help="forest (the default), svr, linear, mlp, random or exhaustive.", metavar="S"
-        ),
-    ] = None,
-    trials: Annotated[
-        int | None,
-        typer.Option(help="For each layer. By default, a tenth of its schedules.", metavar="N"),
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Of the strategy's random choices.", metavar="N")] = 0,
-    board: Board = "pynq-z2",
-    dtype: DType = None,
-    input_shape: InputShape = None,
-    calibrate: Calibrate = None,
-    core: Core = None,
-    device: Device = "sim",
-    builds: Builds = None,
-    time_limit: TimeLimit = None,
-    jobs: Jobs = None,
-    cluster: Cluster = None,
-    as_json: Json = False,
-) -> None:
-    """Tune each layer's software kernel, and show the gain over plain loops."""
-    from cotune.cli.terminal.progress import show_progress
-
-    with show_progress() as progress:
-        result = cotune.tune(
-            network,
-            layer=layer,
-            strategy=strategy,
-            trials=trials,
-            seed=seed,
-            board=board,
-            dtype=dtype,
-            input_shape=input_shape,
-            calibrate=calibrate,
-            core=core,
-            device=device,
-            builds=builds or (),
-            time_limit=time_limit,
-            jobs=jobs,
-            cluster=cluster,
-            progress=progress,
-        )
-    _print(result, as_json)
-
-
-@app.command()
-def build(
-    network: Network,
-    out: Annotated[Path, typer.Option(help="A new folder, or an earlier build.", metavar="DIR")],
-    design: Annotated[
-        str | None,
-        typer.Option(help="best (the default), none, or a design such as stencil:3.", metavar="D"),
-    ] = None,
-    board: Annotated[
-        str | None,
-        typer.Option(help="A board's name or file. By default, pynq-z2.", metavar="NAME|FILE"),
-    ] = None,
-    clock_mhz: Annotated[
-        float | None, typer.Option(help="The clock, in place of the board's own.", metavar="F")
-    ] = None,
-    reuse: Annotated[
-        Path | None,
-        typer.Option("--build", help="Keep this build's hardware and bitstream.", metavar="DIR"),
-    ] = None,
-    no_bitstream: Annotated[
-        bool, typer.Option("--no-bitstream", help="Stop before Vivado or nextpnr.")
-    ] = False,
-    budget: Budget = None,
-    dtype: DType = None,
-    input_shape: InputShape = None,
-    calibrate: Calibrate = None,
-    core: Core = None,
-    plugins: Plugins = None,
-    no_share: NoShare = False,
-    overlap: Overlap = False,
-    jobs: Jobs = None,
-    as_json: Json = False,
-) -> None:
-    """Write all that a board needs: RTL, firmware, the agent and, with the tools, a bitstream."""
-    from cotune.cli.terminal.building import warn_of_random_weights
-    from cotune.cli.terminal.progress import show_progress
-
-    with show_progress() as progress:
-        result = cotune.build(
-            network,
-            out,
-            design=design,
-            board=board,
-            clock_mhz=clock_mhz,
-            reuse=reuse,
-            bitstream=not no_bitstream,
-            budget=budget,
-            dtype=dtype,
-            input_shape=input_shape,
-            calibrate=calibrate,
-            core=core,
-            plugins=plugins or (),
-            share=not no_share,
-            overlap=overlap,
-            jobs=jobs,
-            progress=progress,
-        )
-    _print(result, as_json)
-    if not result.real_weights:
-        warn_of_random_weights()
-
-
-@app.command()
-def generate(
-    design: Design,
-    out: Annotated[Path, typer.Option(help="A new folder, or an earlier kit.", metavar="DIR")],
-    soc: Annotated[bool, typer.Option("--soc", help="The whole system, with the core.")] = False,
-    plugins: Plugins = None,
-    dtype: DesignType = None,
-    board: Board = "pynq-z2",
-    core: Annotated[str | None, typer.Option(help="The core of --soc.", metavar="ISA")] = None,
-    as_json: Json = False,
-) -> None:
-    """Write one accelerator's Verilog and C driver, with a bench that runs without cotune."""
-    from cotune.cli.terminal.progress import show_progress
-
-    with show_progress():
-        result = cotune.generate(
-            design, out, soc=soc, plugins=plugins or (), dtype=dtype, board=board, core=core
-        )
-    _print(result, as_json)
-
-
-@app.command()
-def conform(
-    design: Design,
-    plugins: Plugins = None,
-    dtype: DesignType = None,
-    board: Board = "pynq-z2",
-    network: Annotated[
-        Path | None, typer.Option(help="Also run this network's layers.", metavar="FILE")
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Of the data and the stalls.", metavar="N")] = 0,
-    as_json: Json = False,
-) -> None:
-    """Check an accelerator against the rules of the slot and of AXI, and against the reference."""
-    from cotune.cli.terminal.progress import show_progress
-
-    with show_progress() as progress:
-        result = cotune.conform(
-            design,
-            plugins=plugins or (),
-            dtype=dtype,
-            board=board,
-            network=network,
-            seed=seed,
-            progress=progress,
-        )
-    _print(result, as_json)
-    raise typer.Exit(0 if result.passed else 1)
-
-
-@app.command()
-def deploy(
-    folder: Annotated[Path, typer.Argument(help="A folder from `cotune build`.", metavar="DIR")],
-    device: Annotated[str, typer.Option(help="tcp://HOST:PORT or serial:PORT.", metavar="URL")],
-    input_file: Annotated[
-        Path | None,
-        typer.Option("--input", help="By default, the build's check input.", metavar="X.npy"),
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option(help="Where the outputs go.", metavar="Y.npy")
-    ] = None,
-    compare: Annotated[
-        bool, typer.Option("--compare", help="Compare with simulation and with the ARM core.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
-    """Load a build on a board, check it, and run it. The secret is in COTUNE_TOKEN."""
-    from cotune.cli.terminal.building import warn_of_random_weights
-    from cotune.cli.terminal.progress import show_progress
-
-    with show_progress() as progress:
-        result = cotune.deploy(
-            folder, device, input_file, output=output, compare=compare, progress=progress
-        )
-    _print(result, as_json)
-    if not result.real_weights:
-        warn_of_random_weights()
+for _name, _verb in VERBS.items():
+    _add_verb(_name, *_verb)
 
 
 @app.command()
@@ -414,32 +90,6 @@ def virtual_board(
     with board:
         print(board.url, flush=True)
         signal.pause()
-
-
-@app.command()
-def cache(
-    export: Annotated[
-        Path | None, typer.Option(help="Write every stored result here.", metavar="FILE.csv")
-    ] = None,
-    prune: Annotated[
-        bool, typer.Option("--prune", help="Delete the results of other versions of cotune.")
-    ] = False,
-    older_than: Annotated[
-        float | None,
-        typer.Option(help="With --prune: also results and builds this old.", metavar="DAYS"),
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Show, export or prune the stored results and builds."""
-    _print(cotune.cache(export=export, prune=prune, older_than=older_than), as_json)
-
-
-@app.command()
-def doctor(as_json: Json = False) -> None:
-    """Say which tools were found, and how to get those that are missing."""
-    diagnosis = cotune.doctor()
-    _print(diagnosis, as_json)
-    raise typer.Exit(0 if diagnosis.ready else 1)
 
 
 def _print(result: Any, as_json: bool) -> None:

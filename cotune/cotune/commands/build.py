@@ -3,7 +3,6 @@
 import functools
 import tempfile
 from dataclasses import asdict, replace
-from os import PathLike
 from pathlib import Path
 
 import yaml
@@ -15,21 +14,19 @@ from cotune.building.result import BuildResult
 from cotune.building.reuse import BOARD_FILE, EarlierBuild, routed_in
 from cotune.building.software import Software, check_and_pack
 from cotune.building.toolchains import Routed, Toolchain, toolchain_for
-from cotune.commands.options import BEST, public_errors, read_designs, read_target
-from cotune.commands.run import choose_design
 from cotune.cotuner.candidate import Accelerator, Candidate
+from cotune.cotuner.choices import BEST, start_job
+from cotune.cotuner.exploring import choose_design
 from cotune.cotuner.search import Job
-from cotune.cotuner.workload import Workload
 from cotune.errors import CotuneError, InputError
+from cotune.failures import public_errors
 from cotune.families.faults import blamed
-from cotune.families.plugins import Plugins, load_families
 from cotune.families.queries import NO_YOSYS
 from cotune.graph.settings import InputShape, Samples
 from cotune.kits.contents import kit_contents
+from cotune.options import DEFAULT_BOARD, File, Files, ReadOptions, SearchOptions, TargetOptions
 from cotune.progress import Progress, silent
-from cotune.readers import read_network
 from cotune.samples.subject import Subject, read_dtype
-from cotune.workers.executor import Executor
 from cotune_bitstreams.board import Board, Resources
 from cotune_bitstreams.shell.registers import register_map
 from cotune_bitstreams.shell.rtl import Rtl
@@ -38,20 +35,19 @@ from cotune_host.manifest import AGENT, MANIFEST_NAME, Manifest, Registers
 from cotune_sw.operators import DType
 from cotune_sw.portable import portable_files
 
-_DEFAULT_BOARD = "pynq-z2"
 _CLOCKS_MHZ = (1, 1000)
 _kit = functools.lru_cache(maxsize=4)(kit_contents)  # many networks may share one design
 
 
 def build(
-    path: str | PathLike[str],
-    out: str | PathLike[str],
+    path: File,
+    out: File,
     *,
     design: str | None = None,
-    plugins: Plugins = (),
-    board: str | PathLike[str] | None = None,
+    plugins: Files = (),
+    board: File | None = None,
     clock_mhz: float | None = None,
-    reuse: str | PathLike[str] | None = None,
+    reuse: File | None = None,
     bitstream: bool = True,
     budget: str | None = None,
     dtype: str | None = None,
@@ -69,22 +65,19 @@ def build(
     file or option, and `CotuneError` for any other failure, missed timing included. After either,
     `out` is as it was.
     """
-    with public_errors(), Executor(jobs) as executor:
-        destination = Destination(Path(out))
-        network = read_network(path, dtype, input_shape, calibrate)
-        earlier = None
-        if reuse is not None:
-            hardware = {"--design": design, "--board": board, "--clock-mhz": clock_mhz}
+    read = ReadOptions(path, dtype, input_shape, calibrate)
+    search = SearchOptions(share, overlap, jobs=jobs)
+    destination, earlier = Destination(Path(out)), None
+    if reuse is not None:
+        hardware = {"--design": design, "--board": board, "--clock-mhz": clock_mhz}
+        with public_errors():
             earlier = EarlierBuild(reuse, hardware | {"--budget": budget, "--core": core})
-            design, core, budget = earlier.design, earlier.core, earlier.budget
-            board = earlier.board_file
-        board = _DEFAULT_BOARD if board is None else board
-        target = read_target(network, board, budget, core, load_families(plugins))
-        wanted = _clocked(target.board, clock_mhz)
+        design, core, budget = earlier.design, earlier.core, earlier.budget
+        board = earlier.board_file
+    system = TargetOptions(DEFAULT_BOARD if board is None else board, budget, core, plugins)
+    with start_job(read, system, search, [BEST if design is None else design], progress) as job:
+        network, wanted = job.workload.network, _clocked(job.target.board, clock_mhz)
         toolchain = toolchain_for(wanted)
-        requests = read_designs([BEST if design is None else design], target.families)
-        job = Job(Workload(network), target, requests, share, overlap, executor, progress)
-
         bench, candidate = choose_design(job)
         job = replace(job, target=bench.target)
         if candidate.accelerator.resources is None:

@@ -7,13 +7,13 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cotune.commands.options import public_errors
 from cotune.errors import InputError
+from cotune.failures import public_errors
 from cotune.network.arrays import check_writable
+from cotune.options import File
 from cotune.reporting.files import as_csv
 from cotune.results import as_json
 from cotune.store import tables as store
@@ -57,7 +57,7 @@ class CacheReport:
 
 def cache(
     *,
-    export: str | PathLike[str] | None = None,
+    export: File | None = None,
     prune: bool = False,
     older_than: float | None = None,
 ) -> CacheReport:

@@ -2,16 +2,16 @@
 
 import importlib.util
 from collections.abc import Sequence
-from os import PathLike
 
-from cotune.commands.options import public_errors
 from cotune.conformance.pins import PinChecks
 from cotune.conformance.result import Check, Conformance
 from cotune.cotuner.workload import Workload
 from cotune.errors import CotuneError, InputError
+from cotune.failures import public_errors
 from cotune.families.faults import blamed
-from cotune.families.plugins import Plugins, load_families
+from cotune.families.plugins import load_families
 from cotune.measuring.measure import isolate, measure_step
+from cotune.options import DEFAULT_BOARD, File, Files
 from cotune.progress import Progress, silent
 from cotune.readers import read_board, read_network
 from cotune.samples.catalogue import further_steps
@@ -29,10 +29,10 @@ _LONGEST_PIN_CYCLES = 5_000
 def conform(
     design: str,
     *,
-    plugins: Plugins = (),
+    plugins: Files = (),
     dtype: str | None = None,
-    board: str | PathLike[str] = "pynq-z2",
-    network: str | PathLike[str] | None = None,
+    board: File = DEFAULT_BOARD,
+    network: File | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Conformance:
@@ -66,7 +66,7 @@ def conform(
     return Conformance(str(subject.design), number_type.value, passed, names, checks)
 
 
-def _network_steps(path: str | PathLike[str], dtype: str | None) -> tuple[list[Step], DType]:
+def _network_steps(path: File, dtype: str | None) -> tuple[list[Step], DType]:
     """One step of each shape, in the number type that most have."""
     workload = Workload(read_network(path, dtype))
     steps = list({workload.geometry[it]: isolate(it, 1) for it in workload.steps()}.values())

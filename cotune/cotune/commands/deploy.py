@@ -5,15 +5,14 @@ import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from cotune.basis import Basis
-from cotune.commands.options import public_errors
 from cotune.deployment.comparison import BOARD_FILE_NAME, compare_with_simulation
 from cotune.deployment.results import Deployment
+from cotune.failures import public_errors
 from cotune.measuring.execution import Counts, Run, read_log
 from cotune.network.arrays import (
     Arrays,
@@ -23,6 +22,7 @@ from cotune.network.arrays import (
     read_batch,
     save_arrays,
 )
+from cotune.options import File
 from cotune.progress import Progress, silent
 from cotune.results import LayerRow, Shares
 from cotune_host.manifest import AGENT, BuildFolder, Manifest, Port
@@ -33,11 +33,11 @@ from cotune_sw.operators import DType
 
 
 def deploy(
-    folder: str | PathLike[str],
+    folder: File,
     device: str,
-    inputs: Arrays | str | PathLike[str] | None = None,
+    inputs: Arrays | File | None = None,
     *,
-    output: str | PathLike[str] | None = None,
+    output: File | None = None,
     compare: bool = False,
     token: str | None = None,
     progress: Progress = silent,

@@ -46,6 +46,10 @@ class Diagnosis:
         """Whether `explore` has all that it cannot fetch by itself."""
         return not any(tool.required for tool in self.missing)
 
+    @property
+    def passed(self) -> bool:
+        return self.ready
+
     def to_json(self) -> dict[str, Any]:
         """The object that `cotune doctor --json` prints."""
         return as_json(self, ready=self.ready)

@@ -1,18 +1,19 @@
 """Reads a design string, and writes its kit."""
 
 import json
-from os import PathLike
 from pathlib import Path, PurePosixPath
 
 from cotune.building.destination import OutputFolder
-from cotune.commands.options import BEST, public_errors
 from cotune.cotuner.candidate import NO_ACCELERATOR
+from cotune.cotuner.choices import BEST
 from cotune.cotuner.cores import AUTO, read_core
 from cotune.errors import InputError
+from cotune.failures import public_errors
 from cotune.families.faults import blamed
-from cotune.families.plugins import Plugins, load_families
+from cotune.families.plugins import load_families
 from cotune.kits.contents import FORMAT, INDEX_NAME, kit_contents
 from cotune.kits.result import Kit
+from cotune.options import DEFAULT_BOARD, File, Files
 from cotune.readers import read_board
 from cotune.samples.subject import choose_subject, core_for, read_dtype, read_family
 
@@ -33,12 +34,12 @@ class _KitFolder(OutputFolder):
 
 def generate(
     design: str,
-    out: str | PathLike[str],
+    out: File,
     *,
     soc: bool = False,
-    plugins: Plugins = (),
+    plugins: Files = (),
     dtype: str | None = None,
-    board: str | PathLike[str] = "pynq-z2",
+    board: File = DEFAULT_BOARD,
     core: str | None = None,
 ) -> Kit:
     """Writes one design's Verilog, driver and bench. It needs no network and no simulator.

@@ -1,12 +1,12 @@
 """What a model file holds, without tuning or simulating anything."""
 
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
 from cotune.graph.settings import InputShape, Samples
 from cotune.network import Agreement
-from cotune.readers import read_network
+from cotune.options import File, ReadOptions
+from cotune.readers import read_model
 from cotune.results import as_json
 from cotune_sw.layers import Layer, Tensor
 from cotune_sw.operators import Convolution, DType
@@ -55,14 +55,14 @@ class Inspection:
 
 
 def inspect(
-    path: str | PathLike[str],
+    path: File,
     dtype: DType | str | None = None,
     *,
     input_shape: InputShape | None = None,
     calibrate: Samples | None = None,
 ) -> Inspection:
     """Reads a model and lists its layers. Raises `InputError` if it cannot be read."""
-    network = read_network(path, dtype, input_shape, calibrate)
+    network = read_model(ReadOptions(path, dtype, input_shape, calibrate))
     producers = {layer.output: layer.name for layer in network.layers}
     layers = tuple(_summarise(layer, producers) for layer in network.layers)
     return Inspection(

@@ -2,23 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from cotune.commands.options import BEST, public_errors, read_designs, read_target
-from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import NO_ACCELERATOR, Candidate
+from cotune.cotuner.choices import BEST, read_designs, start_job
 from cotune.cotuner.clock import Clock
-from cotune.cotuner.outsiders import without_faulty
-from cotune.cotuner.profile import SOFTWARE, layer_rows, least_memory_bytes
-from cotune.cotuner.search import Job, Search, plan_one_design, plan_software
-from cotune.cotuner.workload import Workload
-from cotune.deployment.hardware import Folders, Hardware, is_board
+from cotune.cotuner.exploring import choose_design
+from cotune.cotuner.profile import SOFTWARE, layer_rows
+from cotune.cotuner.search import Job
+from cotune.deployment.hardware import Hardware, is_board
 from cotune.errors import InputError
-from cotune.families.plugins import Plugins, load_families
 from cotune.graph.settings import InputShape, Samples
 from cotune.measuring.execution import Run
 from cotune.measuring.simulation import Program, WholeRun
@@ -32,26 +28,33 @@ from cotune.network.arrays import (
     save_arrays,
 )
 from cotune.network.reference import run_reference
+from cotune.options import (
+    DEFAULT_BOARD,
+    SIMULATOR,
+    File,
+    Files,
+    ReadOptions,
+    SearchOptions,
+    TargetOptions,
+)
 from cotune.problems import not_one_of
 from cotune.progress import Progress, silent
-from cotune.readers import read_network
 from cotune.results import LayerRow, RunResult
-from cotune.workers.executor import Executor
-from cotune_sw.firmware import Firmware, TooLarge
+from cotune_sw.firmware import Firmware
 
-_SIMULATOR, _REFERENCE = "sim", "reference"
+_REFERENCE = "reference"
 
 
 def run(
-    path: str | PathLike[str],
-    inputs: Arrays | str | PathLike[str],
+    path: File,
+    inputs: Arrays | File,
     *,
-    output: str | PathLike[str] | None = None,
+    output: File | None = None,
     design: str = BEST,
-    plugins: Plugins = (),
-    device: str = _SIMULATOR,
-    builds: Folders = (),
-    board: str | PathLike[str] = "pynq-z2",
+    plugins: Files = (),
+    device: str = SIMULATOR,
+    builds: Files = (),
+    board: File = DEFAULT_BOARD,
     budget: str | None = None,
     dtype: str | None = None,
     input_shape: InputShape | None = None,
@@ -59,7 +62,7 @@ def run(
     core: str | None = None,
     share: bool = True,
     overlap: bool = False,
-    trace: str | PathLike[str] | None = None,
+    trace: File | None = None,
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> RunResult:
@@ -69,14 +72,14 @@ def run(
     against the reference. Raises `InputError` for a bad file or option, before any long work, and
     `CotuneError` for any other failure.
     """
-    on_board = is_board(device, builds, _SIMULATOR, _REFERENCE)
-    if trace is not None and device != _SIMULATOR:
+    read = ReadOptions(path, dtype, input_shape, calibrate)
+    system = TargetOptions(board, budget, core, plugins, device, builds)
+    search = SearchOptions(share, overlap, jobs=jobs)
+    on_board = is_board(device, builds, SIMULATOR, _REFERENCE)
+    if trace is not None and device != SIMULATOR:
         raise InputError("--trace needs --device sim: nothing else has a waveform")
-    families = load_families(plugins)
-    requests = read_designs([design], families)
-    with public_errors(), Executor(jobs) as executor:
-        network = read_network(path, dtype, input_shape, calibrate)
-        target = read_target(network, board, budget, core, families)
+    with start_job(read, system, search, [design], progress) as job:
+        network = job.workload.network
         batch = read_batch(inputs, network.inputs)
         if output is not None:
             check_output(Path(output), network.outputs)
@@ -86,11 +89,9 @@ def run(
             result = _on_reference(network, batch)
         elif on_board:
             hardware = Hardware(device, builds, board, budget=budget, core=core)
-            target = hardware.target(network, families)
-            job = Job(Workload(network), target, (), share, overlap, executor, progress)
-            result = _on_board(job, batch, hardware, design)
+            target = hardware.target(network, job.target.families)
+            result = _on_board(replace(job, target=target), batch, hardware, design)
         else:
-            job = Job(Workload(network), target, requests, share, overlap, executor, progress)
             result = _on_rtl(job, batch, None if trace is None else Path(trace).absolute())
     if output is not None:
         save_arrays(Path(output), result.outputs)
@@ -167,20 +168,6 @@ def _result(
         notes=network.notes,
         outputs=_outputs(network, batch, outputs),
     )
-
-
-def choose_design(job: Job) -> tuple[Bench, Candidate]:
-    # This is found before the long work; the exact size is known only once it is compiled.
-    least_bytes = least_memory_bytes(job.workload.network, steps=())
-    if least_bytes > job.target.board.memory_bytes:
-        raise TooLarge(least_bytes, job.target.board.memory_bytes)
-    is_named = bool(job.requests) and job.requests[0].named
-    if not job.target.rivals and (is_named or not job.requests):
-        return plan_one_design(job) if is_named else plan_software(job)
-    search = Search(job) if is_named else without_faulty(job, Search)[0]
-    rows = search.ranking.rows()
-    winner = next((it for it in rows if not (is_named and it.is_software)), rows[0])
-    return search.bench_of(winner), winner
 
 
 def _infer(inference: _Inference) -> Run:

@@ -1,29 +1,34 @@
 """`cotune.tune`: the software kernels of a network's layers, and what tuning gains."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from typing import Any
 
-from cotune.commands.options import public_errors, read_target
 from cotune.cotuner.candidate import NO_ACCELERATOR
+from cotune.cotuner.choices import start_job
 from cotune.cotuner.target import Target
-from cotune.deployment.hardware import SIMULATOR, Folders, Hardware, is_board, run_checked
+from cotune.deployment.hardware import Hardware, is_board, run_checked
 from cotune.errors import InputError
 from cotune.graph.settings import InputShape, Samples
-from cotune.measuring.effort import Effort, read_deadline
 from cotune.measuring.measure import isolate
 from cotune.measuring.simulation import Program
 from cotune.network import Network
 from cotune.network.reference import sample_inputs
+from cotune.options import (
+    DEFAULT_BOARD,
+    SIMULATOR,
+    File,
+    Files,
+    ReadOptions,
+    SearchOptions,
+    TargetOptions,
+)
 from cotune.problems import not_one_of
 from cotune.progress import Progress, silent
-from cotune.readers import read_network
 from cotune.results import TunedRow, Tuning
 from cotune.software_tuning.bench import Bench
 from cotune.software_tuning.geometry import Geometry
 from cotune.software_tuning.learning import STRATEGIES, Settings
-from cotune.software_tuning.tuner import STAGE, Learned, TunedLayer, Tuner
-from cotune.workers.executor import Executor
+from cotune.software_tuning.tuner import STAGE, Learned, TunedLayer
 from cotune_hw.config import SocConfig
 from cotune_sw.firmware import Task
 from cotune_sw.kernels import Schedule, generate, naive_schedule
@@ -34,20 +39,20 @@ _DEVICE_TRIALS = 8
 
 
 def tune(
-    path: str | PathLike[str],
+    path: File,
     *,
     layer: str | None = None,
     strategy: str | None = None,
     trials: int | None = None,
     seed: int = 0,
     time_limit: float | None = None,
-    board: str | PathLike[str] = "pynq-z2",
+    board: File = DEFAULT_BOARD,
     dtype: str | None = None,
     input_shape: InputShape | None = None,
     calibrate: Samples | None = None,
     core: str | None = None,
     device: str = SIMULATOR,
-    builds: Folders = (),
+    builds: Files = (),
     jobs: int | None = None,
     cluster: str | None = None,
     progress: Progress = silent,
@@ -57,16 +62,18 @@ def tune(
     The options are those of `cotune tune`. Raises `InputError` for a bad file or option, and
     `CotuneError` for any other failure, such as a trial whose output is wrong.
     """
+    read = ReadOptions(path, dtype, input_shape, calibrate)
+    system = TargetOptions(board, core=core, device=device, builds=builds)
+    search = SearchOptions(time_limit=time_limit, jobs=jobs, cluster=cluster)
     if trials is not None and trials < 1:
         raise InputError(f"--trials is {trials}; it must be at least 1")
     if seed < 0:
         raise InputError(f"--seed is {seed}; it must not be negative")
     if strategy not in (None, *STRATEGIES):
         raise InputError(not_one_of("--strategy", str(strategy), STRATEGIES))
-    effort = Effort(deadline=read_deadline(time_limit))
     on_board = is_board(device, builds, SIMULATOR)
-    with public_errors(), Executor(jobs, cluster) as executor:
-        network = read_network(path, dtype, input_shape, calibrate)
+    with start_job(read, system, search, (), progress) as job:
+        network, target = job.workload.network, job.target
         layers = _layers(network, layer)
         if on_board:
             unwanted = {"strategy": strategy, "cluster": cluster, "time-limit": time_limit}
@@ -74,11 +81,10 @@ def tune(
             target = hardware.target(network)
             found = _on_device(layers, target, hardware, trials or _DEVICE_TRIALS, progress)
         else:
-            strategy, target = strategy or STRATEGIES[0], read_target(network, board, None, core)
-            tuner = Tuner(target.core, target.board.memory, executor, progress, effort)
-            found = tuner.learn(layers, Settings(strategy, trials, seed))
+            strategy = strategy or STRATEGIES[0]
+            found = job.tuner.learn(layers, Settings(strategy, trials, seed))
     rows = tuple(_row(it, found[it.name]) for it in layers)
-    notes = (*network.notes, *effort.deadline.notes())
+    notes = (*network.notes, *job.effort.deadline.notes())
     return Tuning(network.name, str(target.core), strategy, rows, notes)
 
 

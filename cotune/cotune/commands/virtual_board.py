@@ -2,10 +2,11 @@
 
 from typing import Protocol, Self
 
-from cotune.commands.options import public_errors
 from cotune.deployment.folders import board_of
-from cotune.deployment.hardware import Folders, read_builds
+from cotune.deployment.hardware import read_builds
 from cotune.errors import InputError
+from cotune.failures import public_errors
+from cotune.options import Files
 from cotune.problems import not_one_of
 from cotune_host.agent.loaders import LOADERS, PYNQ
 from cotune_host.channel import find_token
@@ -30,7 +31,7 @@ class VirtualBoard(Protocol):
 
 
 def virtual_board(
-    folders: Folders, listen: str = PTY, *, loader: str = PYNQ, token: str | None = None
+    folders: Files, listen: str = PTY, *, loader: str = PYNQ, token: str | None = None
 ) -> VirtualBoard:
     """Simulates the top level of each build's RTL, behind what a real board has in front of it.
 

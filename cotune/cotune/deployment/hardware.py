@@ -8,9 +8,9 @@ from os import PathLike
 import numpy as np
 
 from cotune.basis import Basis
-from cotune.commands.options import read_target
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import NO_ACCELERATOR, Candidate
+from cotune.cotuner.choices import read_target
 from cotune.cotuner.target import Target
 from cotune.deployment.folders import board_of
 from cotune.errors import InputError
@@ -21,6 +21,7 @@ from cotune.measuring.execution import Run, collect_run, cycle_limit, read_tenso
 from cotune.measuring.simulation import Program, WholeRun
 from cotune.network import Network
 from cotune.network.reference import sample_inputs
+from cotune.options import DEFAULT_BOARD, File, Files
 from cotune.problems import not_one_of
 from cotune_bitstreams.shell.rtl import SOC_FILE
 from cotune_host.board import Board
@@ -30,19 +31,15 @@ from cotune_host.streams import parse_url
 from cotune_hw.export import soc_verilog
 from cotune_sw.firmware import Firmware, TooLarge
 
-Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
 Inputs = Mapping[str, np.ndarray]
 
-SIMULATOR = "sim"
-_DEFAULT_BOARD = "pynq-z2"
 
-
-def read_builds(folders: Folders) -> list[BuildFolder]:
+def read_builds(folders: Files) -> list[BuildFolder]:
     paths = [folders] if isinstance(folders, str | PathLike) else folders
     return [BuildFolder(path) for path in paths]
 
 
-def is_board(device: str, folders: Folders, *others: str) -> bool:
+def is_board(device: str, folders: Files, *others: str) -> bool:
     """Whether `device` is a URL and not one of `others`. `--build` goes with a URL alone."""
     if device not in others and ":" not in device:
         raise InputError(not_one_of("device", device, [*others, "tcp://HOST:PORT", "serial:PORT"]))
@@ -57,16 +54,14 @@ class Hardware:
     The builds decide the board, the core and the designs, so `fixed` options must be left out.
     """
 
-    def __init__(
-        self, url: str, folders: Folders, board: str | PathLike[str], **fixed: object
-    ) -> None:
+    def __init__(self, url: str, folders: Files, board: File, **fixed: object) -> None:
         parse_url(url)
         self._url, builds = url, read_builds(folders)
         if not builds:
             raise InputError(f"--device {url} needs --build DIR, a folder from `cotune build`")
         self.builds = {build.manifest.design: build for build in builds}
         self._first = builds[0]
-        fixed["board"] = str(board) not in (_DEFAULT_BOARD, self._first.manifest.board)
+        fixed["board"] = str(board) not in (DEFAULT_BOARD, self._first.manifest.board)
         if given := [f"--{name}" for name, value in fixed.items() if value]:
             raise InputError(f"with --device URL and --build, leave out {', '.join(given)}")
         if len({(board_of(it), it.manifest.core) for it in builds}) > 1:

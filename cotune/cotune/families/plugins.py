@@ -6,7 +6,7 @@ import re
 import sys
 import traceback
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
@@ -15,17 +15,17 @@ from typing import Any
 from cotune.errors import InputError
 from cotune.families import FAMILIES
 from cotune.families.base import Family
+from cotune.options import Files
 from cotune_hw.cache import digest
 
 ENTRY_POINT_GROUP = "cotune.families"
-Plugins = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 _NAME = re.compile(r"[a-z][a-z0-9_-]*")
 _RESERVED_NAMES = ("best", "none", "software")
 _PACKAGE = Path(__file__).parents[1]
 
 
-def load_families(plugins: Plugins = ()) -> dict[str, Family[Any]]:
+def load_families(plugins: Files = ()) -> dict[str, Family[Any]]:
     """The built-in families, the installed ones, and those in the files `plugins`.
 
     A file's family takes the place of an installed one of the same name, so that its author can

@@ -1,18 +1,27 @@
 """Readers of the user's files. Each raises `InputError` with every problem that it finds."""
 
 from importlib import import_module
-from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from cotune.errors import InputError
-from cotune.graph.settings import InputShape, Samples, Settings, parse_input_shapes
+from cotune.graph.settings import Settings, parse_input_shapes
 from cotune.network import Network
+from cotune.options import File, ReadOptions
 from cotune.problems import Problems, not_one_of
 from cotune.readers.boards import board_names, parse_budget, read_board
 from cotune.readers.costs import Cost, read_costs
 from cotune_sw.operators import COMPUTING_TYPES, DType
 
-__all__ = ["Cost", "board_names", "parse_budget", "read_board", "read_costs", "read_network"]
+__all__ = [
+    "Cost",
+    "board_names",
+    "parse_budget",
+    "read_board",
+    "read_costs",
+    "read_model",
+    "read_network",
+]
 
 # A format is a module with `read(path: Path, settings: Settings) -> Network`, imported on use.
 FORMATS = {
@@ -25,23 +34,20 @@ FORMATS = {
 }
 
 
-def read_network(
-    path: str | PathLike[str],
-    dtype: DType | str | None = None,
-    input_shape: InputShape | None = None,
-    calibrate: Samples | None = None,
-) -> Network:
-    """Reads a model in the format that its suffix names.
+def read_network(path: File, *options: Any, **named: Any) -> Network:
+    """`read_model`, given the fields of its record."""
+    return read_model(ReadOptions(path, *options, **named))
 
-    `dtype` overrides a YAML file's own, and as int8 quantises a float32 model, from the samples in
-    `calibrate` if there are any. `input_shape` gives the sizes that a model leaves open.
-    """
-    path = Path(path)
+
+def read_model(read: ReadOptions) -> Network:
+    """Reads a model in the format that its suffix names."""
+    path, dtype = Path(read.path), read.dtype
     if dtype is not None and dtype not in COMPUTING_TYPES:
         raise InputError(not_one_of("number type", dtype, COMPUTING_TYPES))
-    if calibrate is not None and dtype != DType.INT8:
+    if read.calibrate is not None and dtype != DType.INT8:
         raise InputError("--calibrate needs --dtype int8")
-    settings = Settings(DType(dtype) if dtype else None, parse_input_shapes(input_shape), calibrate)
+    shapes = parse_input_shapes(read.input_shape)
+    settings = Settings(DType(dtype) if dtype else None, shapes, read.calibrate)
     if path.is_dir():
         Problems(path).fail("this is a folder, not a file")
     module = FORMATS.get(path.suffix.lower())

@@ -1,13 +1,19 @@
 """The command lines that repeat an exploration and build its winner."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from cotune.options import (
+    SIMULATOR,
+    RankOptions,
+    ReadOptions,
+    SearchOptions,
+    TargetOptions,
+    options_of,
+)
 from cotune.results import Exploration
-
-_FLAGS = {"designs": "design", "builds": "build", "plugins": "plugin"}
-_NOT_FOR_BUILD = ("designs", "reconfigure_ms", "synthesize", "device", "builds")
 
 
 class Commands(NamedTuple):
@@ -15,23 +21,32 @@ class Commands(NamedTuple):
     build: str | None  # None if the winner cannot be built
 
 
-def command_lines(path: object, options: Mapping[str, Any], result: Exploration) -> Commands:
-    """`options` are the keyword arguments of `cotune.explore` that differ from their defaults."""
-    explore = shlex.join(["cotune", "explore", str(path), *_words(options)])
-    if "costs" in options or not result.winner.deployable:
+def command_lines(
+    read: ReadOptions,
+    system: TargetOptions,
+    search: SearchOptions,
+    rank: RankOptions,
+    result: Exploration,
+) -> Commands:
+    search = replace(search, jobs=None, cluster=None)  # they change no result
+    explore = _command("explore", read, system, rank, search)
+    if rank.costs is not None or not result.winner.deployable:
         return Commands(explore, None)
-    shared = {name: value for name, value in options.items() if name not in _NOT_FOR_BUILD}
-    if "core" in shared:
-        shared["core"] = result.winner.core
-    words = _words({**shared, "design": result.winner.design, "out": "build"})
-    return Commands(explore, shlex.join(["cotune", "build", str(path), *words]))
+    system = replace(system, core=system.core and result.winner.core, device=SIMULATOR, builds=())
+    last = shlex.join(["--design", result.winner.design, "--out", "build"])
+    return Commands(explore, f"{_command('build', read, system, search)} {last}")
 
 
-def _words(options: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in options.items():
-        flag = _FLAGS.get(name, name).replace("_", "-")
-        if isinstance(value, bool):
-            yield f"--{flag}" if value else f"--no-{flag}"
-        else:
-            for item in value if isinstance(value, list | tuple) else [value]:
-                yield from (f"--{flag}", str(item))
+def _command(verb: str, *records: object) -> str:
+    return shlex.join(["cotune", verb, *(word for it in records for word in _words(it))])
+
+
+def _words(record: Any) -> Iterator[str]:
+    """The options that differ from their defaults."""
+    for keyword, option in options_of(record).items():
+        flag, value = option.flag(keyword), getattr(record, keyword)
+        if repr(value) == repr(option.default):
+            continue
+        for item in value if isinstance(value, list | tuple) else [value]:
+            yield from [flag] if flag else []
+            yield from [] if option.type is bool else [str(item)]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import cotune
-from cotune.commands.options import read_target
+from cotune.cotuner.choices import read_target
 from cotune.readers import read_board, read_network
 from cotune_bitstreams.ecp5 import trellis
 from cotune_bitstreams.resources import base_resources

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from cotune.cli.terminal.reports import print_report
-from cotune.commands.explore import explore_on_rtl
-from cotune.commands.options import read_target
-from cotune.commands.run import choose_design
+from cotune.cotuner.choices import read_target
 from cotune.cotuner.cores import read_core
+from cotune.cotuner.exploring import choose_design, explore_on_rtl
 from cotune.errors import InputError
+from cotune.options import RankOptions, ReadOptions, SearchOptions, TargetOptions
 from cotune.reporting.commands import command_lines
 from cotune.reporting.page import render_page
 from cotune_bitstreams.board import Resources
@@ -72,7 +72,9 @@ def test_reports_name_each_core(capsys):
     result = explore_on_rtl(with_rivals(job(NETWORK, [ARRAY], dsp=140)))
     print_report(result)
     assert f"#1 --core {EIGHT} --design array:64" in capsys.readouterr().out
-    commands = command_lines("net.yaml", {"core": "auto"}, result)
+    commands = command_lines(
+        ReadOptions("net.yaml"), TargetOptions(core="auto"), SearchOptions(), RankOptions(), result
+    )
     assert f"--core {EIGHT} " in commands.build and "--core auto" in commands.explore
     assert f'title="{TWO}">zve32x 512/2</td>' in render_page(result, commands)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from cotune.cli.terminal.reports import print_report
-from cotune.commands.explore import explore_on_rtl
+from cotune.cotuner.exploring import explore_on_rtl
 from cotune.cotuner.search import plan_one_design
 from cotune.errors import InputError
 from cotune.measuring.effort import read_effort

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from cotune.basis import Basis
-from cotune.commands.options import read_designs, read_target
+from cotune.cotuner.choices import read_designs, read_target
 from cotune.cotuner.search import Job, Search
 from cotune.cotuner.step_timing import plan_timing, settle
 from cotune.cotuner.workload import Workload

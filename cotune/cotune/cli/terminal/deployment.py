@@ -1,4 +1,4 @@
-"""The reports of `cotune deploy` and `cotune tune`."""
+"""The report of `cotune deploy`."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Reads the options that `explore` and `run` share."""
+"""Reads the user's choice of system and designs, and starts a job on them."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,22 +8,43 @@ from os import PathLike
 from cotune.cotuner.candidate import NO_ACCELERATOR
 from cotune.cotuner.cores import AUTO, extended_cores, plainest_core, read_core
 from cotune.cotuner.screening import Request
+from cotune.cotuner.search import Job
 from cotune.cotuner.target import Target
-from cotune.errors import CotuneError, InputError
+from cotune.cotuner.workload import Workload
+from cotune.errors import InputError
+from cotune.failures import public_errors
 from cotune.families import FAMILIES
 from cotune.families.base import Family
+from cotune.families.plugins import load_families
+from cotune.measuring.effort import read_effort
 from cotune.network import Network
+from cotune.options import ReadOptions, SearchOptions, TargetOptions
 from cotune.problems import not_one_of
-from cotune.readers import parse_budget, read_board
+from cotune.progress import Progress
+from cotune.readers import parse_budget, read_board, read_model
+from cotune.workers.executor import Executor
 from cotune_bitstreams.resources import base_resources
-from cotune_bitstreams.synthesis import SynthesisError
-from cotune_host.errors import HostError, UsageError
 from cotune_hw.config import CoreConfig
-from cotune_sims.errors import SimulationError
-from cotune_sw.compiler import CompileError
-from cotune_sw.firmware import TooLarge
 
 BEST = "best"
+
+
+@contextlib.contextmanager
+def start_job(
+    read: ReadOptions,
+    system: TargetOptions,
+    search: SearchOptions,
+    designs: Sequence[str],
+    progress: Progress,
+) -> Iterator[Job]:
+    """Its workers last for the `with` block, whose failures become the public errors."""
+    families, effort = load_families(system.plugins), read_effort(search.effort, search.time_limit)
+    requests = read_designs(designs, families)
+    with public_errors(), Executor(search.jobs, search.cluster) as executor:
+        network = read_model(read)
+        target = read_target(network, system.board, system.budget, system.core, families)
+        planning = (requests, search.share, search.overlap)
+        yield Job(Workload(network), target, *planning, executor, progress, effort)
 
 
 def read_target(
@@ -70,14 +91,3 @@ def read_designs(
         elif name != NO_ACCELERATOR:
             raise InputError(not_one_of("design", name, [BEST, NO_ACCELERATOR, *families]))
     return list(dict.fromkeys(requests))
-
-
-@contextlib.contextmanager
-def public_errors() -> Iterator[None]:
-    """Raises the lower packages' failures as the two errors that callers know."""
-    try:
-        yield
-    except (TooLarge, UsageError) as error:
-        raise InputError(str(error)) from error
-    except (SimulationError, CompileError, SynthesisError, HostError, OSError) as error:
-        raise CotuneError(str(error)) from error

@@ -1,0 +1,21 @@
+"""The report of `cotune doctor`."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from cotune.commands.doctor import Diagnosis
+from cotune.reporting.layout import table
+
+
+def diagnosis_report(result: Diagnosis) -> Iterator[RenderableType]:
+    yield table(
+        ["tool", "purpose", "version"],
+        ([tool.name, tool.purpose, tool.version or "missing"] for tool in result.tools),
+    )
+    yield ""
+    yield from (f"{tool.name}: {tool.remedy}" for tool in result.missing)
+    yield f"Cache: {result.cache_dir}"
+    yield f"Installed tools: {result.tools_dir}"
+    yield Text("Ready." if result.ready else "A required tool is missing.", "bold")

@@ -1,0 +1,30 @@
+"""The report of `cotune run`."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from cotune.basis import Basis
+from cotune.reporting.layout import layer_table, milliseconds, plain, shorten
+from cotune.results import RunResult
+
+
+def run_report(result: RunResult) -> Iterator[RenderableType]:
+    inputs = f"{result.inferences} input{'' if result.inferences == 1 else 's'}"
+    if result.cycles is None or result.time_ms is None:
+        yield f"Ran {inputs} on the NumPy reference."
+    else:
+        title = f"Design {result.design} beside {result.core}"
+        yield Text(plain(title), "bold", no_wrap=True, overflow="ignore")
+        yield layer_table(result.layers)
+        where = "the board" if result.basis is Basis.BOARD else "RTL"
+        yield f"Ran {inputs} on {where}, and every step matches the reference."
+        yield (
+            f"The first took {result.cycles:,} cycles ({result.basis}): "
+            f"{milliseconds(result.time_ms)} ms, assuming "
+            f"{result.cycles / result.time_ms / 1000:g} MHz."
+        )
+    for name, array in result.outputs.items():
+        yield f"Output {shorten(name, 40)}: {array.dtype}, shape {array.shape}"
+    yield from (plain(f"Note: {note}") for note in result.notes)

@@ -1,0 +1,126 @@
+"""The co-tuner's answers: a ranking of designs, or the one design to run."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cotune.cotuner.bench import Bench
+from cotune.cotuner.candidate import Candidate
+from cotune.cotuner.clock import Clock
+from cotune.cotuner.explain import budget_notes
+from cotune.cotuner.fit import FitCheck
+from cotune.cotuner.outsiders import without_faulty
+from cotune.cotuner.profile import least_memory_bytes
+from cotune.cotuner.reconfiguration import plan_phases
+from cotune.cotuner.search import Job, Search, plan_one_design, plan_software
+from cotune.cotuner.summary import Summary
+from cotune.cotuner.supplied import PICOSECONDS_PER_MS, rank_supplied
+from cotune.cotuner.target import Target
+from cotune.errors import InputError
+from cotune.families import is_plugin
+from cotune.results import Exploration, Verification
+from cotune.store.tables import Key, Table
+from cotune_bitstreams.synthesis import yosys_version
+from cotune_sw.firmware import TooLarge
+
+_EXPLORATIONS = Table("exploration", Exploration, ["cotune", "cotune_bitstreams"])
+
+
+def explore_stored(job: Job, level: str, swap_ms: float | None, synthesize: bool) -> Exploration:
+    """The ranking at this `level` of effort, from the store if it was found before."""
+    if job.target.rivals and swap_ms is not None:
+        raise InputError("--reconfigure-ms plans for one core: name it instead of auto")
+    # Asking for its version also finds a missing Yosys before the long work.
+    key = _key(job, level, swap_ms, synthesize and yosys_version())
+    search = functools.partial(_rank_sound_families, job, swap_ms, synthesize)
+    # A plug-in may read any file, so only its measurements are kept: by Verilog and C.
+    if any(is_plugin(request.family) for request in job.requests):
+        return search()
+    return _EXPLORATIONS.cached(key, search, keep=lambda: not job.effort.deadline.was_hit)
+
+
+def _key(job: Job, *options: object) -> Key:
+    target = job.target
+    system = (target.board, target.budget, [it.core for it in (target, *target.rivals)])
+    search = (job.requests, job.share, job.overlap, options)
+    network = job.workload.network
+    learned = [it.tuner.learned(network.layers) for it in (job, *job.rivals)]
+    subject = f"{network.name} on {target.board.name}"
+    return _EXPLORATIONS.key(network, system, search, learned, subject=subject)
+
+
+def explore_supplied(
+    job: Job, path: Path, designs: Sequence[str], swap_ms: float | None
+) -> Exploration:
+    """The ranking from the user's table of times."""
+    workload, target, share = job.workload, job.target, job.share
+    ranking = rank_supplied(workload, path, share, designs)
+    clock = Clock(PICOSECONDS_PER_MS, ticks_are_cycles=False)
+    phases = []
+    if swap_ms is not None:
+        phases = plan_phases(workload, ranking.pool, swap_ms * clock.ticks_per_ms)
+    return Summary(ranking, target, clock, swap_ms=swap_ms, phases=phases).result()
+
+
+def _rank_sound_families(job: Job, swap_ms: float | None, synthesize: bool) -> Exploration:
+    result, faults = without_faulty(job, lambda it: explore_on_rtl(it, swap_ms, synthesize))
+    return replace(result, notes=(*faults, *result.notes))
+
+
+def explore_on_rtl(
+    job: Job,
+    swap_ms: float | None = None,
+    synthesize: bool = False,
+    rerun: Callable[[Bench, Candidate], Candidate] | None = None,
+) -> Exploration:
+    """`explore`, once its options are read. `rerun` then measures every row on a board."""
+    clock = Clock(job.target.board.clock_mhz * 1000)
+    search, fit = Search(job), FitCheck(job.target)
+    if rerun:
+        search.ranking.pool = [rerun(search.bench_of(it), it) for it in search.ranking.pool]
+    while True:
+        phases = [] if swap_ms is None else search.reconfigure(swap_ms * clock.ticks_per_ms)
+        winner = search.ranking.rows()[0]
+        if not synthesize or fit.passes(winner):
+            break
+        search.reject(winner.accelerator)
+
+    naive_cycles = sum(it.naive_cycles * layer.output.count for layer, it in search.tuned.items())
+    return Summary(
+        search.ranking,
+        job.target,
+        clock,
+        naive_cycles=naive_cycles,
+        designs_screened=len(search.screened),
+        verified=_verification(search.bench_of(winner), winner, job.target),
+        synthesized=fit.resources,
+        swap_ms=swap_ms,
+        phases=phases,
+        notes=[
+            *budget_notes(job.target, search.screenings, winner),
+            *fit.notes,
+            *job.effort.deadline.notes(),
+        ],
+    ).result()
+
+
+def _verification(bench: Bench, winner: Candidate, target: Target) -> Verification | None:
+    if not winner.run:
+        return None
+    slowed = bench.cycles_on(winner, replace(target.board.memory, bursts_in_flight=1))
+    return Verification(winner.accelerator.name, winner.cycles, True, *slowed)
+
+
+def choose_design(job: Job) -> tuple[Bench, Candidate]:
+    # This is found before the long work; the exact size is known only once it is compiled.
+    least_bytes = least_memory_bytes(job.workload.network, steps=())
+    if least_bytes > job.target.board.memory_bytes:
+        raise TooLarge(least_bytes, job.target.board.memory_bytes)
+    is_named = bool(job.requests) and job.requests[0].named
+    if not job.target.rivals and (is_named or not job.requests):
+        return plan_one_design(job) if is_named else plan_software(job)
+    search = Search(job) if is_named else without_faulty(job, Search)[0]
+    rows = search.ranking.rows()
+    winner = next((it for it in rows if not (is_named and it.is_software)), rows[0])
+    return search.bench_of(winner), winner

@@ -1,0 +1,115 @@
+"""The options that verbs share, as frozen records.
+
+A field is named as its keyword argument is, and says how the command line spells it. `--help`
+reads this module, so it imports nothing heavy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass, field, fields
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cotune.graph.settings import InputShape, Samples
+
+File = str | PathLike[str]
+Files = File | Sequence[File]
+
+DEFAULT_BOARD = "pynq-z2"
+SIMULATOR = "sim"
+
+
+@dataclass(frozen=True)
+class Option:
+    """A keyword argument as the command line takes it. A `list` is given by repeating it."""
+
+    type: Any
+    metavar: str | None
+    help: str
+    default: Any = None  # MISSING if it is required
+    spelling: str | None = None  # if the keyword is not, or "" for a positional argument
+
+    def flag(self, keyword: str) -> str:
+        usual = ("--no-" if self.default is True else "--") + keyword.replace("_", "-")
+        return usual if self.spelling is None else self.spelling
+
+
+def _option(*values: Any, **named: Any) -> Any:
+    option = Option(*values, **named)
+    return field(default=option.default, metadata={"option": option})
+
+
+def options_of(record: Any, *keywords: str) -> dict[str, Option]:
+    """Those of a record or of its class, by keyword: the ones named, or else all."""
+    options = {it.name: it.metadata["option"] for it in fields(record)}
+    return {keyword: options[keyword] for keyword in keywords or options}
+
+
+@dataclass(frozen=True, eq=False)
+class ReadOptions:
+    """What to read, and how."""
+
+    path: File = _option(
+        Path, "NETWORK", "A YAML, .tflite, .onnx or Darknet .cfg model.", MISSING, spelling=""
+    )
+    dtype: str | None = _option(str, "TYPE", "int8 or float32. int8 quantises a float32 model.")
+    input_shape: InputShape | None = _option(
+        list[str], "[NAME=]SHAPE", "Sizes that the model leaves open, such as 1x3x96x96."
+    )
+    calibrate: Samples | None = _option(
+        Path, "X.npy", "Sample inputs, from which --dtype int8 takes its scales."
+    )
+
+
+@dataclass(frozen=True)
+class TargetOptions:
+    """The system to design, and where it is measured."""
+
+    board: File = _option(str, "NAME|FILE", "A board's name, or a board file.", DEFAULT_BOARD)
+    budget: str | None = _option(
+        str, "LIMITS", "Limits for the whole system, such as dsp=64,lut=20000."
+    )
+    core: str | None = _option(
+        str,
+        "ISA",
+        "rv32im, rv32imf, rv32im_zve32x, rv32imf_zve32f, rv32imf_xssr, or auto to rank them. "
+        "A vector core takes :vlen=N,lanes=N. By default, the plainest that the network needs.",
+    )
+    plugins: Files = _option(list[Path], "FILE.py", "A family of your own.", (), "--plugin")
+    device: str = _option(
+        str, "sim|URL", "The RTL in simulation, or a board with --build.", SIMULATOR
+    )
+    builds: Files = _option(list[Path], "DIR", "A build that the board may load.", (), "--build")
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """How widely and how hard to search, and on which processors."""
+
+    share: bool = _option(bool, None, "An accelerator runs only its own layer type.", True)
+    overlap: bool = _option(
+        bool, None, "The core takes a share of hardware layers, if that wins.", False
+    )
+    effort: str = _option(str, "quick|normal|thorough", "How deep the search goes.", "normal")
+    time_limit: float | None = _option(
+        float, "SECONDS", "After this long, do only what an answer needs."
+    )
+    jobs: int | None = _option(int, "N", "Worker processes. By default, one for each CPU.")
+    cluster: str | None = _option(str, "ADDRESS", "A Dask scheduler whose workers do the work.")
+
+
+@dataclass(frozen=True)
+class RankOptions:
+    """What a ranking holds."""
+
+    designs: Sequence[str] = _option(
+        list[str], "D", "Rank exactly this design, such as gemm:16x16.", (), "--design"
+    )
+    costs: File | None = _option(Path, "FILE.csv", "Rank from your own times, with no simulation.")
+    reconfigure_ms: float | None = _option(
+        float, "T", "Also plan a sequence of designs, if a swap takes T ms."
+    )
+    synthesize: bool = _option(bool, None, "Check with Yosys that the winner fits.", False)
