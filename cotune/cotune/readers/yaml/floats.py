@@ -9,7 +9,7 @@ from cotune.graph import FLOAT
 from cotune.graph.names import Names
 from cotune.graph.nodes import UNBOUNDED
 from cotune.graph.views import View
-from cotune.readers import network_schema as schema
+from cotune.readers.yaml import schema
 from cotune.readers.yaml.outline import Node, matrices
 from cotune_sw.layers import Layer, Tensor
 from cotune_sw.operators import Clamp, DType, Standalone, image_shape

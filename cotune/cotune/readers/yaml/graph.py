@@ -6,7 +6,7 @@ from typing import Literal
 from cotune.graph import FLOAT, Builder, Filters, Graph, Port, Value
 from cotune.graph.nodes import Convolve, Move, Normalize, Standardize
 from cotune.graph.quantization import CLAMPS
-from cotune.readers import network_schema as schema
+from cotune.readers.yaml import schema
 from cotune.readers.yaml.outline import Node
 from cotune.readers.yaml.weights_file import Filters as FiltersByName
 from cotune_sw.operators import image_shape

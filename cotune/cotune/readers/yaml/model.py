@@ -13,7 +13,7 @@ from cotune.graph.names import Names
 from cotune.graph.quantization import CLAMPS, clamp_for, make_add
 from cotune.graph.settings import Settings
 from cotune.network import Network
-from cotune.readers import network_schema as schema
+from cotune.readers.yaml import schema
 from cotune.readers.yaml.document import Document
 from cotune.readers.yaml.floats import float_layers
 from cotune.readers.yaml.graph import as_graph

@@ -11,7 +11,7 @@ from cotune.graph import limits
 from cotune.graph.limits import shape_text
 from cotune.graph.names import Names
 from cotune.problems import not_one_of, quote
-from cotune.readers import network_schema as schema
+from cotune.readers.yaml import schema
 from cotune.readers.yaml.document import Document
 from cotune_sw.operators import NO_PADDING, UNIT, Padding, Pair, Shape, Window, image_shape
 
