@@ -12,6 +12,7 @@ _HARMLESS = frozenset(
     """angle burnin_update dontsave dontupdate dont_update dot exposure flip learning_rate noloss
     onlyforward saturation shift smooth stopbackward train_only_bn clip""".split()  # noqa: SIM905
 )
+_INDICES = ("share_index",)  # where 0 names a layer, and switches nothing off
 
 
 @dataclass
@@ -62,7 +63,8 @@ class Section:
 
     def check_spent(self) -> None:
         """A feature that is switched off, as in `xnor=0`, does no harm."""
-        left = [key for key, text in self.options.items() if key not in _HARMLESS and text != "0"]
+        is_on = {key: text != "0" or key in _INDICES for key, text in self.options.items()}
+        left = [key for key in self.options if is_on[key] and key not in _HARMLESS]
         if left:
             raise ValueError(f"the key {', '.join(map(quote, left))} is not supported")
 
@@ -75,7 +77,7 @@ def read_sections(path: Path, problems: Problems) -> list[Section]:
         line = "".join(raw.partition("#")[0].partition(";")[0].split())
         key, equals, value = line.partition("=")
         if line.startswith("[") and line.endswith("]"):
-            sections.append(Section(line[1:-1], number))
+            sections.append(Section(line[1:-1].lower(), number))
         elif equals and sections:
             if sections[-1].options.setdefault(key, value) != value:
                 sections[-1].contradicted[key] = number

@@ -21,16 +21,19 @@ from cotune.readers.darknet.file import Section, read_sections
 from cotune.readers.darknet.weights import SeededWeights, StoredWeights
 from cotune_sw.operators import Padding, Pair, Window
 
-_HEADS = ("yolo", "region", "detection", "Gaussian_yolo")
+# By section, the stem of its output's name.
+_HEADS = {name.lower(): name for name in ("yolo", "region", "detection", "Gaussian_yolo")}
 _CLAMPS = {"relu": "relu", "relu6": "relu6", "hardtan": "relu_n1_to_1"}
 _FUNCTIONS: dict[str, tuple[str, tuple[float, ...]]] = {
     "leaky": ("leaky_relu", (0.1,)),
+    "revleaky": ("leaky_relu", (0.1,)),
     "relie": ("leaky_relu", (0.01,)),
     "logistic": ("sigmoid", ()),
     "tanh": ("tanh", ()),
     "elu": ("elu", (1.0, 1.0)),
     "selu": ("elu", (1.6732, 1.0507)),
     "swish": ("swish", ()),
+    "silu": ("swish", ()),
     "mish": ("mish", ()),
 }
 
@@ -80,16 +83,18 @@ class _Reader:
         self._input, self._weights, self._problems = Value(shape), weights, problems
         self._builder = Builder(Graph([Port("input", self._input, FLOAT)]))
         self._layers: list[Value | None] = []
+        self._kinds: list[str] = []
         self._weight_count = 0
 
     def read(self, sections: list[Section]) -> Graph:
         graph = self._builder.graph
         for section in sections:
             self._layers.append(self._layer(section))
+            self._kinds.append(section.kind)
         self._problems.check()
         self._weights.check_spent()
         heads = [(it.kind, value) for it, value in zip(sections, self._layers, strict=True)]
-        heads = [(kind, value) for kind, value in heads if kind in _HEADS]
+        heads = [(_HEADS[kind], value) for kind, value in heads if kind in _HEADS]
         for number, (kind, value) in enumerate(heads, 1):
             assert value is not None
             graph.outputs.append(Port(f"{kind}{number}", value, FLOAT))
@@ -132,6 +137,8 @@ class _Reader:
             raise ValueError(f"there is no layer {index} before it")
         if (value := self._layers[index]) is None:
             raise _FollowsFromEarlier
+        if self._kinds[index] in _HEADS:
+            raise ValueError(f"it reads a [{self._kinds[index]}] head, whose decoding is left out")
         return value
 
     def _filters(
@@ -146,7 +153,7 @@ class _Reader:
         return self._weights.filters(shape, kind, normalized, places)
 
     def _activated(self, value: Value, section: Section, default: str = "logistic") -> Value:
-        name = section.text("activation", default)
+        name = section.text("activation", default).lower()
         if name in _CLAMPS:
             return self._builder.clip(value, CLAMPS[_CLAMPS[name]])
         if name in _FUNCTIONS:
@@ -162,8 +169,7 @@ class _Reader:
             value if factor == 1 else self._builder.apply("multiply", value, Value.constant(factor))
         )
 
-    def _stride(self, section: Section) -> Pair:
-        stride = section.integer("stride", 1)
+    def _stride(self, section: Section, stride: int) -> Pair:
         return Pair(section.integer("stride_y", stride), section.integer("stride_x", stride))
 
     def convolutional(self, section: Section) -> Value:
@@ -174,11 +180,15 @@ class _Reader:
         margin = (size // 2 if section.flag("pad") else stated) * dilation
         window = Window(
             Pair(size, size),
-            self._stride(section),
+            self._stride(section, section.integer("stride", 1)),
             Pair(dilation, dilation),
             Padding(*[margin] * 4),
         )
-        channels = source.shape[3]
+        image = image_of(source)
+        undilated = Window(window.kernel, window.stride, padding=Padding(*[margin // dilation] * 4))
+        if window.output_size(image) != undilated.output_size(image):
+            raise ValueError("dilation is supported only with pad=1 and an odd size")
+        channels = image.channels
         filters = self._filters((count, size, size, max(channels // groups, 1)), section)
         operation = Convolve(
             "depthwise" if groups == channels > 1 else "conv", filters, window, groups
@@ -219,8 +229,8 @@ class _Reader:
         return self._activated(self._builder.dense(flat, filters), section)
 
     def maxpool(self, section: Section) -> Value:
-        stride = self._stride(section)
-        size = section.integer("size", stride.y)
+        both = section.integer("stride", 1)
+        stride, size = self._stride(section, both), section.integer("size", both)
         total = section.integer("padding", size - 1, least=0)
         margins = Padding(*[total // 2, total - total // 2] * 2)
         window = Window(Pair(size, size), stride, padding=margins)

@@ -11,6 +11,8 @@ from cotune.graph.builder import filters_of
 from cotune.problems import Problems, read_model_file
 from cotune_sw.operators import DType
 
+# As in AlexeyAB's Darknet, and in pjreddie's on a GPU, where its published weights were trained.
+_EPSILON = 1e-5
 _FILTER_STEP = 37
 _UNIFORM_INT8_DEVIATION = 73.6
 
@@ -64,7 +66,7 @@ class StoredWeights:
         if statistics is not None:
             scales, means, variances = statistics.astype(np.float64).reshape(3, count)
             with np.errstate(all="ignore"):
-                gains = scales / (np.sqrt(variances) + 1e-6)
+                gains = scales / np.sqrt(variances + _EPSILON)
                 bias = bias - means * gains
                 weights = weights * gains.astype(np.float32).reshape(-1, 1, 1, 1)
         return filters_of(Value.constant(weights), bias)

@@ -115,7 +115,7 @@ class DarknetBuilder:
 
     def _statistics(self, count):
         scale, mean = self._draw(count, 1, 1), self._draw(count, 1, 1)
-        return scale / np.sqrt(self._draw(count, 1, 1, low=0.1)), mean
+        return scale / np.sqrt(self._draw(count, 1, 1, low=0.001) + 1e-5), mean
 
 
 def classifier():

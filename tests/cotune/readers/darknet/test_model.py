@@ -40,6 +40,33 @@ def test_a_file_as_people_save_it(tmp_path):
     assert_gives(net, path)
 
 
+def run_text(folder, text, image, numbers=()):
+    size = "[net]\nheight={}\nwidth={}\nchannels={}\n".format(*image.shape)
+    (folder / "net.cfg").write_text(size + text)
+    header = np.int32([0, 2, 0, 0, 0]).tobytes()
+    (folder / "net.weights").write_bytes(header + np.float32(numbers).tobytes())
+    return run_reference(read_network(folder / "net.cfg"), {"input": np.float32(image)})["output"]
+
+
+def test_the_epsilon_is_under_the_root(tmp_path):
+    numbers = {"bias": 0, "gain": 1, "mean": 0, "variance": 1e-6, "weight": 1}
+    text = "[conv]\nbatch_normalize=1\nactivation=linear"
+    result = run_text(tmp_path, text, np.ones((1, 1, 1)), list(numbers.values()))
+    assert result == pytest.approx(301.511, 1e-5)
+
+
+def test_a_pools_size_defaults_to_its_plain_stride(tmp_path):
+    image = np.array([[1, 5], [3, 2]]).reshape(2, 2, 1)
+    assert run_text(tmp_path, "[maxpool]\nstride=2\nstride_y=1", image).ravel().tolist() == [5, 3]
+    assert run_text(tmp_path, "[maxpool]\nstride_y=2", image).ravel().tolist() == [1, 5]
+
+
+@pytest.mark.parametrize("text", ["[activation]\nactivation=silu", "[Activation]\nactivation=SiLU"])
+def test_silu_in_any_letter_case(tmp_path, text):
+    image = np.linspace(-3, 3, 6).reshape(2, 3, 1)
+    np.testing.assert_allclose(run_text(tmp_path, text, image), image / (1 + np.exp(-image)), 1e-6)
+
+
 def test_calibration(tmp_path):
     net = detector()
     samples = net.results[0].transpose(1, 2, 0)[None]
@@ -87,6 +114,9 @@ def test_weights_of_another_network(tmp_path):
         ("[conv]\nactivation=leeky", "did you mean 'leaky'?"),
         ("[conv]\nfilters=many", "filters is 'many'"),
         ("[conv]\nfilters=4\nfilters=8", "duplicate key 'filters', on line 7"),
+        ("[conv]\n[conv]\nshare_index=0", "the key 'share_index' is not supported"),
+        ("[conv]\nsize=3\ndilation=2", "only with pad=1 and an odd size"),
+        ("[conv]\n[yolo]\n[conv]", "it reads a [yolo] head"),
         ("[conv]\nsize=7", "the window spans 7x7"),
         ("[conv]\nfilters", "line 6: 'filters' should be [section] or key=value"),
         ("[route]\nlayers=-2", "there is no layer -2 before it"),
