@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import EnumType
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import (
@@ -49,7 +50,10 @@ class _UnknownKey:
 
 
 class Section(BaseModel):
-    """A mapping in which an unknown key is an error, and a key with no value is left out."""
+    """A mapping in which an unknown key is an error, and a key with no value is left out.
+
+    A value that is one of a few words may be in any letter case.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
@@ -58,12 +62,27 @@ class Section(BaseModel):
     def _mark_unknown_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = tuple(field.alias or name for name, field in cls.model_fields.items())
+        known = {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
         return {
-            str(key): value if key in known else _UnknownKey(known)
+            str(key): _spelt(value, known[key]) if key in known else _UnknownKey(tuple(known))
             for key, value in data.items()
             if value is not None or key not in known
         }
+
+
+def _spelt(value: object, annotation: object) -> object:
+    """The word of a field's type that `value` is, letter case aside. Otherwise `value`."""
+    if not isinstance(value, str):
+        return value
+    return {word.lower(): word for word in _words(annotation)}.get(value.lower(), value)
+
+
+def _words(annotation: object) -> list[str]:
+    if isinstance(annotation, EnumType):
+        return [str(member.value) for member in annotation]  # type: ignore[var-annotated]
+    if get_origin(annotation) is Literal:
+        return [str(word) for word in get_args(annotation)]
+    return [word for part in get_args(annotation) for word in _words(part)]
 
 
 def _check_format(version: int) -> int:

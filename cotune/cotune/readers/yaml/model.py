@@ -71,9 +71,7 @@ def _check(document: Document, settings: Settings) -> tuple[schema.NetworkFile, 
     if not 1 <= len(layers) <= limits.LAYERS:
         cause = f"there are {len(layers):,} layers; a network has 1 to {limits.LAYERS:,}"
         problems.fail(cause, document.line(["layers"]))
-    dtype = settings.dtype or (
-        DType.FLOAT32 if document.data.get("dtype") == "float32" else DType.INT8
-    )
+    dtype = settings.dtype or DType(header.dtype if header else "int8")
     outline = Outline(document, header)
     weights = sum(math.prod(node.weight_shape) for node in outline.nodes if node.weight_shape)
     if weights > limits.WEIGHT_ELEMENTS:

@@ -136,6 +136,7 @@ def _layer_type(layer: object) -> str:
     kind = layer.get("type")
     if kind is None:
         raise ValueError(f"'type' is missing from its keys, {quote(list(layer))}")
+    kind = kind.lower() if isinstance(kind, str) else kind
     if kind in ("relu", "relu6", "leaky_relu", "sigmoid", "tanh", "hard_swish"):
         raise ValueError(f"{kind} is not a layer: put `activation: {kind}` on the layer before")
     if not isinstance(kind, str) or kind not in schema.LAYER_TYPES:

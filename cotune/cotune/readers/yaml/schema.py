@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+)
 
 from cotune.graph import limits
 from cotune.problems import quote
@@ -73,7 +80,7 @@ class Input(Section):
 class Entry(Section):
     """What every layer has."""
 
-    type: str
+    type: Annotated[str, AfterValidator(str.lower)]
     name: Name | None = None
     sources: _Sources | None = Field(None, alias="from")
     input: Input | None = None

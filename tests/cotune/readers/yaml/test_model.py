@@ -163,7 +163,7 @@ def test_weights_from_a_file(write, tmp_path):
     [
         ("type: conv, filtrs: 2, kernel: 3", "did you mean 'filters'?"),
         ("type: conv2d, filters: 2, kernel: 3", "did you mean 'conv'?"),
-        ("type: dense, units: 2, activation: ReLU", "did you mean 'relu'?"),
+        ("type: dense, units: 2, activation: rellu", "did you mean 'relu'?"),
         ("type: relu", "put `activation: relu` on the layer before"),
         ("type: conv, kernel: 3", "'filters' is missing"),
         ("tpye: softmax", "'type' is missing"),
@@ -269,3 +269,17 @@ def test_bad_paths(tmp_path):
     assert "is a folder" in refusal(tmp_path)
     assert "did you mean '.tflite'?" in refusal(tmp_path / "model.tflit")
     assert "did you mean 'float32'?" in refusal(tmp_path / "gone.yaml", "float")
+
+
+def test_letter_case_matters_in_names_only(write):
+    layers = [
+        "name: Stem, type: Conv, filters: 3, kernel: 3, padding: VALID, activation: Leaky_ReLU",
+        "name: stem, type: MaxPool, kernel: Global, activation: ReLU6",
+    ]
+    network = read_network(write(*layers, header=f"dtype: Float32\n{INPUT}"))
+    assert [(it.name, it.operator.type, it.output.shape) for it in network.layers] == [
+        ("Stem", "conv", (10, 8, 3)),
+        ("Stem_leaky_relu", "leaky_relu", (10, 8, 3)),
+        ("stem", "maxpool", (1, 1, 3)),
+    ]
+    assert network.outputs[0].dtype == "float32" and network.layers[-1].operator.clamp == (0, 6)
