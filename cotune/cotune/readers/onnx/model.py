@@ -201,6 +201,7 @@ class _Reader:
     @functools.cached_property
     def _inferred(self) -> dict[str, onnx.ValueInfoProto]:
         with contextlib.suppress(Exception):  # all that is lost is some further messages
+            del self.model.graph.value_info[:]  # what the file stores may be stale
             graph = onnx.shape_inference.infer_shapes(self.model, data_prop=True).graph
             return {info.name: info for info in graph.value_info}
         return {}

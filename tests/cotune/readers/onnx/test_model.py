@@ -180,6 +180,21 @@ def test_harmless_oddities_of_old_exports(tmp_path):
     np.testing.assert_array_equal(ours, theirs)
 
 
+def test_stored_shapes_decide_nothing(tmp_path):
+    model = OnnxBuilder()
+    inner = model.Sigmoid(model.input(1, 6))
+    output = model.Add(inner, "x0")
+    saved = onnx.load(path := model.save(tmp_path))
+    saved.graph.value_info.append(helper.make_tensor_value_info(inner, 1, [1, 5]))
+    saved.graph.output[0].CopyFrom(helper.make_tensor_value_info(output, 1, [1, 1]))
+    onnx.save(saved, path)
+    assert assert_matches_onnxruntime(path).outputs[0].shape == (6,)
+    saved.graph.node[0].op_type = "Sin"
+    onnx.save(saved, path)
+    (only_cause,) = refusal(path).splitlines()
+    assert "Sin" in only_cause
+
+
 def test_local_functions_are_expanded(tmp_path):
     model = OnnxBuilder()
     model.Gate(model.input(1, 6), domain="mine")
