@@ -1,9 +1,10 @@
-"""Builds small .tflite files from the flatbuffer schema, and runs LiteRT's reference kernels."""
+"""Builds small .tflite files, and runs LiteRT's reference kernels and TensorFlow Lite Micro."""
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from tflite_micro.python.tflite_micro import runtime
 
 from cotune.network.reference import sample_inputs
 from cotune.readers import read_network
@@ -138,3 +139,13 @@ def assert_matches_litert(path, inputs=None):
             assert disagreement(step, operands, expected) is None, layer.name
         values[layer.output] = expected
     return expected
+
+
+def run_micro(path, inputs, outputs=1):
+    """The model's outputs from TensorFlow Lite Micro."""
+    interpreter = runtime.Interpreter.from_file(str(path), arena_size=2**24)
+    for index, values in enumerate(inputs):
+        shape = interpreter.get_input_details(index)["shape"]
+        interpreter.set_input(np.ascontiguousarray(values).reshape(shape), index)
+    interpreter.invoke()
+    return [interpreter.get_output(index) for index in range(outputs)]

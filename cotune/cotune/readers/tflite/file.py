@@ -11,6 +11,7 @@ import tflite
 from cotune.graph import limits
 from cotune.problems import Problems, quote, read_model_file
 
+_BUILTIN_CODE_SLOT = 10  # the fourth field of an OperatorCode
 _MOST_AXES = 8
 _MOST_OPERANDS = 1024
 _SLIDING = ("Padding", "StrideH", "StrideW", "FusedActivationFunction")
@@ -155,7 +156,7 @@ class _Unpacker:
     def _operator(self, index: int) -> FileOperator:
         operator = self._graph.Operators(index)
         code = _item(self._model, "OperatorCodes", operator.OpcodeIndex())
-        kind = enum_name(tflite.BuiltinOperator, code.BuiltinCode())
+        kind = enum_name(tflite.BuiltinOperator, _builtin_code(code))
         if kind == "CUSTOM":
             kind = f"CUSTOM {quote(_text(code.CustomCode()))}"
         inputs = _integers(operator, "Inputs", _MOST_OPERANDS)
@@ -189,6 +190,15 @@ class _Unpacker:
         if buffer.Offset() > 1:  # the data follows the flatbuffer
             return np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
         return _array(buffer, "Data")
+
+
+def _builtin_code(code: Any) -> int:
+    """The larger of its two fields, as the runtime has it: a writer may fill in either."""
+    # The package's own accessor answers with the old field wherever the code would fit there.
+    table = code._tab
+    offset = table.Offset(_BUILTIN_CODE_SLOT)
+    (new,) = struct.unpack_from("<i", table.Bytes, table.Pos + offset) if offset else (0,)
+    return max(code.DeprecatedBuiltinCode(), new)
 
 
 def _options(operator: Any) -> dict[str, Any]:

@@ -13,23 +13,24 @@ from cotune.graph.names import Names, is_usable
 from cotune.graph.settings import Settings
 from cotune.network import Network
 from cotune.problems import Problems, Refusals, quote
+from cotune.readers.tflite import dilation
 from cotune.readers.tflite import moves as tflite_moves
 from cotune.readers.tflite import operators as tflite_operators
+from cotune.readers.tflite.constants import FOLDERS, fold
 from cotune.readers.tflite.file import FileGraph, FileOperator, FileTensor, read_graph
 from cotune.readers.tflite.site import Site, encoding_of
 from cotune_hw.numbers import TENSOR_TYPES
 from cotune_sw.operators import DType
+from cotune_sw.standalone.conversion import Quantize
 
-CONVERTERS = tflite_operators.CONVERTERS | tflite_moves.CONVERTERS
-_CONSTANT_TYPES = ("float32", "float16", "int8", "uint8", "int32", "int64")
-# Their output tensor states the new shape, so the operand that computes it is spare.
-_SHAPED_BY_OPERAND = ("RESHAPE", "RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR")
+CONVERTERS = tflite_operators.CONVERTERS | tflite_moves.CONVERTERS | dilation.CONVERTERS
+_CONSTANT_TYPES = ("float32", "float16", "int8", "uint8", "int32", "int64", "bool")
 
 
 def read(path: Path, settings: Settings) -> Network:
     file, problems = read_graph(path), Problems(path)
     reader = _Reader(file, problems, settings)
-    operators = _needed(file, reader.resized)
+    operators = _needed(file)
     for operator in operators:
         reader.add_operator(operator)
     reader.add_outputs()
@@ -41,15 +42,14 @@ def read(path: Path, settings: Settings) -> Network:
     return finish(graph, problems, settings)
 
 
-def _needed(file: FileGraph, resized: bool) -> list[FileOperator]:
+def _needed(file: FileGraph) -> list[FileOperator]:
     """Leaves out what no output's values depend on."""
     wanted: set[FileTensor | None] = set(file.outputs)
     needed = []
     for operator in reversed(file.operators):
         if wanted.intersection(operator.outputs) or not operator.outputs:
             needed.append(operator)
-            is_spare = operator.kind in _SHAPED_BY_OPERAND and not resized
-            wanted.update(operator.inputs[:1] if is_spare else operator.inputs)
+            wanted.update(operator.inputs)
     return needed[::-1]
 
 
@@ -60,11 +60,14 @@ class _Reader:
         self.builder = Builder(Graph(rounds_as_tflite=True))
         self._file, self._problems, self._refusals = file, problems, Refusals(problems)
         self._values: dict[FileTensor, Value | None] = dict.fromkeys(file.inputs)
+        self._writers: dict[FileTensor | None, FileOperator] = {}
         self._names = Names()
+        # Those that follow from a computed shape, for which old files hold only a placeholder.
+        self._computed_shapes: set[FileTensor | None] = set()
         inputs = {self._port_name(tensor, "input"): tensor for tensor in self._values}
         stated = {name: _open_shape(tensor) for name, tensor in inputs.items()}
         shapes, self.builder.graph.notes = settings.bind(stated, problems)
-        self.resized = any(shape != inputs[name].shape for name, shape in shapes.items())
+        self._resized = any(shape != inputs[name].shape for name, shape in shapes.items())
         for name, shape in shapes.items():
             self._add_input(name, inputs[name], shape)
 
@@ -109,24 +112,26 @@ class _Reader:
             self.builder.graph.inputs.append(Port(name, value, encoding))
 
     def _convert(self, operator: FileOperator) -> None:
-        convert = CONVERTERS.get(operator.kind)
-        if convert is None:
+        if operator.kind not in CONVERTERS and operator.kind not in FOLDERS:
             raise ValueError("this operator is not supported")
         if not operator.outputs or any(tensor in self._values for tensor in operator.outputs):
             raise ValueError("its output is missing or written twice")
-        produced = convert(Site(self.builder, operator, self._value, self.resized))
+        if operator.kind == "SHAPE" or self._computed_shapes.intersection(operator.inputs):
+            self._computed_shapes.update(operator.outputs)
+        site = Site(self.builder, operator, self._value, self._writers)
+        produced = fold(site) or CONVERTERS.get(operator.kind, _only_on_constants)(site)
         results = [produced] if isinstance(produced, Value) else produced
         if len(results) != len(operator.outputs):
             raise ValueError("it has the wrong number of outputs")
         for tensor, result in zip(operator.outputs, results, strict=True):
             self._values[tensor] = self._as_stated(result, tensor)
+            self._writers[tensor] = operator
 
     def _as_stated(self, result: Value, tensor: FileTensor) -> Value:
         if result.data is not None:
-            return result
+            return _typed(result, tensor)
         encoding = encoding_of(tensor, "its output")
-        # The runtime works shapes out for itself, so old files may leave them empty.
-        if not self.resized and tensor.shape and _sizes(tensor.shape) != _sizes(result.shape):
+        if not self._resized and not self._could_be(tensor, result.shape):
             raise ValueError(
                 f"its output is given as {shape_text(tensor.shape)} "
                 f"but works out as {shape_text(result.shape)}"
@@ -134,6 +139,17 @@ class _Reader:
         if result.encoding == FLOAT:
             return self.builder.convert(result, encoding)
         return self.builder.reinterpret(result, encoding)  # the runtime only copies its bytes
+
+    def _could_be(self, tensor: FileTensor, shape: tuple[int, ...]) -> bool:
+        """The runtime works shapes out for itself, so a file may leave any size open."""
+        stated = _open_shape(tensor)
+        if tensor in self._computed_shapes:
+            stated = [None if size == 1 else size for size in stated]
+        if not any(stated) or _sizes(tensor.shape) == _sizes(shape):
+            return True
+        return len(stated) == len(shape) and all(
+            size in (None, found) for size, found in zip(stated, shape, strict=True)
+        )
 
     def _value(self, tensor: FileTensor) -> Value:
         if tensor not in self._values:
@@ -146,14 +162,35 @@ class _Reader:
 
     def _stand_in(self, tensor: FileTensor) -> Value | None:
         """After an operator that failed, the file's own description lets the checks go on."""
+        if self._resized or None in _open_shape(tensor)[1:] or tensor in self._computed_shapes:
+            return None
         with contextlib.suppress(ValueError):
             limits.check_tensor(tensor.shape, "")
-            return None if self.resized else Value(tensor.shape, encoding_of(tensor, ""))
+            return Value(tensor.shape, encoding_of(tensor, ""))
         return None
 
 
 class _FollowsFromEarlier(Exception):
     """An operator reads one that has a problem, so nothing more can be said about it."""
+
+
+def _only_on_constants(site: Site) -> Value:
+    raise ValueError("this operator is supported on constants only")
+
+
+def _typed(constant: Value, tensor: FileTensor) -> Value:
+    """A computed constant in the type of the tensor that holds it."""
+    if constant.quantization:
+        return constant
+    with np.errstate(all="ignore"):
+        if tensor.type in ("int8", "uint8") and len(tensor.scales):
+            encoding = encoding_of(tensor, "its output")
+            quantizer = Quantize(encoding.dtype, encoding.scale, encoding.zero_point, False)
+            whole = np.asarray(quantizer.compute(constant.real())).astype(tensor.type)
+            return Value.constant(whole, (np.array(encoding.scale), np.array(encoding.zero_point)))
+        if tensor.type not in _CONSTANT_TYPES:
+            raise ValueError(f"a constant that is {tensor.type} is not supported")
+        return Value.constant(constant.real().astype(tensor.type))
 
 
 def _open_shape(tensor: FileTensor) -> list[int | None]:
@@ -183,7 +220,7 @@ def _constant(tensor: FileTensor) -> Value:
             f"{shape_text(tensor.shape)} {tensor.type} values"
         )
     data = tensor.data.view(tensor.type).reshape(tensor.shape)
-    if data.itemsize > 1:
+    if tensor.type not in ("int8", "uint8"):
         return Value.constant(data)
     count, axis = len(tensor.scales), tensor.scale_axis
     if count != 1 and not (0 <= axis < data.ndim and count == data.shape[axis]):

@@ -10,9 +10,13 @@ from cotune.readers.tflite.site import Converter, Site
 
 
 def _reshape(site: Site) -> Value:
-    shape = site.operator.outputs[0].shape
-    if site.resized or not shape:
-        shape = tuple(site.integers(1, "shape") if site.tensor(1) else site.option("NewShape"))
+    """The output tensor's shape counts only if the operator gives none."""
+    operand = site.tensor(1)
+    if operand and len(site.operand(1).shape) == 1:
+        shape = tuple(site.integers(1, "shape"))
+    else:
+        shape = site.option("NewShape", ()) or site.operator.outputs[0].shape
+    shape = () if shape == (0,) else shape  # how old files ask for a scalar
     return site.builder.reshape(site.operand(0), shape, "reshape")
 
 
@@ -97,8 +101,7 @@ def _gather(site: Site) -> Value:
 
 
 def _resize(is_linear: bool, site: Site) -> Value:
-    value, stated = site.operand(0), site.operator.outputs[0].shape
-    sizes = stated[1:3] if len(stated) == 4 and not site.resized else site.integers(1, "size", 2)
+    value, sizes = site.operand(0), site.integers(1, "size", 2)
     limits.check_tensor((*sizes, image_of(value).channels), "its output")
     corners, centres = site.option("AlignCorners", False), site.option("HalfPixelCenters", False)
     for axis, size in enumerate(sizes, 1):
@@ -124,7 +127,7 @@ def _regroup(to_depth: bool, site: Site) -> Value:
     return recipes.shuffle(site.builder, source, split, (0, 1, 3, 2, 4, 5), shape)
 
 
-def _blocks(site: Site) -> tuple[list[int], list[list[int]]]:
+def block_layout(site: Site) -> tuple[list[int], list[list[int]]]:
     """The block sizes, and margins for every axis."""
     blocks = site.integers(1, "block shape")
     if min(blocks, default=0) < 1 or len(blocks) + 2 != len(site.operand(0).shape):
@@ -133,7 +136,7 @@ def _blocks(site: Site) -> tuple[list[int], list[list[int]]]:
 
 
 def _space_to_batch(site: Site) -> Value:
-    blocks, margins = _blocks(site)
+    blocks, margins = block_layout(site)
     padded = site.builder.pad(site.operand(0), margins)
     images, *sizes, channels = padded.shape
     split = [
@@ -145,8 +148,8 @@ def _space_to_batch(site: Site) -> Value:
     return recipes.shuffle(site.builder, padded, [images, *split, channels], axes, shape)
 
 
-def _batch_to_space(site: Site) -> Value:
-    source, (blocks, crops) = site.operand(0), _blocks(site)
+def batch_to_space(site: Site) -> Value:
+    source, (blocks, crops) = site.operand(0), block_layout(site)
     _, *sizes, channels = source.shape
     count = len(blocks)
     axes = [count, *(axis for i in range(count) for axis in (count + 1 + i, i)), 2 * count + 1]
@@ -179,6 +182,11 @@ CONVERTERS: dict[str, Converter] = {
     "SPACE_TO_DEPTH": partial(_regroup, True),
     "DEPTH_TO_SPACE": partial(_regroup, False),
     "SPACE_TO_BATCH_ND": _space_to_batch,
-    "BATCH_TO_SPACE_ND": _batch_to_space,
+    "BROADCAST_TO": lambda it: it.builder.broadcast(
+        it.operand(0), it.integers(1, "shape"), "repeat"
+    ),
+    "FILL": lambda it: it.builder.broadcast(it.operand(1), it.integers(0, "shape"), "repeat"),
+    "ZEROS_LIKE": lambda site: Value.constant(np.zeros(site.operand(0).shape, np.float32)),
+    "RANK": lambda site: Value.constant(len(site.operand(0).shape)),
     "SHAPE": lambda site: Value.constant(np.array(site.operand(0).shape, np.int64)),
 }

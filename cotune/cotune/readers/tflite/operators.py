@@ -134,7 +134,10 @@ def _clamp(name: str, site: Site) -> Value:
 
 
 def _quantize(site: Site) -> Value:
-    return site.builder.convert(site.operand(0), site.encoding)
+    source = site.operand(0)
+    if source.data is not None:
+        return Value.constant(source.real())
+    return site.builder.convert(source, site.encoding)
 
 
 def _dequantize(site: Site) -> Value:
@@ -144,9 +147,8 @@ def _dequantize(site: Site) -> Value:
 
 def _cast(site: Site) -> Value:
     source, wanted = site.operand(0), site.operator.outputs[0].type
-    if source.data is not None and wanted in ("float32", "int32", "int64"):
-        with np.errstate(invalid="ignore"):
-            return Value.constant(source.data.astype(wanted))
+    if source.data is not None:
+        return Value.constant(source.data)
     if wanted != "float32":
         raise ValueError(f"a cast to {wanted} is not supported")
     raw = replace(source.encoding, scale=1.0, zero_point=0)

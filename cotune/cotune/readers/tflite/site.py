@@ -1,6 +1,6 @@
 """One operator of a `.tflite` file, as its converter sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ class Site:
     builder: Builder
     operator: FileOperator
     value_of: Callable[[FileTensor], Value]
-    resized: bool  # the user gave other input shapes, so those in the file are stale
+    writers: Mapping[FileTensor | None, FileOperator]  # those that are converted already
 
     def tensor(self, index: int) -> FileTensor | None:
         return self.operator.inputs[index] if index < len(self.operator.inputs) else None
@@ -46,6 +46,11 @@ class Site:
     def encoding(self) -> Encoding:
         """Of the output."""
         return encoding_of(self.operator.outputs[0], "its output")
+
+    @property
+    def result(self) -> Value:
+        """Of an operator that is converted already."""
+        return self.value_of(self.operator.outputs[0])
 
     def activated(self, value: Value) -> Value:
         """With the fused activation."""

@@ -193,7 +193,7 @@ def test_reshapes(tmp_path, dtype):
     assert_matches_litert(model.save(tmp_path))
 
 
-def test_a_computed_shape_and_an_open_batch_are_noted(tmp_path):
+def test_a_computed_shape_is_folded_and_an_open_batch_noted(tmp_path):
     model = ModelBuilder("float32")
     source, like = model.input([1, 2, 3]), model.constant(np.zeros((1, 6), np.float32))
     model.graph.tensors[source].shapeSignature = [-1, 2, 3]
@@ -202,7 +202,6 @@ def test_a_computed_shape_and_an_open_batch_are_noted(tmp_path):
     network = read_network(model.save(tmp_path))
     assert [layer.output.shape for layer in network.layers] == [(6,)]
     assert "read as 1" in network.notes[0]
-    assert "SHAPE" in network.notes[1]
 
 
 def test_a_float_relu_folds_only_into_a_layer_that_nothing_else_reads(tmp_path):
