@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, astuple, dataclass
+import math
+from dataclasses import asdict, astuple, dataclass, replace
 
 from cotune_hw.bus import MemoryTiming
 
@@ -49,6 +50,14 @@ class Board:
     memory_bytes: int
     memory: MemoryTiming
     bridge: Bridge | None = None
+
+    def at_clock(self, clock_mhz: float) -> Board:
+        """Block RAM answers in so many cycles, but DDR in so many nanoseconds."""
+        scale = 1 if self.bridge else clock_mhz / self.clock_mhz
+        # Clocks are kept to six digits, whose rounding must not add a cycle.
+        latency_cycles = math.ceil(self.memory.latency_cycles * scale * (1 - 1e-5))
+        memory = replace(self.memory, latency_cycles=latency_cycles)
+        return replace(self, clock_mhz=clock_mhz, memory=memory)
 
     @property
     def memory_resources(self) -> Resources:

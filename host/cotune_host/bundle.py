@@ -1,5 +1,6 @@
 """The files that put this package on a board."""
 
+import io
 import zipfile
 from pathlib import Path
 
@@ -26,18 +27,18 @@ WantedBy=multi-user.target
 _MAIN = "from cotune_host.command_line import main\n\nmain()\n"
 
 
-def write_zipapp(path: Path) -> None:
+def zipapp() -> bytes:
     """Runs as the agent, and on `sys.path` provides `cotune_host`. Its bytes are reproducible."""
     package = Path(__file__).parent
     members = {"__main__.py": _MAIN.encode()}
     for source in sorted(package.rglob("*.py")):
         members[source.relative_to(package.parent).as_posix()] = source.read_bytes()
-    with path.open("wb") as file:
-        file.write(b"#!/usr/bin/env python3\n")
-        with zipfile.ZipFile(file, "w") as archive:
-            for name, data in members.items():
-                # A bare ZipInfo has a fixed date.
-                member = zipfile.ZipInfo(name)
-                member.external_attr = 0o644 << 16
-                archive.writestr(member, data, zipfile.ZIP_DEFLATED)
-    path.chmod(0o755)
+    file = io.BytesIO()
+    file.write(b"#!/usr/bin/env python3\n")
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, data in members.items():
+            # A bare ZipInfo has a fixed date.
+            member = zipfile.ZipInfo(name)
+            member.external_attr = 0o644 << 16
+            archive.writestr(member, data, zipfile.ZIP_DEFLATED)
+    return file.getvalue()

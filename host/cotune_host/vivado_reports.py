@@ -3,6 +3,8 @@
 import re
 from typing import Dict, NamedTuple, Optional
 
+from cotune_host.fabric_clock import fabric_clock
+
 TIMING_NAME = "timing.rpt"
 _SUMMARY = re.compile(r"^ *WNS\(ns\).*\n.*\n(.*)", re.MULTILINE)
 _ROWS = {"lut": "Slice LUTs", "ff": "Slice Registers", "dsp": "DSPs", "bram": "Block RAM Tile"}
@@ -23,7 +25,7 @@ class Timing(NamedTuple):
         if self.setup < 0:
             return (
                 f"the design misses timing at {clock_mhz:g} MHz by {-self.setup:g} ns; "
-                f"build again with --clock-mhz {int(self.fmax_mhz(clock_mhz))}"
+                f"build again with --clock-mhz {fabric_clock(self.fmax_mhz(clock_mhz)).mhz:g}"
             )
         if min(self) < 0:
             return f"the design misses a hold time or a pulse width by {-min(self):g} ns"

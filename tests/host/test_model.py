@@ -72,7 +72,7 @@ def test_several_inputs_and_outputs_go_by_name():
 
 @pytest.fixture
 def zipapp(tmp_path):
-    bundle.write_zipapp(tmp_path / "agent.pyz")
+    (tmp_path / "agent.pyz").write_bytes(bundle.zipapp())
     return tmp_path / "agent.pyz"
 
 

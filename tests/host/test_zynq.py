@@ -27,7 +27,7 @@ def load(linux, loader=None, **changes):
     [
         (50_000_000, 20, 100, 0x00100A00, 100),
         (33_333_333, 30, 100, 0x00100A00, 100),
-        (50_000_000, 20, 99, 0x00100B00, 90.909),  # the nearest divisor would overclock
+        (50_000_000, 20, 99, 0x00100B00, 90.9091),  # the nearest divisor would overclock
         (50_000_000, 20, 10, 0x00203200, 10),
     ],
 )

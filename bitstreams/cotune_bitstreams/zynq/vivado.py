@@ -1,7 +1,6 @@
 """The scripts for Vivado, and running it."""
 
 import logging
-import math
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -25,6 +24,9 @@ SCRIPT, CONSTRAINTS = "build.tcl", "cotune.xdc"
 BITSTREAM, TIMING_REPORT, UTILIZATION_REPORT = "cotune.bit", "timing.rpt", "utilization.rpt"
 ARGUMENTS = ("-mode", "batch", "-source", SCRIPT)
 FASTEST_MHZ = 250  # of the processing system's fabric clocks
+_JITTER_SHARE = (
+    0.03  # of the period, as in the constraints that Vivado writes for its own PS7 block
+)
 _PROGRAM, _LOG = "vivado", "output.log"
 
 
@@ -36,10 +38,12 @@ def scripts(board: Board, core: CoreConfig) -> dict[str, str]:
         (name, "input" if pin.flow == In else "output", Shape.cast(pin.shape).width)
         for name, pin in (CONTROL_PINS | axi3.MASTER_PINS).items()
     ]
+    period_ns = round(1000 / board.clock_mhz)  # a whole number of the 1000 MHz PLL's periods
     values = {
         "part": board.part,
         "clock_mhz": board.clock_mhz,
-        "period_ns": math.floor(1e6 / board.clock_mhz) / 1000,  # rounding up would overclock
+        "period_ns": period_ns,
+        "jitter_ns": period_ns * _JITTER_SHARE,
         "top": TOP_MODULE,
         "soc": SOC_MODULE,
         "soc_file": SOC_FILE,

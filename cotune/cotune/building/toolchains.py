@@ -16,11 +16,14 @@ from cotune_bitstreams.zynq import gp0, vivado
 from cotune_bitstreams.zynq.top import zynq_rtl
 from cotune_host import vivado_reports
 from cotune_host.bitfile import Bitfile, device_of
+from cotune_host.fabric_clock import fabric_clock
 from cotune_host.manifest import AGENT, BRIDGE
 from cotune_hw.cache import cache_dir
 from cotune_hw.config import CoreConfig, SocConfig
 
 Files = Mapping[str, bytes]
+
+_AS_TYPED = 1.0005  # 83.3 means 83.333, not the next clock below it
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,13 @@ class Toolchain(Protocol):
         """Raises `ValueError` unless they are whole, and timing was met."""
 
 
-def toolchain_for(board: Board) -> Toolchain:
-    """Raises `InputError` for a board that nothing can be built for."""
+def toolchain_for(board: Board, clock_mhz: float) -> Toolchain:
+    """At the fastest clock up to `clock_mhz` that the board can make.
+
+    Raises `InputError` for a board that nothing can be built for.
+    """
     try:
-        return Vivado(board) if board.fpga_family == "xc7" else Trellis(board)
+        return (Vivado if board.fpga_family == "xc7" else Trellis)(board, clock_mhz)
     except ValueError as error:
         raise InputError(f"cannot build for {board.name}: {error}") from error
 
@@ -71,13 +77,13 @@ class Vivado:
     )
     how_to_load = "Start the agent on the board, then run `cotune deploy` on this folder."
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, clock_mhz: float) -> None:
         if device_of(board.part) is None or board.bridge:
             raise ValueError(f"a 7-series build needs a Zynq and no `bridge`, and has {board.part}")
-        if board.clock_mhz > vivado.FASTEST_MHZ:
+        if clock_mhz > vivado.FASTEST_MHZ:
             limit = vivado.FASTEST_MHZ
-            raise ValueError(f"the clock is {board.clock_mhz:g} MHz; it must be at most {limit}")
-        self.board = board
+            raise ValueError(f"the clock is {clock_mhz:g} MHz; it must be at most {limit}")
+        self.board = board.at_clock(fabric_clock(clock_mhz * _AS_TYPED).mhz)
 
     def rtl(self, config: SocConfig) -> Rtl:
         return zynq_rtl(config, self.board)
@@ -134,9 +140,9 @@ class Trellis:
         "then run `cotune deploy` on this folder."
     )
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, clock_mhz: float) -> None:
         trellis.device_options(board.part)
-        self.board = as_built(board)
+        self.board = as_built(board.at_clock(clock_mhz))
 
     def rtl(self, config: SocConfig) -> Rtl:
         return ecp5_rtl(config, self.board)

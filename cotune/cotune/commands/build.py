@@ -1,7 +1,6 @@
 """Chooses a design, checks its firmware on the RTL, and writes all that a board needs."""
 
 import functools
-import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -77,7 +76,8 @@ def build(
     system = TargetOptions(DEFAULT_BOARD if board is None else board, budget, core, plugins)
     with start_job(read, system, search, [BEST if design is None else design], progress) as job:
         network, wanted = job.workload.network, _clocked(job.target.board, clock_mhz)
-        toolchain = toolchain_for(wanted)
+        toolchain = toolchain_for(job.target.board, wanted.clock_mhz)
+        job = replace(job, target=job.target.on(toolchain.board))
         bench, candidate = choose_design(job)
         job = replace(job, target=bench.target)
         if candidate.accelerator.resources is None:
@@ -162,12 +162,8 @@ def _other_files(manifest: Manifest, board: Board, sources: dict[str, str]) -> d
     texts = sources | {BOARD_FILE: yaml.safe_dump({"format": 1} | description, sort_keys=False)}
     if manifest.link == AGENT:
         texts |= {bundle.UNIT_NAME: bundle.SYSTEMD_UNIT} | bare_metal_sources(manifest)
-    with tempfile.TemporaryDirectory(prefix="cotune-") as scratch:
-        zipapp = Path(scratch) / bundle.ZIPAPP_NAME
-        bundle.write_zipapp(zipapp)
-        return {name: text.encode() for name, text in texts.items()} | {
-            zipapp.name: zipapp.read_bytes()
-        }
+    files = {name: text.encode() for name, text in texts.items()}
+    return files | {bundle.ZIPAPP_NAME: bundle.zipapp()}
 
 
 def _kit_files(job: Job, candidate: Candidate) -> dict[str, bytes]:

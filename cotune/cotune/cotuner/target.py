@@ -22,6 +22,10 @@ class Target:
     families: Mapping[str, Family]
     rivals: tuple["Target", ...] = ()  # the same with other cores, under `--core auto`
 
+    def on(self, board: Board) -> "Target":
+        """The same on `board`, which may differ from this one's in clock and memory timing."""
+        return replace(self, board=board, rivals=tuple(it.on(board) for it in self.rivals))
+
     def beside_core(self, accelerator: Accelerator) -> Accelerator:
         size = relative_size(self.base_resources, self.board.resources)
         return replace(accelerator, core=self.core, core_size=size)

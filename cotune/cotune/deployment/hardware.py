@@ -77,7 +77,7 @@ class Hardware:
         whole_chip = ",".join(f"{name}={it}" for name, it in asdict(board.resources).items())
         path = self._first.path / manifest.board_file if manifest.board_file else manifest.board
         target = read_target(network, path, whole_chip, manifest.core, families)
-        return replace(target, board=replace(board, clock_mhz=self.clock_mhz))
+        return target.on(board.at_clock(self.clock_mhz))
 
     @contextlib.contextmanager
     def hold(self, design: str, memory_bytes: int) -> Iterator[Board]:

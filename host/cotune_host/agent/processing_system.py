@@ -1,10 +1,10 @@
 """The Zynq-7000's own registers: which part it is, the fabric's clock, and HP0's width."""
 
-import itertools
 from typing import Optional
 
 from cotune_host.agent.linux import Linux
 from cotune_host.errors import BoardError
+from cotune_host.fabric_clock import fabric_clock
 
 # Linux unlocks these registers as it boots, and needs them to stay so.
 SLCR = 0xF8000000
@@ -26,10 +26,8 @@ DEVICES = {
 }
 DEVICE_TREE = "sys/firmware/devicetree/base"
 _CRYSTAL = "*/slcr@f8000000/clkc@100/ps-clk-frequency"
-_DIVISORS = range(1, 64)
 _DIVISOR_BITS = 0x3F << 8 | 0x3F << 20
 _SOURCES = (IO_PLL, IO_PLL, ARM_PLL, DDR_PLL)
-_ROUNDING = 1e-4  # a crystal of 33.333333 MHz must still give "100 MHz"
 
 
 class ProcessingSystem:
@@ -55,18 +53,14 @@ class ProcessingSystem:
         with self._linux.map_registers(SLCR) as slcr:
             control = slcr[FCLK0 // 4]
             source_mhz = self._crystal_mhz * (slcr[_SOURCES[control >> 4 & 3] // 4] >> 12 & 0x7F)
-            slow_enough = [
-                (first * second, second, first)
-                for first, second in itertools.product(_DIVISORS, repeat=2)
-                if 0 < source_mhz / (first * second) <= limit_mhz * (1 + _ROUNDING)
-            ]
-            if not slow_enough:
-                raise BoardError(f"a PLL at {source_mhz:g} MHz cannot give {limit_mhz:g} MHz")
-            divisor, second, first = min(slow_enough)
+            try:
+                clock_mhz, first, second = fabric_clock(limit_mhz, source_mhz)
+            except ValueError as error:
+                raise BoardError(str(error)) from error
             slcr[FCLK0 // 4] = control & ~_DIVISOR_BITS | first << 8 | second << 20
             # Linux stops a clock that no driver has claimed.
             slcr[FCLK0_GATE // 4] &= ~1
-        return round(source_mhz / divisor, 3)
+        return clock_mhz
 
     def widen_hp0(self) -> None:
         with self._linux.map_registers(HP0) as port:

@@ -77,10 +77,11 @@ def test_with_vivado_it_reads_the_reports(network, vivado, tmp_path):
     options = ("--design", DESIGN, "--clock-mhz", 75, "--jobs", 1)
     result = invoke_json("build", network, "--out", tmp_path / "out", *options)
     assert result["resources"] == {"lut": 9876, "ff": 7654, "dsp": 20, "bram": 16.5}
-    assert (result["clock_mhz"], result["fmax_mhz"]) == (75, 77.92)
+    assert (result["clock_mhz"], result["fmax_mhz"]) == (71.4286, 74.07)
     assert BuildFolder(tmp_path / "out").bitstream() == (tmp_path / "vivado/bitstream").read_bytes()
     assert commands()[1:] == [
-        "create_clock -name fabric_clock -period 13.333 {ps7/FCLKCLK[0]}",
+        "create_clock -name fabric_clock -period 14.000 {ps7/FCLKCLK[0]}",
+        "set_input_jitter fabric_clock 0.420",
         "synth_design -top cotune_top -part xc7z020clg400-1",
         *("opt_design", "place_design", "phys_opt_design", "route_design", "write_bitstream"),
     ]
@@ -91,7 +92,7 @@ def test_with_vivado_it_reads_the_reports(network, vivado, tmp_path):
     [
         (
             {"setup": "-1.250"},
-            "misses timing at 100 MHz by 1.25 ns; build again with --clock-mhz 88",
+            "misses timing at 100 MHz by 1.25 ns; build again with --clock-mhz 83.3333",
         ),
         ({"failing": "place_design"}, "ERROR: [Place 30-4] no room"),
     ],
@@ -111,7 +112,7 @@ def test_a_failure_leaves_the_folder_as_it_was(build, vivado, folder, trouble, m
 @pytest.mark.parametrize(
     ("trouble", "message"),
     [
-        ({"setup": "-1.250"}, "--clock-mhz 88"),
+        ({"setup": "-1.250"}, "--clock-mhz 83.3333"),
         ({"hold": "-0.010"}, "hold time"),
         ({"clocks": "{}"}, "did not apply"),
     ],
@@ -130,7 +131,7 @@ def test_the_script_leaves_no_bitstream_unless_timing_is_met(vivado, folder, tro
 @pytest.mark.parametrize(
     ("report", "message"),
     [
-        (TIMING.format(setup="-0.001", hold="0.020"), "--clock-mhz 99"),
+        (TIMING.format(setup="-0.001", hold="0.020"), "--clock-mhz 90.9091"),
         (TIMING.format(setup="0.300", hold="-0.020"), "hold time"),
         (TIMING.format(setup="inf", hold="inf"), "nothing shows that it met timing"),
         (None, "nothing shows that it met timing"),
