@@ -1,8 +1,10 @@
 """Gathers what is wrong with a file, so that one error can list all of it."""
 
+import contextlib
 import difflib
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NoReturn
 
@@ -12,6 +14,7 @@ _MOST_PROBLEMS = 100
 _MOST_CHOICES = 16
 _SHORT = reprlib.Repr()
 _SHORT.maxstring, _SHORT.maxlevel = 80, 2
+_FILES_READ: ContextVar[list[Path]] = ContextVar("files_read")
 
 
 class Problems:
@@ -72,6 +75,7 @@ def read_model_file(path: Path, limit_bytes: int) -> bytes:
 def read_file(path: Path, limit_bytes: int) -> bytes:
     """The file's content. Raises `InputError` if it is missing, empty or too large."""
     problems = Problems(path)
+    note_read(path)
     try:
         size = path.stat().st_size
         if not path.is_file():
@@ -83,6 +87,21 @@ def read_file(path: Path, limit_bytes: int) -> bytes:
         problems.fail("no such file")
     except OSError as error:
         problems.fail(f"cannot be read: {error.strerror}")
+
+
+@contextlib.contextmanager
+def files_read() -> Iterator[list[Path]]:
+    """Lists what the block reads, so that no output replaces a file that a model refers to."""
+    token = _FILES_READ.set([])
+    try:
+        yield _FILES_READ.get()
+    finally:
+        _FILES_READ.reset(token)
+
+
+def note_read(path: Path) -> None:
+    """For a file that a library opens, and not `read_file`."""
+    _FILES_READ.get([]).append(path)
 
 
 def quote(value: object) -> str:

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import os
 import weakref
-from ctypes import c_bool, c_char_p, c_int64, c_uint, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "destroy": (None, [c_void_p]),
     "reset": (None, [c_void_p]),
     "done": (c_bool, [c_void_p]),
+    "flush_trace": (c_int, [c_void_p]),
     "steps": (c_uint64, [c_void_p]),
     "failure": (c_char_p, [c_void_p]),
     "run": (c_int64, [c_void_p, c_uint64, c_bool]),
@@ -39,6 +40,7 @@ class Harness:
         trace: Path | None,
     ) -> None:
         self._library = _load(library)
+        self._trace = trace
         self._memory = memory  # the C++ side holds only its address
         self._handle = self._library.cotune_create(
             memory.ctypes.data,
@@ -77,6 +79,8 @@ class Harness:
         if not self.close.alive:
             raise ValueError("the simulated device is closed")
         result = getattr(self._library, f"cotune_{name}")(self._handle, *arguments)
+        if self._trace and (number := self._library.cotune_flush_trace(self._handle)):
+            raise OSError(number, os.strerror(number), str(self._trace))
         if result == -1:
             rule = self._library.cotune_failure(self._handle).decode()
             raise SimulationError(f"the hardware broke a bus rule on {rule}")

@@ -12,11 +12,12 @@ from typing import Any
 
 from cotune.errors import InputError
 from cotune.failures import public_errors
-from cotune.network.arrays import check_writable
 from cotune.options import File
 from cotune.reporting.files import as_csv
 from cotune.results import as_json
 from cotune.store import tables as store
+from cotune.writing.files import check_outputs, write_files
+from cotune.writing.inputs import input_files
 from cotune_hw.cache import cache_dir, finished_entries
 
 # Only these are pruned, in case COTUNE_CACHE names a folder that holds other things too.
@@ -107,10 +108,20 @@ def _prune(created_before: float) -> None:
 
 
 def _export(path: Path) -> int:
-    check_writable(path)
+    check_outputs([path], input_files())
+    if path.is_file() and not _is_table(path):
+        raise InputError(f"{path} exists, and is neither a CSV file nor an earlier export")
     rows = [dict(zip(_COLUMNS, _cells(entry), strict=True)) for entry in store.entries()]
-    path.write_text(as_csv(rows, _COLUMNS), encoding="utf-8", newline="")
+    write_files({path: as_csv(rows, _COLUMNS).encode()})
     return len(rows)
+
+
+def _is_table(path: Path) -> bool:
+    """This command is told of no model, so it spares every file that might be one."""
+    header = as_csv([], _COLUMNS).encode()
+    with path.open("rb") as file:
+        is_export = file.read(len(header)) in (header, b"")
+    return is_export or (path.resolve().suffix.lower() == ".csv" and path.stat().st_nlink == 1)
 
 
 def _cells(entry: store.Entry) -> tuple:

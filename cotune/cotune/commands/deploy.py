@@ -14,17 +14,13 @@ from cotune.deployment.comparison import BOARD_FILE_NAME, compare_with_simulatio
 from cotune.deployment.results import Deployment
 from cotune.failures import public_errors
 from cotune.measuring.execution import Counts, Run, read_log
-from cotune.network.arrays import (
-    Arrays,
-    Batch,
-    check_output,
-    check_writable,
-    read_batch,
-    save_arrays,
-)
+from cotune.network.arrays import Arrays, Batch, read_batch
 from cotune.options import File
 from cotune.progress import Progress, silent
 from cotune.results import LayerRow, Shares
+from cotune.writing.arrays import check_format, save_arrays
+from cotune.writing.files import check_outputs
+from cotune.writing.inputs import input_files
 from cotune_host.manifest import AGENT, BuildFolder, Manifest, Port
 from cotune_host.model import Model
 from cotune_host.streams import parse_url
@@ -54,10 +50,10 @@ def deploy(
         results = [_tensor(port) for port in manifest.outputs]
         given = _check_inputs(build) if inputs is None else inputs
         batch = read_batch(given, [_tensor(port) for port in manifest.inputs])
+        fitted = build.path / BOARD_FILE_NAME if compare and manifest.link == AGENT else None
+        check_outputs([output, fitted], input_files(inputs, folder))
         if output is not None:
-            check_output(Path(output), results)
-        if compare and manifest.link == AGENT:
-            check_writable(build.path / BOARD_FILE_NAME)
+            check_format(Path(output), len(results))
 
         progress("Loading the board", 0, 1)
         start = time.perf_counter()
@@ -67,7 +63,7 @@ def deploy(
             first, values, seconds = _infer(model, batch, progress)
         outputs = {it.name: batch.stack(it, [each[it.name] for each in values]) for it in results}
         if output is not None:
-            save_arrays(Path(output), outputs)
+            save_arrays(Path(output), outputs, len(values))
 
         notes = list(_notes(manifest, model.board.clock_mhz))
         comparison = None

@@ -23,8 +23,10 @@ from cotune.options import (
 )
 from cotune.progress import Progress, silent
 from cotune.reporting.commands import command_lines
-from cotune.reporting.files import prepare_folder, write_report
+from cotune.reporting.files import report_files, write_report
 from cotune.results import Exploration
+from cotune.writing.files import check_outputs
+from cotune.writing.inputs import input_files
 
 
 def explore(
@@ -67,10 +69,11 @@ def explore(
     if costs is not None:
         _refuse_with_costs(budget=budget is not None, overlap=overlap, synthesize=synthesize)
     on_board = is_board(device, builds, SIMULATOR)
-    if out is not None:
-        prepare_folder(Path(out))
     searched = () if on_board or costs is not None else names or [BEST]
     with start_job(read, system, search, searched, progress) as job:
+        if out is not None:
+            sources = input_files(job.workload.network.files, calibrate, board, plugins, costs)
+            check_outputs(report_files(Path(out)), sources, makes_folders=True)
         if on_board:
             result = _on_board(job, system, rank)
         elif costs is not None:

@@ -14,19 +14,12 @@ from cotune.cotuner.exploring import choose_design
 from cotune.cotuner.profile import SOFTWARE, layer_rows
 from cotune.cotuner.search import Job
 from cotune.deployment.hardware import Hardware, is_board
-from cotune.errors import InputError
+from cotune.errors import CotuneError, InputError
 from cotune.graph.settings import InputShape, Samples
 from cotune.measuring.execution import Run
 from cotune.measuring.simulation import Program, WholeRun
 from cotune.network import Network
-from cotune.network.arrays import (
-    Arrays,
-    Batch,
-    check_output,
-    check_writable,
-    read_batch,
-    save_arrays,
-)
+from cotune.network.arrays import Arrays, Batch, read_batch
 from cotune.network.reference import run_reference
 from cotune.options import (
     DEFAULT_BOARD,
@@ -40,6 +33,10 @@ from cotune.options import (
 from cotune.problems import not_one_of
 from cotune.progress import Progress, silent
 from cotune.results import LayerRow, RunResult
+from cotune.writing.arrays import check_format, save_arrays
+from cotune.writing.files import check_outputs, replacing
+from cotune.writing.inputs import input_files
+from cotune_sims.errors import SimulationError
 from cotune_sw.firmware import Firmware
 
 _REFERENCE = "reference"
@@ -81,10 +78,10 @@ def run(
     with start_job(read, system, search, [design], progress) as job:
         network = job.workload.network
         batch = read_batch(inputs, network.inputs)
+        sources = input_files(inputs, network.files, calibrate, board, plugins, builds)
+        check_outputs([output, trace], sources)
         if output is not None:
-            check_output(Path(output), network.outputs)
-        if trace is not None:
-            check_writable(Path(trace))
+            check_format(Path(output), len(network.outputs))
         if device == _REFERENCE:
             result = _on_reference(network, batch)
         elif on_board:
@@ -92,9 +89,9 @@ def run(
             target = hardware.target(network, job.target.families)
             result = _on_board(replace(job, target=target), batch, hardware, design)
         else:
-            result = _on_rtl(job, batch, None if trace is None else Path(trace).absolute())
+            result = _on_rtl(job, batch, None if trace is None else Path(trace))
     if output is not None:
-        save_arrays(Path(output), result.outputs)
+        save_arrays(Path(output), result.outputs, result.inferences)
     return result
 
 
@@ -120,21 +117,18 @@ class _Inference(NamedTuple):
     program: Program
     firmware: Firmware
     inputs: Mapping[str, np.ndarray]
-    trace: Path | None
 
 
 def _on_rtl(job: Job, batch: Batch, trace: Path | None) -> RunResult:
     bench, candidate = choose_design(job)
     program = bench.program(candidate)
     firmware = program.compile(job.target.board.memory_bytes)
-    work = [
-        _Inference(program, firmware, inputs, None if index else trace)
-        for index, inputs in enumerate(batch.inferences)
-    ]
-    runs: dict[int, Run] = {}
+    work = [_Inference(program, firmware, inputs) for inputs in batch.inferences]
     job.progress("Running inputs", 0, len(work))
-    for index, finished in job.executor.as_completed(_infer, work):
-        runs[index] = finished
+    runs = {0: _infer_traced(work[0], trace)} if trace else {}
+    traced = len(runs)
+    for index, finished in job.executor.as_completed(_infer, work[traced:]):
+        runs[traced + index] = finished
         job.progress("Running inputs", len(runs), len(work))
 
     first = replace(candidate, run=WholeRun(runs[0].steps, firmware.size_bytes))
@@ -171,7 +165,17 @@ def _result(
 
 
 def _infer(inference: _Inference) -> Run:
-    return inference.program.run(inference.firmware, inference.inputs, inference.trace)
+    return inference.program.run(inference.firmware, inference.inputs)
+
+
+def _infer_traced(inference: _Inference, trace: Path) -> Run:
+    """A run that goes wrong keeps its waveform, which is when one is wanted most."""
+    with replacing(trace) as scratch:
+        try:
+            return inference.program.run(inference.firmware, inference.inputs, scratch)
+        except (CotuneError, SimulationError) as error:
+            failure = error
+    raise failure
 
 
 def _outputs(

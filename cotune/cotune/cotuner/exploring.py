@@ -47,7 +47,7 @@ def _key(job: Job, *options: object) -> Key:
     network = job.workload.network
     learned = [it.tuner.learned(network.layers) for it in (job, *job.rivals)]
     subject = f"{network.name} on {target.board.name}"
-    return _EXPLORATIONS.key(network, system, search, learned, subject=subject)
+    return _EXPLORATIONS.key(replace(network, files=()), system, search, learned, subject=subject)
 
 
 def explore_supplied(

@@ -13,6 +13,7 @@ from cotune.deployment.folders import board_of
 from cotune.deployment.results import MeasuredMemory
 from cotune.errors import CotuneError
 from cotune.measuring.effort import WHOLE_RUN_LIMIT_CYCLES
+from cotune.writing.files import write_files
 from cotune_host.board import Board
 from cotune_host.connection import connect
 from cotune_host.device import Ending
@@ -62,7 +63,7 @@ def fit(
     description |= {"clock_mhz": device.clock_mhz, "memory": asdict(timing)}
     comment = f"# `memory` is fitted by `cotune deploy --compare`. Basis: {device.basis}.\n"
     text = yaml.safe_dump(description, sort_keys=False, default_flow_style=None)
-    path.write_text(comment + text, encoding="utf-8")
+    write_files({path: (comment + text).encode()})
     return MeasuredMemory(timing.latency_cycles, timing.bursts_in_flight, cycles, str(path))
 
 

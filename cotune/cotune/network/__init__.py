@@ -1,6 +1,7 @@
 """The network graph that every reader produces."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from cotune_sw.layers import Layer, Tensor
 
@@ -34,3 +35,4 @@ class Network:
     real_weights: bool  # False when they were drawn at random, or quantised without samples
     notes: tuple[str, ...] = ()  # what the user should know about how the file was read
     agreement: tuple[Agreement, ...] = ()  # if it was quantised from samples
+    files: tuple[Path, ...] = ()  # that it was read from

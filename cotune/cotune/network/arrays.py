@@ -1,6 +1,5 @@
 """Users' arrays: their files, and their check against a network's inputs."""
 
-import io
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cotune.errors import CotuneError, InputError
+from cotune.errors import InputError
 from cotune.network.reference import array_shape
 from cotune.problems import not_one_of
 from cotune_sw.layers import Tensor
@@ -96,42 +95,3 @@ def load_arrays(path: Path) -> Arrays:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: not a whole .npy or .npz file of numbers") from error
-
-
-def check_output(path: Path, tensors: Sequence[Tensor]) -> None:
-    """Raises `InputError` if `save_arrays` is bound to fail."""
-    if len(tensors) > 1 and not _is_archive(path):
-        raise InputError(f"{path}: the network has {len(tensors)} outputs, so this must be an .npz")
-    check_writable(path)
-
-
-def check_writable(path: Path) -> None:
-    """Leaves an existing file as it is, and no new one."""
-    try:
-        existed = path.is_symlink() or path.exists()
-        path.open("ab").close()
-        if not existed:
-            path.unlink()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
-
-
-def save_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    content = io.BytesIO()
-    if _is_archive(path):
-        # `np.savez` takes names as keywords, so it cannot store an output named "file".
-        with zipfile.ZipFile(content, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
-    else:
-        (array,) = arrays.values()
-        np.save(content, array)
-    try:
-        path.write_bytes(content.getbuffer())
-    except OSError as error:
-        raise CotuneError(f"{path}: cannot be written: {error.strerror}") from error
-
-
-def _is_archive(path: Path) -> bool:
-    return path.suffix.lower() == ".npz"

@@ -1,5 +1,6 @@
 """Readers of the user's files. Each raises `InputError` with every problem that it finds."""
 
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from cotune.errors import InputError
 from cotune.graph.settings import Settings, parse_input_shapes
 from cotune.network import Network
 from cotune.options import File, ReadOptions
-from cotune.problems import Problems, not_one_of
+from cotune.problems import Problems, files_read, not_one_of
 from cotune.readers.boards import board_names, parse_budget, read_board
 from cotune.readers.costs import Cost, read_costs
 from cotune_sw.operators import COMPUTING_TYPES, DType
@@ -53,4 +54,6 @@ def read_model(read: ReadOptions) -> Network:
     module = FORMATS.get(path.suffix.lower())
     if module is None:
         Problems(path).fail(not_one_of("model suffix", path.suffix, FORMATS))
-    return import_module(module).read(path, settings)
+    with files_read() as files:
+        network = import_module(module).read(path, settings)
+    return replace(network, files=tuple(dict.fromkeys(files)))

@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from cotune.graph import limits
 from cotune.readers.boards import BoardFile
 from cotune.readers.yaml.schema import LAYER_TYPES, NetworkFile
+from cotune.writing.files import write_files
 
 Schema = dict[str, Any]
 
@@ -50,7 +51,8 @@ def _titled(title: str, schema: Schema) -> Schema:
 
 def write_schemas(folder: Path) -> None:
     for name, schema in (("network", network_schema()), ("board", board_schema())):
-        (folder / f"{name}.schema.json").write_text(json.dumps(schema, indent=2) + "\n", "utf-8")
+        text = json.dumps(schema, indent=2) + "\n"
+        write_files({folder / f"{name}.schema.json": text.encode()})
 
 
 if __name__ == "__main__":

@@ -3,25 +3,19 @@
 import csv
 import io
 import json
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cotune.errors import CotuneError, InputError
 from cotune.reporting.commands import Commands
 from cotune.results import Exploration
+from cotune.writing.files import write_files
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def prepare_folder(folder: Path) -> None:
-    """Finds a folder that cannot be written before the long work, not after."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"--out {folder}: {error.strerror}") from error
+def report_files(folder: Path) -> list[Path]:
+    return [folder / name for name in ("result.json", "ranking.csv", "layers.csv", "report.html")]
 
 
 def write_report(result: Exploration, folder: Path, commands: Commands) -> None:
@@ -30,20 +24,13 @@ def write_report(result: Exploration, folder: Path, commands: Commands) -> None:
 
     values = result.to_json()
     ranking = [{"rank": place, **row} for place, row in enumerate(values["ranking"], 1)]
-    contents = {
-        "result.json": json.dumps(values, indent=2) + "\n",
-        "ranking.csv": as_csv(ranking),
-        "layers.csv": as_csv(values["layers"]),
-        "report.html": render_page(result, commands),
-    }
-    try:
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            for name, text in contents.items():
-                Path(scratch, name).write_text(text, encoding="utf-8", newline="")
-            for name in contents:
-                Path(scratch, name).replace(folder / name)
-    except OSError as error:
-        raise CotuneError(f"cannot write the report to {folder}: {error.strerror}") from error
+    texts = (
+        json.dumps(values, indent=2) + "\n",
+        as_csv(ranking),
+        as_csv(values["layers"]),
+        render_page(result, commands),
+    )
+    write_files(dict(zip(report_files(folder), map(str.encode, texts), strict=True)))
 
 
 def as_csv(records: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> str:

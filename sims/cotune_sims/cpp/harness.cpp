@@ -1,4 +1,5 @@
 // Clocks the system against the DDR model. harness.py calls the functions at the end.
+#include <cerrno>
 #include <memory>
 #include <string>
 
@@ -12,6 +13,21 @@ namespace {
 
 constexpr unsigned RESET_CYCLES = 4, CONTROL_PATIENCE_CYCLES = 16;
 constexpr unsigned HALF_PERIOD_NS = 5;
+
+#if VM_TRACE
+// Verilator deadlocks on a failed write, so this keeps the error and drops the rest.
+struct TraceFile : VerilatedVcdFile {
+    int error = 0;
+
+    ssize_t write(const char* data, ssize_t size) override {
+        if (error) return size;
+        const ssize_t written = VerilatedVcdFile::write(data, size);
+        if (written >= 0 || errno == EAGAIN || errno == EINTR) return written;
+        error = errno;
+        return size;
+    }
+};
+#endif
 
 class Harness {
 public:
@@ -31,6 +47,16 @@ public:
 #if VM_TRACE
         top.trace(&trace, 99);
         trace.open(path);
+#endif
+    }
+
+    // Returns the `errno` of the first write that failed, or 0.
+    int flushTrace() {
+#if VM_TRACE
+        trace.flush();
+        return traceFile.error;
+#else
+        return 0;
 #endif
     }
 
@@ -133,7 +159,8 @@ private:
     Ddr ddr;
     const bool stopIdleClock;
 #if VM_TRACE
-    VerilatedVcdC trace;
+    TraceFile traceFile;
+    VerilatedVcdC trace{&traceFile};
     uint64_t timeNs = 0;
 #endif
 };
@@ -163,6 +190,7 @@ EXPORT Harness* cotune_create(uint8_t* memory, uint64_t size, unsigned latency, 
 EXPORT void cotune_destroy(Harness* harness) { delete harness; }
 EXPORT void cotune_reset(Harness* harness) { harness->reset(); }
 EXPORT bool cotune_done(Harness* harness) { return harness->done(); }
+EXPORT int cotune_flush_trace(Harness* harness) { return harness->flushTrace(); }
 EXPORT uint64_t cotune_steps(Harness* harness) { return harness->steps; }
 EXPORT const char* cotune_failure(Harness* harness) { return harness->failure.c_str(); }
 

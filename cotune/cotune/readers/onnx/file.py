@@ -7,10 +7,10 @@ from pathlib import Path
 
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from cotune.graph import limits
-from cotune.problems import Problems, read_model_file
+from cotune.problems import Problems, note_read, read_model_file
 
 OLDEST_OPSET = 7
 # What the ONNX library raises, from Python and from C++, on a model that contradicts itself.
@@ -38,11 +38,23 @@ def load_model(path: Path) -> tuple[onnx.ModelProto, int]:
         problems.fail(f"its functions cannot be expanded: {error}")
     if len(model.graph.node) > limits.NODES:
         problems.fail(f"there are {len(model.graph.node):,} nodes; the limit is {limits.NODES:,}")
+    for location in _external_locations(model):
+        note_read(path.parent / location)
     try:
         onnx.load_external_data_for_model(model, str(path.absolute().parent))
     except (*MALFORMED, OSError, onnx.checker.ValidationError) as error:
         problems.fail(f"its external data cannot be read: {error}")
     return model, opset
+
+
+def _external_locations(message: Message) -> Iterator[str]:
+    if isinstance(message, onnx.TensorProto):
+        yield from (it.value for it in message.external_data if it.key == "location")
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if isinstance(value, Message) else value:
+                yield from _external_locations(part)
 
 
 def opset_of(model: onnx.ModelProto) -> int:
