@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 IO_PLL_MHZ = 1000.0  # as the PYNQ images and Vivado's default set it, from either crystal
 _DIVISORS = range(1, 64)
-_ROUNDING = 1e-4  # a crystal of 33.333333 MHz must still give "100 MHz"
+_ROUNDING = 6e-6  # of a clock written with six digits
 
 
 class FabricClock(NamedTuple):
