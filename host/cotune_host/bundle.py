@@ -15,6 +15,8 @@ After=network.target
 [Service]
 # Holds COTUNE_TOKEN=..., and optionally COTUNE_AGENT_OPTIONS=...; readable by root alone.
 EnvironmentFile=/etc/cotune-agent.env
+# PYNQ 3.1 leaves a file in the working directory.
+WorkingDirectory=/opt/cotune
 # A login shell, because PYNQ images set up their Python and XRT in /etc/profile.d.
 ExecStart=/bin/bash -lc 'exec python3 /opt/cotune/{ZIPAPP_NAME} $$COTUNE_AGENT_OPTIONS'
 Restart=on-failure

@@ -13,6 +13,7 @@ from typing import Dict, Iterable, List, Optional, Tuple, Union
 
 from cotune_host import schema
 from cotune_host.errors import BuildError
+from cotune_host.files import replace_file
 from cotune_host.vivado_reports import TIMING_NAME, read_timing
 
 FORMAT = 1
@@ -146,7 +147,7 @@ def write_manifest(folder: Path, manifest: Manifest, names: Iterable[str]) -> Ma
     files = {name: _hash((folder / name).read_bytes()) for name in sorted(names)}
     manifest = replace(manifest, files=files)
     text = json.dumps(manifest.to_json(), indent=2) + "\n"
-    (folder / MANIFEST_NAME).write_text(text, encoding="utf-8")
+    replace_file(folder / MANIFEST_NAME, text.encode())
     return manifest
 
 

@@ -4,12 +4,14 @@ Its firmware is a word at the entry, which says what a run does. Linux's files a
 """
 
 import contextlib
+import logging
 import random
 import struct
+import subprocess
 import threading
 from collections import defaultdict
 
-from cotune_host import manifest
+from cotune_host import command_line, manifest
 from cotune_host.agent.linux import Linux
 from cotune_host.agent.server import Agent, listen
 from cotune_host.agent.zynq import Setup
@@ -149,9 +151,12 @@ class Fabric:
 class FakeLinux(Linux):
     """With fpga_manager and u-dma-buf. Only the fabric's page is not in the file dev/mem."""
 
-    def __init__(self, root, crystal_hz=50_000_000, multiplier=20):
+    def __init__(self, root, crystal_hz=50_000_000, multiplier=20, boot=True):
+        """Without `boot` the files are there already, from another process."""
         super().__init__(root)
         self.fabric, self.cycles_per_poll, self.fault = None, 30_000, lambda words: words
+        if not boot:
+            return
         tree, buffer = "sys/firmware/devicetree/base", "sys/class/u-dma-buf/udmabuf0"
         for name, data in {
             "run/other": b"",
@@ -188,11 +193,19 @@ class FakeLinux(Linux):
     def write_attribute(self, path, value):
         super().write_attribute(path, value)
         if path.name == "firmware":
-            data = (self.root / "lib/firmware" / value).read_bytes()
-            assert data[16:20] == bytes.fromhex("665599aa")
-            design = int.from_bytes(data[20:24], "little")
-            self.fabric = Fabric(self, design)
-            path.with_name("state").write_text("operating\n" if design else "write error\n")
+            self.configure()
+
+    def configure(self):
+        """Loads the file that the FPGA manager was last given, and returns its contents."""
+        manager = self.root / "sys/class/fpga_manager/fpga0"
+        data = (
+            self.root / "lib/firmware" / (manager / "firmware").read_text().strip()
+        ).read_bytes()
+        assert data[16:20] == bytes.fromhex("665599aa")
+        design = int.from_bytes(data[20:24], "little")
+        self.fabric = Fabric(self, design)
+        (manager / "state").write_text("operating\n" if design else "write error\n")
+        return data
 
     def map_registers(self, address):
         if address == REGISTERS.base:
@@ -217,3 +230,24 @@ def serving(linux, link, token=TOKEN):
         held.callback(thread.join)
         held.callback(agent.stop)
         yield url
+
+
+def run_agent(linux):
+    """In the process that `agent_process` starts."""
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    command_line.serve(Setup(linux), "127.0.0.1:0")
+
+
+@contextlib.contextmanager
+def agent_process(command, env, **options):
+    """The URL of an agent on loopback, which must end cleanly."""
+    env = {**env, "COTUNE_TOKEN": TOKEN}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env, **options) as agent:
+        try:
+            first = agent.stderr.readline()
+            assert first.startswith("Listening on "), first + agent.stderr.read()
+            yield first.split()[-1]
+        finally:
+            agent.terminate()
+            print(agent.stderr.read())
+    assert agent.returncode == 0

@@ -68,6 +68,14 @@ def test_a_missing_driver_is_named(linux, missing, message):
         load(linux)
 
 
+def test_with_no_pynq_and_no_driver_the_advice_is_a_login_shell(linux):
+    shutil.rmtree(linux.root / "sys/class/u-dma-buf")
+    with pytest.raises(
+        BoardError, match="on a PYNQ image, run this in the shell that `sudo bash -l`"
+    ):
+        load(linux)
+
+
 def test_what_the_board_lacks_is_named(linux):
     with pytest.raises(BoardError, match="PYNQ is not installed"):
         load(linux, "pynq")

@@ -1,13 +1,15 @@
 """The two ways to program the fabric and to get contiguous memory for it."""
 
+import asyncio
 import contextlib
-import tempfile
+import os
 from pathlib import Path
 from typing import Any, Callable, ContextManager, Iterator, Optional, Protocol
 
 from cotune_host.agent.linux import PAGE_BYTES, Linux
 from cotune_host.bitfile import Bitfile
 from cotune_host.errors import BoardError
+from cotune_host.files import replace_file
 
 PYNQ, FPGA_MANAGER = "pynq", "fpga-manager"
 LOADERS = (PYNQ, FPGA_MANAGER)
@@ -16,7 +18,9 @@ MANAGER_FOLDER = "sys/class/fpga_manager/fpga0"
 BUFFER_NAME = "udmabuf0"
 BUFFER_FOLDER = f"sys/class/u-dma-buf/{BUFFER_NAME}"
 FIRMWARE_FOLDER = "lib/firmware"
-_BIN_NAME = "cotune.bin"
+_BIT_NAME, _BIN_NAME = "cotune.bit", "cotune.bin"
+# PYNQ's images set up its Python and XRT in /etc/profile.d, which `sudo python3` does not read.
+LOGIN_SHELL = "run this in the shell that `sudo bash -l` starts"
 
 Sync = Callable[[int, int], None]  # takes an offset and a size
 
@@ -63,25 +67,26 @@ class Loader(Protocol):
 
 def find_loader(linux: Linux, name: Optional[str]) -> Loader:
     """The one named, or else PYNQ if it is installed."""
+    _ensure_event_loop()
     with _pynq_errors("cannot be imported"):
         module = None if name == FPGA_MANAGER else linux.pynq()
     if module is not None:
-        return PynqLoader(module)
+        return PynqLoader(module, linux.root / FIRMWARE_FOLDER / _BIT_NAME)
     if name == PYNQ:
-        raise BoardError("PYNQ is not installed for this Python; run the agent in a login shell")
+        raise BoardError(f"PYNQ is not installed for this Python; {LOGIN_SHELL}")
     return FpgaManagerLoader(linux)
 
 
 class PynqLoader:
-    def __init__(self, module: Any) -> None:
-        self._pynq = module
+    def __init__(self, module: Any, path: Path) -> None:
+        self._pynq, self._path = module, path
 
     def program(self, bitfile: Bitfile) -> None:
-        # `Overlay` would want a block design's description, and set the clocks from it.
-        with tempfile.TemporaryDirectory() as folder, _pynq_errors("cannot load the bitstream"):
-            path = Path(folder) / "cotune.bit"
-            path.write_bytes(bitfile.to_bytes())
-            self._pynq.Bitstream(str(path)).download()
+        # The file stays: PYNQ 3.0 opens it again during the next load, whoever makes that.
+        replace_file(self._path, bitfile.to_bytes())
+        with _pynq_errors("cannot load the bitstream"):
+            # `Overlay` would want a block design's description, and set the clocks from it.
+            self._pynq.Bitstream(str(self._path)).download()
 
     @contextlib.contextmanager
     def allocate(self, size: int) -> Iterator[Buffer]:
@@ -97,6 +102,17 @@ class PynqLoader:
                 )
         finally:
             array.freebuffer()
+            if self._pynq.__version__.startswith("2."):  # where that frees nothing
+                free = self._pynq.pl_server.xrt_device._free_bo
+                free(array.device, array.bo, array.virtual_address, array.nbytes)
+
+
+def _ensure_event_loop() -> None:
+    """PYNQ's device asks for its thread's, and only the main thread has one by itself."""
+    try:
+        asyncio.get_event_loop()
+    except RuntimeError:
+        asyncio.set_event_loop(asyncio.new_event_loop())
 
 
 @contextlib.contextmanager
@@ -104,7 +120,8 @@ def _pynq_errors(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # PYNQ's and XRT's errors share no narrower base
-        raise BoardError(f"PYNQ {what}: {error}") from error
+        advice = "" if "XILINX_XRT" in os.environ else f"; {LOGIN_SHELL}"
+        raise BoardError(f"PYNQ {what}: {error}{advice}") from error
 
 
 class FpgaManagerLoader:
@@ -114,16 +131,16 @@ class FpgaManagerLoader:
         self._linux = linux
         self._manager, self._buffer = linux.root / MANAGER_FOLDER, linux.root / BUFFER_FOLDER
         for path, remedy in (
-            (self._manager / "firmware", "use PYNQ or Xilinx's kernel"),
-            (self._buffer, f"use PYNQ, or load the u-dma-buf module with {BUFFER_NAME}=BYTES"),
+            (self._manager / "firmware", "use Xilinx's kernel"),
+            (self._buffer, f"load the u-dma-buf module with {BUFFER_NAME}=BYTES"),
         ):
             if not path.exists():
-                raise BoardError(f"there is no {path}; {remedy}")
+                raise BoardError(
+                    f"there is no {path}; on a PYNQ image, {LOGIN_SHELL}; elsewhere, {remedy}"
+                )
 
     def program(self, bitfile: Bitfile) -> None:
-        folder = self._linux.root / FIRMWARE_FOLDER
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / _BIN_NAME).write_bytes(bitfile.to_bin())
+        replace_file(self._linux.root / FIRMWARE_FOLDER / _BIN_NAME, bitfile.to_bin())
         self._linux.write_attribute(self._manager / "flags", 0)  # a whole bitstream
         self._linux.write_attribute(self._manager / "firmware", _BIN_NAME)
         state = (self._manager / "state").read_text().strip()

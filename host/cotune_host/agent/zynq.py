@@ -8,7 +8,7 @@ from typing import Callable, Iterator, Optional
 from cotune_host import self_test
 from cotune_host.agent.control import Control, check_registers
 from cotune_host.agent.linux import Linux
-from cotune_host.agent.loaders import find_loader, whole_pages
+from cotune_host.agent.loaders import LOGIN_SHELL, find_loader, whole_pages
 from cotune_host.agent.native import run_native
 from cotune_host.agent.processing_system import ProcessingSystem
 from cotune_host.bitfile import Bitfile, device_of
@@ -134,5 +134,5 @@ def _system_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        hint = "; this needs root" if isinstance(error, PermissionError) else ""
+        hint = f"; this needs root, so {LOGIN_SHELL}" if isinstance(error, PermissionError) else ""
         raise BoardError(f"on the board: {error}{hint}") from error

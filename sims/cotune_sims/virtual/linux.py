@@ -103,7 +103,8 @@ class VirtualLinux(Linux):
     def pynq(self) -> SimpleNamespace | None:
         if not self._has_pynq:
             return None
-        return SimpleNamespace(Bitstream=self._pynq_bitstream, allocate=self._pynq_allocate)
+        calls = {"Bitstream": self._pynq_bitstream, "allocate": self._pynq_allocate}
+        return SimpleNamespace(__version__="stand-in", **calls)
 
     def now(self) -> float:
         return self._chip.seconds
