@@ -3,6 +3,7 @@
 import contextlib
 import select
 import socket
+import time
 from typing import Iterator, NamedTuple, Optional, Protocol, Union
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ from cotune_host.errors import LinkError, UsageError
 DEFAULT_PORT = 7460
 DEFAULT_BAUD = 115200
 _SEND_SECONDS = 30.0
+_SERIAL_POLL_SECONDS = 0.02
 _RECEIVE_BYTES = 1 << 16
 # A peer whose cable is pulled sends nothing at all. With these, it is given up after 15 s.
 _KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 5, "TCP_USER_TIMEOUT": 15_000}
@@ -109,7 +111,11 @@ class SocketStream:
 
 
 class SerialStream:
-    """Holds the port's lock, so that a second program cannot talk over this one."""
+    """Holds the port's lock, so that a second program cannot talk over this one.
+
+    The timeouts never change: pyserial would set the whole port up again, which on macOS and
+    Windows corrupts what an FTDI chip is still sending.
+    """
 
     def __init__(self, address: SerialAddress) -> None:
         try:
@@ -117,20 +123,28 @@ class SerialStream:
         except ImportError as error:
             raise UsageError("a serial port needs pyserial: pip install pyserial") from error
         baud = address.baud or DEFAULT_BAUD
-        self._bytes_per_second = baud / 10
+        self._bytes_per_second = max(baud // 10, 1)
         with _link_errors(f"cannot open {address}"):
-            self._port = serial.Serial(address.port, baud, exclusive=True)
+            self._port = serial.Serial(
+                address.port,
+                baud,
+                timeout=_SERIAL_POLL_SECONDS,
+                write_timeout=_SEND_SECONDS,
+                exclusive=True,
+            )
 
     def receive(self, seconds: float) -> bytes:
+        deadline = time.monotonic() + seconds
         with _link_errors("the serial port was lost"):
-            self._port.timeout = seconds
-            first = self._port.read(1)
-            return first and first + self._port.read(self._port.in_waiting)
+            first = b""
+            while not first and time.monotonic() < deadline:
+                first = self._port.read(1)
+            return first + self._port.read(self._port.in_waiting)
 
     def send(self, data: bytes) -> None:
         with _link_errors("the serial port was lost"):
-            self._port.write_timeout = _SEND_SECONDS + len(data) / self._bytes_per_second
-            self._port.write(data)
+            for start in range(0, len(data), self._bytes_per_second):
+                self._port.write(data[start : start + self._bytes_per_second])
 
     def close(self) -> None:
         self._port.close()
