@@ -17,6 +17,7 @@ from tests.cotune.test_end_to_end import IMAGES
 
 OK, OTHER_BITSTREAM, HELD_IN_RESET, BUS_ERROR, TRAPPED, TIMED_OUT = range(6)
 BUFFER = 0x10_0000
+SLCR = range(0xF800_0000, 0xF800_1000)
 # The program's own array plays the ARM's cache: DDR sees it only through these two calls.
 PLATFORM = f"""
 #include <stddef.h>
@@ -43,6 +44,7 @@ class Processor:
         self.build = BuildFolder(folder)
         self.fabric = SimulatedZynq(verilog_of(self.build), MemoryTiming())
         self.elsewhere = {0xF8008000: 0x101, 0xF8008014: 0x101}
+        self.slcr = {0xC: 0, 0x240: 0}
         self.flushed_bytes = 0
         self._hook = HOOK(self._serve)
         address = ctypes.cast(self._hook, ctypes.c_void_p).value
@@ -50,6 +52,8 @@ class Processor:
         self._offset = BUFFER - ctypes.c_void_p.in_dll(self.library, "buffer").value
 
     def _serve(self, kind, first, second):
+        if kind < 2 and first in SLCR:
+            return self._slcr(kind, first - SLCR.start, second)
         if kind == 0:
             return self.elsewhere[first] if first in self.elsewhere else self.fabric.read32(first)
         if kind == 1 and first in GP0_ADDRESSES:
@@ -62,6 +66,14 @@ class Processor:
         else:
             ctypes.memmove(first, self.fabric.read_ddr(first + self._offset, second), second)
         return 0
+
+    def _slcr(self, is_write, offset, value):
+        if is_write and (offset, value) in ((0x4, 0x767B), (0x8, 0xDF0D)):
+            self.slcr[0xC] = int(offset == 0x4)
+        elif is_write and not self.slcr[0xC]:
+            self.slcr[offset] = value
+            self.fabric.hold_fabric_reset(bool(self.slcr[0x240] & 1))
+        return self.slcr.get(offset, 0)
 
     def infer(self, image):
         output = ctypes.create_string_buffer(10)
@@ -100,6 +112,14 @@ def test_it_reports_a_failure_and_recovers(processor, expected, instruction, sta
     processor.fabric.write_ddr(entry, np.array([instruction, 0x0FF0000F, 0x6F], "<u4").tobytes())
     assert processor.infer(IMAGES[1])[0] == status
     assert processor.infer(IMAGES[1]) == expected[1]
+
+
+@pytest.mark.parametrize("locked", [0, 1])
+def test_it_releases_the_fabric_from_reset(processor, expected, locked):
+    processor.slcr = {0xC: locked, 0x240: 0xF}
+    processor.fabric.hold_fabric_reset(True)
+    assert processor.infer(IMAGES[0]) == expected[0]
+    assert processor.slcr == {0xC: locked, 0x240: 0xE}
 
 
 def test_it_refuses_another_bitstream(processor):
