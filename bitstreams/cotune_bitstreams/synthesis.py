@@ -94,7 +94,7 @@ def synthesize_component(component: wiring.Component, fpga_family: str) -> Synth
 
 def synthesize_verilog(verilog: str, module: str, fpga_family: str) -> Synthesis:
     check_fpga_family(fpga_family)
-    script = ("read_verilog top.v", f"hierarchy -top {module}", *_SCRIPTS[fpga_family])
+    script = ("read_verilog -sv top.v", f"hierarchy -top {module}", *_SCRIPTS[fpga_family])
 
     def run(folder: Path) -> None:
         prepare_yosys()

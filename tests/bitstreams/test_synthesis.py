@@ -14,6 +14,7 @@ from cotune_bitstreams.synthesis import (
     count_resources,
     synthesize,
     synthesize_component,
+    synthesize_verilog,
 )
 from cotune_hw.config import CoreConfig, SocConfig
 
@@ -97,3 +98,10 @@ def test_the_empty_system_meets_timing_and_its_stored_resources():
     assert result.logic_delay_ps <= LOGIC_DELAY_LIMIT_PS, result.critical_path
     stored = base_resources(CoreConfig(), "xc7")
     assert vars(stored) == pytest.approx(vars(result.resources), rel=0.05)
+
+
+@pytest.mark.slow
+def test_it_takes_the_systemverilog_that_the_simulator_takes():
+    source = "module unit(input clk, input logic d, output logic q);"
+    source += "always_ff @(posedge clk) q <= d; endmodule"
+    assert synthesize_verilog(source, "unit", "ecp5").resources.ff == 1

@@ -41,7 +41,10 @@ proc unknown {{args}} {{
     note $args
     return [lindex $args end]
 }}
-proc read_verilog {{files}} {{ foreach name $files {{ file size $name }} }}
+proc read_verilog {{args}} {{
+    note "read_verilog $args"
+    foreach name [lindex $args end] {{ file size $name }}
+}}
 proc read_xdc {{name}} {{ source $name }}
 proc create_clock {{args}} {{ note "create_clock $args"; set ::clocks [lindex $args 1] }}
 proc get_clocks {{args}} {{ return {clocks} }}

@@ -79,7 +79,8 @@ def test_with_vivado_it_reads_the_reports(network, vivado, tmp_path):
     assert result["resources"] == {"lut": 9876, "ff": 7654, "dsp": 20, "bram": 16.5}
     assert (result["clock_mhz"], result["fmax_mhz"]) == (71.4286, 74.07)
     assert BuildFolder(tmp_path / "out").bitstream() == (tmp_path / "vivado/bitstream").read_bytes()
-    assert commands()[1:] == [
+    assert commands()[0] == "read_verilog -sv {soc.v top.v}"  # as Verilator reads a plug-in's text
+    assert commands()[2:] == [
         "create_clock -name fabric_clock -period 14.000 {ps7/FCLKCLK[0]}",
         "set_input_jitter fabric_clock 0.420",
         "synth_design -top cotune_top -part xc7z020clg400-1",
@@ -186,6 +187,7 @@ def test_the_block_design_script_runs(vivado, folder):
     commands = vivado()
     assert finish_elsewhere(folder, "block_design.tcl").returncode == 0
     assert "create_bd_cell -type module -reference cotune_soc_block soc" in commands()
+    assert "set_property file_type SystemVerilog soc.v" in commands()
 
 
 def test_a_users_files_are_never_replaced(build, folder, tmp_path):
