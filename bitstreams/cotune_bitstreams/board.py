@@ -36,6 +36,7 @@ class Bridge:
     clock_pin: str
     rx_pin: str  # into the FPGA
     tx_pin: str
+    high_pins: tuple[str, ...] = ()  # held at 1, for the board's other chips
 
 
 @dataclass(frozen=True)

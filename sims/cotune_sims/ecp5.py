@@ -18,15 +18,16 @@ _FUNCTIONS: Functions = {
 _BENCH = f"""
 module EHXPLLL #(
     parameter CLKI_DIV = 1, CLKFB_DIV = 1, CLKOP_DIV = 1, CLKOP_CPHASE = 0,
-    parameter CLKOP_ENABLE = "", FEEDBK_PATH = ""
+    parameter CLKOP_ENABLE = "", FEEDBK_PATH = "",
+    parameter CLKOS_DIV = 1, CLKOS_CPHASE = 0, CLKOS_ENABLE = ""
 ) (
     input CLKI, CLKFB, RST, STDBY, PLLWAKESYNC, ENCLKOP,
     input PHASESEL0, PHASESEL1, PHASEDIR, PHASESTEP, PHASELOADREG,
-    output CLKOP, LOCK
+    output CLKOP, CLKOS, LOCK
 );
     reg [4:0] age = 0;
     always @(posedge CLKI) age <= age + !LOCK;
-    assign CLKOP = CLKI, LOCK = age[4];
+    assign CLKOP = CLKI, CLKOS = CLKI, LOCK = age[4];
 endmodule
 
 module {BENCH_MODULE}(input clk, input rx, output tx);

@@ -1,22 +1,24 @@
 """The system's clock, from the board's oscillator."""
 
+import math
 from dataclasses import dataclass
 
-from amaranth import Instance, Value
+from amaranth import Instance, Signal, Value
 
-_LEAST_COMPARISON_MHZ = 3.125
+_LEAST_COMPARISON_MHZ = 10  # LiteX's limit; `ecppll` goes down to 3.125
 _OUTPUT_MHZ = (10, 400)
-_VCO_MHZ = 600  # the middle of its range, which is 400 to 800
-_LARGEST_FEEDBACK_DIVISOR = 80
+_VCO_MHZ = (400, 800)
 
 
 @dataclass(frozen=True)
 class Pll:
-    """A PLL whose output is also its feedback."""
+    """A PLL whose first output is its feedback. The clock is that, or else the second output."""
 
     input_mhz: float
     input_divisor: int
     feedback_divisor: int
+    first_divisor: int
+    clock_divisor: int
 
     @staticmethod
     def at_most(input_mhz: float, output_mhz: float) -> "Pll":
@@ -24,25 +26,40 @@ class Pll:
         lowest, highest = _OUTPUT_MHZ
         if not lowest <= output_mhz <= highest:
             raise ValueError(f"the clock is {output_mhz:g} MHz; it must be {lowest} to {highest}")
-        choices = [
-            Pll(input_mhz, divisor, feedback)
-            for divisor in range(1, int(input_mhz / _LEAST_COMPARISON_MHZ) + 1)
-            for feedback in range(1, _LARGEST_FEEDBACK_DIVISOR + 1)
-        ]
-        return max(
-            (it for it in choices if it.output_mhz <= output_mhz), key=lambda it: it.output_mhz
-        )
+        if input_mhz < _LEAST_COMPARISON_MHZ:
+            raise ValueError(f"the PLL needs an oscillator of {_LEAST_COMPARISON_MHZ} MHz or more")
+        slowest, fastest = _VCO_MHZ
+        choices = []
+        for divisor in range(1, int(input_mhz / _LEAST_COMPARISON_MHZ) + 1):
+            step_mhz = input_mhz / divisor
+            for times in range(math.ceil(slowest / step_mhz), int(fastest / step_mhz) + 1):
+                down = math.ceil(round(step_mhz * times / output_mhz, 6))
+                loop = (1, times) if times % down else (times // down, down)
+                choices.append(Pll(input_mhz, divisor, *loop, down))
+        return max(choices, key=Pll._merit)
+
+    @property
+    def vco_mhz(self) -> float:
+        return self.input_mhz * self.feedback_divisor * self.first_divisor / self.input_divisor
 
     @property
     def output_mhz(self) -> float:
-        return self.input_mhz * self.feedback_divisor / self.input_divisor
+        return round(self.vco_mhz / self.clock_divisor, 9)
 
-    @property
-    def output_divisor(self) -> int:
-        return round(_VCO_MHZ / self.output_mhz)
+    def _merit(self) -> tuple[float, ...]:
+        """Among equal clocks: one output, a fast comparison, then a VCO in mid-range."""
+        off_centre = abs(self.vco_mhz - sum(_VCO_MHZ) / 2)
+        is_first = self.clock_divisor == self.first_divisor
+        return self.output_mhz, is_first, -self.input_divisor, -off_centre
 
     def cell(self, oscillator: Value, clock: Value, locked: Value) -> Instance:
         unused = "RST STDBY PHASESEL0 PHASESEL1 PHASEDIR PHASESTEP PHASELOADREG PLLWAKESYNC ENCLKOP"
+        feedback = clock
+        second: dict[str, object] = {}
+        if self.clock_divisor != self.first_divisor:
+            feedback = Signal(name="feedback")
+            second = {"p_CLKOS_DIV": self.clock_divisor, "p_CLKOS_CPHASE": self.clock_divisor - 1}
+            second |= {"p_CLKOS_ENABLE": "ENABLED", "o_CLKOS": clock}
         return Instance(
             "EHXPLLL",
             *(("i", name, 0) for name in unused.split()),
@@ -53,12 +70,13 @@ class Pll:
             a_MFG_GMCREF_SEL="2",
             p_CLKI_DIV=self.input_divisor,
             p_CLKFB_DIV=self.feedback_divisor,
-            p_CLKOP_DIV=self.output_divisor,
-            p_CLKOP_CPHASE=self.output_divisor - 1,
+            p_CLKOP_DIV=self.first_divisor,
+            p_CLKOP_CPHASE=self.first_divisor - 1,
             p_CLKOP_ENABLE="ENABLED",
             p_FEEDBK_PATH="CLKOP",
             i_CLKI=oscillator,
-            i_CLKFB=clock,
-            o_CLKOP=clock,
+            i_CLKFB=feedback,
+            o_CLKOP=feedback,
             o_LOCK=locked,
+            **second,
         )

@@ -28,6 +28,11 @@ def bridge_of(board: Board) -> Bridge:
     return board.bridge
 
 
+def high_ports(bridge: Bridge) -> dict[str, str]:
+    """The top level's outputs that are always 1, and their pins."""
+    return {f"high_{pin.lower()}": pin for pin in bridge.high_pins}
+
+
 def as_built(board: Board) -> Board:
     """The board at the fastest clock that its PLL can make without exceeding its own.
 
@@ -43,13 +48,10 @@ def as_built(board: Board) -> Board:
 class Ecp5Top(wiring.Component):
     """Everything is in reset until the PLL has locked."""
 
-    oscillator: In(1)
-    rx: In(1, init=1)
-    tx: Out(1, init=1)
-
     def __init__(self, design: int, board: Board, core: CoreConfig) -> None:
         self._design, self._board, self._core = design, board, core
-        super().__init__()
+        ports = {"oscillator": In(1), "rx": In(1, init=1), "tx": Out(1, init=1)}
+        super().__init__(ports | dict.fromkeys(high_ports(bridge_of(board)), Out(1)))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -65,6 +67,7 @@ class Ecp5Top(wiring.Component):
         m.submodules.system = system = System(self._core)
         m.submodules.memory = memory = BlockMemory(board.memory_bytes, board.memory)
         m.d.comb += [uart.rx.eq(self.rx), self.tx.eq(uart.tx)]
+        m.d.comb += [getattr(self, port).eq(1) for port in high_ports(link)]
         wiring.connect(m, uart.received, bridge.received)
         wiring.connect(m, bridge.send, uart.send)
         wiring.connect(m, bridge.registers, supervisor.bus)

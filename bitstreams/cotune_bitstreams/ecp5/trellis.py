@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 from cotune_bitstreams.board import Board, Resources
-from cotune_bitstreams.ecp5.top import bridge_of
+from cotune_bitstreams.ecp5.top import bridge_of, high_ports
 from cotune_bitstreams.shell.registers import TOP_MODULE
 from cotune_bitstreams.shell.rtl import SOC_FILE, TOP_FILE
 from cotune_bitstreams.synthesis import SynthesisError, prepare_yosys, run_yosys, yosys_version
@@ -47,6 +47,7 @@ def constraints(board: Board) -> str:
     """nextpnr derives the system's clock from the oscillator's and the PLL."""
     bridge = bridge_of(board)
     pins = {"oscillator": bridge.clock_pin, "rx": bridge.rx_pin, "tx": bridge.tx_pin}
+    pins |= high_ports(bridge)
     lines = [f'LOCATE COMP "{port}" SITE "{pin}";' for port, pin in pins.items()]
     lines += [f'IOBUF PORT "{port}" PULLMODE=UP IO_TYPE=LVCMOS33;' for port in pins]
     return "\n".join([*lines, f'FREQUENCY PORT "oscillator" {bridge.oscillator_mhz:g} MHZ;', ""])
@@ -54,7 +55,9 @@ def constraints(board: Board) -> str:
 
 def implement(sources: Mapping[str, str], board: Board) -> Path:
     """A folder in the cache with the report and the log, and a bitstream if timing was met."""
-    script = f"read_verilog {SOC_FILE} {TOP_FILE}; synth_ecp5 -top {TOP_MODULE} -json {_NETLIST}"
+    script = (
+        f"read_verilog -sv {SOC_FILE} {TOP_FILE}; synth_ecp5 -top {TOP_MODULE} -json {_NETLIST}"
+    )
     options = [
         *device_options(board.part),
         *("--json", _NETLIST, "--lpf", CONSTRAINTS, "--textcfg", _CONFIGURATION),

@@ -4,9 +4,9 @@ import math
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter
+from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, model_validator
 
 import cotune_bitstreams
 from cotune.errors import InputError
@@ -39,6 +39,14 @@ class _Bridge(Section):
     clock_pin: _Pin
     rx_pin: _Pin
     tx_pin: _Pin
+    high_pins: tuple[_Pin, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_no_pin_twice(self) -> Self:
+        pins = [self.clock_pin, self.rx_pin, self.tx_pin, *self.high_pins]
+        if twice := [pin for pin in pins if pins.count(pin) > 1]:
+            raise ValueError(f"the pin {twice[0]} is used twice")
+        return self
 
 
 class BoardFile(Section):

@@ -40,6 +40,13 @@ def test_all_of_a_boards_problems_are_listed(tmp_path):
         assert f"mine.yaml, line {cause}" in message
 
 
+def test_a_pin_has_one_use(tmp_path):
+    pins = "oscillator_mhz: 25, baud: 9600, clock_pin: G2, rx_pin: M1, tx_pin: L4, high_pins: [M1]"
+    (tmp_path / "mine.yaml").write_text(MINE + f"bridge: {{{pins}}}")
+    with pytest.raises(InputError, match=r"line 7: .*the pin M1 is used twice"):
+        read_board(tmp_path / "mine.yaml")
+
+
 def test_a_budget_changes_only_what_it_names():
     board = read_board("pynq-z2")
     assert parse_budget(None, board) == Resources(37_240, 85_120, 176, 112)
