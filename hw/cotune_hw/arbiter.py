@@ -7,7 +7,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.bus import READ_BUS, WRITE_BUS
+from cotune_hw.bus import MEMORY_PORT, MemoryPort
 
 BURSTS_OUTSTANDING = 16
 
@@ -19,9 +19,8 @@ class ReadArbiter(wiring.Component):
     outstanding, and `busy` is high while any is.
     """
 
-    def __init__(self, n: int) -> None:
-        _check_master_count(n)
-        super().__init__({"masters": In(READ_BUS).array(n), "bus": Out(READ_BUS), "busy": Out(1)})
+    def __init__(self, n: int, port: MemoryPort = MEMORY_PORT) -> None:
+        super().__init__(_members(n, port.read))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -41,9 +40,8 @@ class WriteArbiter(wiring.Component):
     any is.
     """
 
-    def __init__(self, n: int) -> None:
-        _check_master_count(n)
-        super().__init__({"masters": In(WRITE_BUS).array(n), "bus": Out(WRITE_BUS), "busy": Out(1)})
+    def __init__(self, n: int, port: MemoryPort = MEMORY_PORT) -> None:
+        super().__init__(_members(n, port.write))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -73,9 +71,10 @@ class WriteArbiter(wiring.Component):
         return m
 
 
-def _check_master_count(n: int) -> None:
+def _members(n: int, bus: wiring.Signature) -> dict[str, wiring.Member]:
     if n < 1:
         raise ValueError(f"the arbiter has {n} masters; it must have at least 1")
+    return {"masters": In(bus).array(n), "bus": Out(bus), "busy": Out(1)}
 
 
 def _order_queue(m: Module, n: int, busy: Signal) -> SyncFIFO:

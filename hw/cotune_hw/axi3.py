@@ -1,23 +1,13 @@
-"""The memory bus as a 64-bit AXI3 master, with the pin names that vendor tools recognise."""
+"""The memory bus as an AXI3 master, with the pin names that vendor tools recognise."""
 
 from amaranth import Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.bus import MEMORY_PORT, MemoryPort
 
 PREFIX = "m_axi_"
 ID_BITS = 6  # as on a Zynq's HP ports
-
-# What every burst carries: ID 0, full beats, incrementing addresses, bufferable and modifiable.
-BURST_CONSTANTS = {
-    "id": 0,
-    "size": BEAT_BYTES.bit_length() - 1,
-    "burst": 0b01,
-    "lock": 0,
-    "cache": 0b0011,
-    "prot": 0,
-}
 
 _ADDRESS_CHANNEL = {
     "id": Out(ID_BITS),
@@ -31,25 +21,33 @@ _ADDRESS_CHANNEL = {
 }
 _MASTER_SENDS = {"valid": Out(1), "ready": In(1)}
 _SLAVE_SENDS = {"valid": In(1), "ready": Out(1)}
-_CHANNELS = {
-    "ar": _ADDRESS_CHANNEL | _MASTER_SENDS,
-    "r": {"id": In(ID_BITS), "data": In(64), "resp": In(2), "last": In(1)} | _SLAVE_SENDS,
-    "aw": _ADDRESS_CHANNEL | _MASTER_SENDS,
-    "w": {"id": Out(ID_BITS), "data": Out(64), "strb": Out(8), "last": Out(1)} | _MASTER_SENDS,
-    "b": {"id": In(ID_BITS), "resp": In(2)} | _SLAVE_SENDS,
-}
 
-MASTER_PINS = {
-    f"{PREFIX}{channel}{name}": member
-    for channel, members in _CHANNELS.items()
-    for name, member in members.items()
-}
+
+def burst_constants(port: MemoryPort) -> dict[str, int]:
+    """What every burst carries: ID 0, full beats, rising addresses, bufferable and modifiable."""
+    return {"id": 0, "size": port.lane_bits, "burst": 0b01, "lock": 0, "cache": 0b0011, "prot": 0}
+
+
+def master_pins(port: MemoryPort) -> dict[str, wiring.Member]:
+    bits, strobes = port.beat_bits, port.beat_bytes
+    channels = {
+        "ar": _ADDRESS_CHANNEL | _MASTER_SENDS,
+        "r": {"id": In(ID_BITS), "data": In(bits), "resp": In(2), "last": In(1)} | _SLAVE_SENDS,
+        "aw": _ADDRESS_CHANNEL | _MASTER_SENDS,
+        "w": {"id": Out(ID_BITS), "data": Out(bits), "strb": Out(strobes), "last": Out(1)}
+        | _MASTER_SENDS,
+        "b": {"id": In(ID_BITS), "resp": In(2)} | _SLAVE_SENDS,
+    }
+    return {PREFIX + at + name: it for at, pins in channels.items() for name, it in pins.items()}
+
+
+MASTER_PINS, BURST_CONSTANTS = master_pins(MEMORY_PORT), burst_constants(MEMORY_PORT)
 
 
 def connect_pins(
     m: Module, top: wiring.Component, read: wiring.PureInterface, write: wiring.PureInterface
 ) -> None:
-    """Wires a `READ_BUS` and a `WRITE_BUS` master to the `MASTER_PINS` of `top`, with no delay."""
+    """Wires the masters of a `MemoryPort` to the `master_pins` of `top`, with no delay."""
     pins = {name.removeprefix(PREFIX): getattr(top, name) for name in MASTER_PINS}
 
     for channel, sent in (("ar", read.ar), ("aw", write.aw), ("w", write.w)):
@@ -57,7 +55,7 @@ def connect_pins(
         m.d.comb += sent.ready.eq(pins[f"{channel}ready"])
         for name, _ in sent.payload.shape():
             m.d.comb += pins[channel + name].eq(sent.payload[name])
-    for name, value in BURST_CONSTANTS.items():
+    for name, value in burst_constants(MemoryPort(len(pins["wstrb"]))).items():
         m.d.comb += [pins[f"ar{name}"].eq(value), pins[f"aw{name}"].eq(value)]
     m.d.comb += pins["wid"].eq(BURST_CONSTANTS["id"])
 

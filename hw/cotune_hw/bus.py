@@ -1,6 +1,6 @@
 """The memory bus: AXI3's five channels, less the fields that are constant in this system.
 
-Every burst has ID 0, incrementing addresses and 8-byte beats, so answers come back in order.
+Every burst has ID 0, incrementing addresses and full beats, so answers come back in order.
 All channels are streams, and masters keep three more rules:
 
 1. A burst starts on a beat boundary, has at most 16 beats and stays within a 4 KiB page.
@@ -13,28 +13,57 @@ from dataclasses import dataclass
 
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
-BEAT_BYTES = 8
 BURST_BEATS = 16
-BURST_BYTES = BEAT_BYTES * BURST_BEATS
 PAGE_BYTES = 4096
 
-BURST = data.StructLayout({"addr": 32, "len": 4})  # len counts beats minus one
-READ_BEAT = data.StructLayout({"data": 64, "last": 1, "error": 1})
-WRITE_BEAT = data.StructLayout({"data": 64, "strb": 8, "last": 1})
-WRITE_ANSWER = data.StructLayout({"error": 1})
+BURST = data.StructLayout({"addr": 32, "len": range(BURST_BEATS)})  # len counts beats minus one
 
-# Both are seen from the master.
-READ_BUS = wiring.Signature(
-    {"ar": Out(stream.Signature(BURST)), "r": In(stream.Signature(READ_BEAT))}
-)
-WRITE_BUS = wiring.Signature(
-    {
-        "aw": Out(stream.Signature(BURST)),
-        "w": Out(stream.Signature(WRITE_BEAT)),
-        "b": In(stream.Signature(WRITE_ANSWER)),
-    }
-)
+
+@dataclass(frozen=True)
+class MemoryPort:
+    """The bus's width. RTL, benches, drivers and cycle models all take theirs from one of these."""
+
+    beat_bytes: int = 8
+
+    def __post_init__(self) -> None:
+        if self.beat_bytes not in (8, 16):
+            raise ValueError(f"beat_bytes is {self.beat_bytes}; it must be 8 or 16")
+
+    @property
+    def beat_bits(self) -> int:
+        return 8 * self.beat_bytes
+
+    @property
+    def lane_bits(self) -> int:
+        """The low bits of an address, which choose a byte of the beat."""
+        return exact_log2(self.beat_bytes)
+
+    @property
+    def burst_bytes(self) -> int:
+        return BURST_BEATS * self.beat_bytes
+
+    @property
+    def read(self) -> wiring.Signature:
+        """Seen from the master, as `write` is."""
+        beat = data.StructLayout({"data": self.beat_bits, "last": 1, "error": 1})
+        return wiring.Signature(
+            {"ar": Out(stream.Signature(BURST)), "r": In(stream.Signature(beat))}
+        )
+
+    @property
+    def write(self) -> wiring.Signature:
+        beat = data.StructLayout({"data": self.beat_bits, "strb": self.beat_bytes, "last": 1})
+        answers = In(stream.Signature(data.StructLayout({"error": 1})))
+        return wiring.Signature(
+            {"aw": Out(stream.Signature(BURST)), "w": Out(stream.Signature(beat)), "b": answers}
+        )
+
+
+MEMORY_PORT = MemoryPort()  # of every board's top level, and of plug-ins
+READ_BUS, WRITE_BUS = MEMORY_PORT.read, MEMORY_PORT.write
+BEAT_BYTES, BURST_BYTES = MEMORY_PORT.beat_bytes, MEMORY_PORT.burst_bytes
 
 
 @dataclass(frozen=True)

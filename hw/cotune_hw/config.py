@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from cotune_hw.bus import MEMORY_PORT, MemoryPort
 from cotune_hw.coprocessor import SlotDesign
 
 ISAS = ("rv32im", "rv32imf", "rv32im_zve32x", "rv32imf_zve32f", "rv32imf_xssr")
@@ -63,10 +64,11 @@ class CoreConfig:
 
 @dataclass(frozen=True)
 class SocConfig:
-    """A core, and what fills the accelerator slot."""
+    """A core, what fills the accelerator slot, and the bus that they share."""
 
     core: CoreConfig = field(default_factory=CoreConfig)
     slot: SlotDesign | None = None
+    port: MemoryPort = MEMORY_PORT
 
 
 def clock_pins(core: CoreConfig) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Protocol
 from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.bus import READ_BUS, WRITE_BUS
+from cotune_hw.bus import MEMORY_PORT, MemoryPort
 
 OPCODE = 0b0001011  # custom-0, R-type, rd = x0
 
@@ -31,21 +31,26 @@ class Activity(enum.Enum, shape=2):  # type: ignore[call-arg]
     FILL = 3  # pipelines filling or draining
 
 
-# An accelerator's ports, seen from the accelerator.
-#
-# `busy` is high from the cycle after a command is accepted until its last write is answered and
-# its `step_done` is taken. While `busy` and `command.valid` are both low the accelerator's state
-# must not change, because the simulator then stops its clock.
-SLOT = wiring.Signature(
-    {
-        "command": In(stream.Signature(COMMAND)),
-        "read": Out(READ_BUS),
-        "write": Out(WRITE_BUS),
-        "busy": Out(1),
-        "step_done": Out(stream.Signature(0)),  # a step's output is all in main memory
-        "activity": Out(Activity),
-    }
-)
+def slot_signature(port: MemoryPort) -> wiring.Signature:
+    """An accelerator's ports, seen from the accelerator.
+
+    `busy` is high from the cycle after a command is accepted until its last write is answered and
+    its `step_done` is taken. While `busy` and `command.valid` are both low the accelerator's state
+    must not change, because the simulator then stops its clock.
+    """
+    return wiring.Signature(
+        {
+            "command": In(stream.Signature(COMMAND)),
+            "read": Out(port.read),
+            "write": Out(port.write),
+            "busy": Out(1),
+            "step_done": Out(stream.Signature(0)),  # a step's output is all in main memory
+            "activity": Out(Activity),
+        }
+    )
+
+
+SLOT = slot_signature(MEMORY_PORT)
 
 
 class SlotDesign(Protocol):
@@ -55,4 +60,4 @@ class SlotDesign(Protocol):
         """The design string, such as `gemm:16x16,lanes=8`."""
 
     def build(self) -> wiring.Component:
-        """A component with the `SLOT` signature, clocked by `sync`."""
+        """A component with the system's `slot_signature`, clocked by `sync`."""

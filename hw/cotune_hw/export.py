@@ -67,7 +67,7 @@ def soc_verilog(config: SocConfig) -> str:
     """The system as module `cotune_soc`, from the cache unless a generator has changed."""
     from cotune_hw.soc import Soc
 
-    key = (config.core, design_identity(config.slot))
+    key = (config.core, config.port, design_identity(config.slot))
     return cached_verilog(key, lambda: Soc(config), SOC_MODULE)
 
 

@@ -4,7 +4,8 @@ from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import Out
 
-from cotune_hw.coprocessor import SLOT, Activity
+from cotune_hw.bus import MemoryPort
+from cotune_hw.coprocessor import Activity, slot_signature
 
 
 class SlotBoundary(wiring.Component):
@@ -18,9 +19,9 @@ class SlotBoundary(wiring.Component):
     `busy` covers these registers too, and `activity` is CORE while the accelerator is idle.
     """
 
-    def __init__(self, accelerator: wiring.Component) -> None:
+    def __init__(self, accelerator: wiring.Component, port: MemoryPort) -> None:
         self._accelerator = accelerator
-        super().__init__({**SLOT.members, "awake": Out(1)})
+        super().__init__({**slot_signature(port).members, "awake": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

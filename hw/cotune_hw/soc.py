@@ -36,13 +36,13 @@ class Soc(wiring.Component):
         own_pins = {"slot_clk": In(1), "slot_awake": Out(1), "step_end": Out(1), "done": Out(1)}
         if config.core.has_unit_clock:
             own_pins |= {"unit_clk": In(1), "unit_awake": Out(1)}
-        super().__init__(own_pins | CONTROL_PINS | axi3.MASTER_PINS)
+        super().__init__(own_pins | CONTROL_PINS | axi3.master_pins(config.port))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         control = self._add_control(m)
-        core = Core(self.config.core, has_slot=self.config.slot is not None)
-        log = StepLog()
+        core = Core(self.config.core, self.config.slot is not None, self.config.port)
+        log = StepLog(self.config.port)
         m.submodules.core = _in_run_domain(core)
         m.submodules.log = _in_run_domain(log)
         m.d.comb += [
@@ -97,7 +97,7 @@ class Soc(wiring.Component):
     def _add_slot(
         self, m: Module, design: SlotDesign, core: Core, control: Control
     ) -> SlotBoundary:
-        slot = SlotBoundary(design.build())
+        slot = SlotBoundary(design.build(), self.config.port)
         m.submodules.slot = DomainRenamer("slot")(slot)
         m.domains.slot = domain = ClockDomain(local=True)
         # Reset is an input of all the slot's logic, so it too is a register on the slot's clock.
@@ -118,7 +118,8 @@ class Soc(wiring.Component):
         log: StepLog,
         control: Control,
     ) -> None:
-        reads, writes = ReadArbiter(len(readers)), WriteArbiter(len(writers) + 1)
+        reads = ReadArbiter(len(readers), self.config.port)
+        writes = WriteArbiter(len(writers) + 1, self.config.port)
         m.submodules.reads = _in_run_domain(reads)
         m.submodules.writes = _in_run_domain(writes)
         # When a run ends, new bursts are held back and those under way finish, so that memory

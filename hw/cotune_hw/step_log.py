@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.bus import BEAT_BYTES, WRITE_BUS
+from cotune_hw.bus import MEMORY_PORT, MemoryPort
 from cotune_hw.coprocessor import Activity
 
 RECORD_BYTES = 32
@@ -15,7 +15,6 @@ TOTAL_BITS = 48  # 32 days at 100 MHz
 # Cycles spent on the core are not stored: they are the rest.
 _COUNTED = {"compute": Activity.COMPUTE, "memory": Activity.MEMORY, "fill": Activity.FILL}
 _RECORD = data.StructLayout(dict.fromkeys(("cycles", "instructions", *_COUNTED), TOTAL_BITS))
-_BEATS = RECORD_BYTES // BEAT_BYTES
 _OFFSET_BITS = RECORD_BYTES.bit_length() - 1
 
 
@@ -52,15 +51,21 @@ class StepLog(wiring.Component):
     `busy` is high until then. The low five bits of `address` are ignored.
     """
 
-    running: In(1)
-    activity: In(Activity)
-    instructions: In(64)
-    address: In(32)
-    step_end: In(stream.Signature(0))
-    bus: Out(WRITE_BUS)
-    busy: Out(1)
-    cycles: Out(TOTAL_BITS)
-    steps_done: Out(32)
+    def __init__(self, port: MemoryPort = MEMORY_PORT) -> None:
+        self._beats = RECORD_BYTES // port.beat_bytes
+        super().__init__(
+            {
+                "running": In(1),
+                "activity": In(Activity),
+                "instructions": In(64),
+                "address": In(32),
+                "step_end": In(stream.Signature(0)),
+                "bus": Out(port.write),
+                "busy": Out(1),
+                "cycles": Out(TOTAL_BITS),
+                "steps_done": Out(32),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -75,14 +80,14 @@ class StepLog(wiring.Component):
 
         aw, w = self.bus.aw, self.bus.w
         record = Signal(RECORD_BYTES * 8, reset_less=True)
-        beat = Signal(range(_BEATS))
+        beat = Signal(range(self._beats))
         m.d.comb += [
             self.busy.eq(aw.valid | w.valid),
             self.step_end.ready.eq(self.running & ~self.busy),
-            aw.payload.len.eq(_BEATS - 1),
-            w.payload.data.eq(record.word_select(beat, BEAT_BYTES * 8)),
+            aw.payload.len.eq(self._beats - 1),
+            w.payload.data.eq(record.word_select(beat, len(w.payload.data))),
             w.payload.strb.eq(-1),
-            w.payload.last.eq(beat == _BEATS - 1),
+            w.payload.last.eq(beat == self._beats - 1),
             self.bus.b.ready.eq(1),
         ]
         with m.If(aw.ready):

@@ -3,13 +3,15 @@
 from cotune.families.base import Sweep
 from cotune.families.slot_resources import product_dsps, shared_blocks
 from cotune_bitstreams.resources import Structure, memory_resources
-from cotune_hw.bus import BEAT_BYTES
-from cotune_hw.gemm.design import WEIGHT_BUFFER_ROWS, GemmDesign
+from cotune_hw.gemm.design import GemmDesign
+from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS
+from cotune_hw.numbers import DType
 from cotune_hw.slot.banked_memory import bank_count
+from cotune_hw.slot.precision import precision_of
 
 # Rows, columns, lanes, scratchpad, accumulator and output; the last two designs are held out.
 _SWEEPS = {
-    "int8": (
+    DType.INT8: (
         (2, 2, 1, 4, 32, 2),
         (4, 4, 4, 16, 256, 8),
         (16, 2, 1, 128, 64, 2),
@@ -20,7 +22,7 @@ _SWEEPS = {
         (8, 8, 4, 64, 256, 32),
         (16, 16, 8, 64, 256, 32),
     ),
-    "float32": (
+    DType.FLOAT32: (
         (1, 1, 1, 4, 32, 2),
         (2, 2, 2, 16, 256, 8),
         (8, 1, 1, 128, 64, 2),
@@ -33,21 +35,21 @@ _SWEEPS = {
 }
 
 
-def gemm_sweep(dtype: str, fpga_family: str) -> Sweep[GemmDesign]:
-    packed = dtype == "int8" and fpga_family == "xc7"
-    designs = [GemmDesign(*sizes, packed, dtype) for sizes in _SWEEPS[dtype]]
+def gemm_sweep(dtype: DType, fpga_family: str) -> Sweep[GemmDesign]:
+    packed = precision_of(dtype).packs and fpga_family == "xc7"
+    designs = [GemmDesign(*sizes, packed, dtype=dtype) for sizes in _SWEEPS[dtype]]
     return Sweep(designs[:-2], designs[-2:])
 
 
 def gemm_structure(design: GemmDesign, fpga_family: str) -> Structure:
-    blocks = shared_blocks(design.dtype, design.lanes, fpga_family)
-    input_banks = bank_count(BEAT_BYTES // design.item_bytes, design.rows)
+    types, blocks = design.types, shared_blocks(design.dtype, design.lanes, fpga_family)
+    input_banks = bank_count(design.beat_items, design.rows)
     output_banks = bank_count(design.lanes, design.lanes)
     for width, depth, copies in (
-        (design.item_bits, design.scratchpad_items // input_banks, input_banks),
-        (design.item_bits, design.output_items // output_banks, output_banks),
-        (design.item_bits * design.columns, WEIGHT_BUFFER_ROWS, 1),
-        (32 * design.columns, design.accumulator, 2),
+        (types.input.bits, design.scratchpad_items // input_banks, input_banks),
+        (types.output.bits, design.output_items // output_banks, output_banks),
+        (types.weight.bits * design.columns, WEIGHT_BUFFER_ROWS, 1),
+        (types.accumulator.bits * design.columns, design.accumulator, 2),
     ):
         blocks = sum([memory_resources(width, depth, fpga_family)] * copies, blocks)
     features = {

@@ -28,7 +28,8 @@ def design_fields(
 
     Raises `ValueError` for an unknown or repeated name, or a value that cannot serve.
     """
-    types = {field.name: field.type for field in dataclasses.fields(design)}
+    own = [field for field in dataclasses.fields(design) if not field.kw_only]
+    types = {field.name: field.type for field in own} | {"dtype": DType}
     values: dict[str, Any] = dict(size)
     for pair in pairs:
         name, _, text = (part.strip() for part in pair.partition("="))

@@ -2,11 +2,12 @@
 
 import inspect
 import re
+import sys
 from types import ModuleType
 
 from cotune.families.base import CommandInfo, Manual
-from cotune_hw.slot import constants
 from cotune_hw.slot.commands import Action
+from cotune_hw.slot.precision import precision_of
 
 _ACTIONS = {
     Action.RESET: "starts a tile, and first loads rs2 bytes of epilogue constants from rs1, if any",
@@ -17,12 +18,10 @@ _ACTIONS = {
 
 def slot_manual(registers: ModuleType, dtype: str) -> Manual:
     """The text is that of the modules which define the registers and the epilogue's constants."""
-    from cotune_hw.floating import epilogue as float_constants
-
     parts = [
         inspect.getdoc(registers),
         f"Their fields, with widths in bits:\n\n```python\n{_definitions(registers)}\n```",
-        _constants_text(constants if dtype == "int8" else float_constants),
+        _constants_text(sys.modules[precision_of(dtype).parser.__module__]),
     ]
     commands = [
         CommandInfo(Action(it).name.lower(), int(it), text) for it, text in _ACTIONS.items()

@@ -4,6 +4,7 @@ from cotune_bitstreams.board import Resources
 from cotune_bitstreams.resources import memory_resources, multiplier_dsps
 from cotune_hw.coprocessor import COMMAND
 from cotune_hw.floating.number import FRACTION_BITS
+from cotune_hw.numbers import DType
 from cotune_hw.slot.commands import QUEUE_DEPTH
 from cotune_hw.slot.constants import CHANNEL_CONSTANTS, ENTRIES, TABLE_ROW, TABLE_ROWS
 from cotune_hw.slot.multiplier import LIMB_BITS
@@ -11,20 +12,20 @@ from cotune_hw.slot.multiplier import LIMB_BITS
 _REQUANTISER_DSPS = 4
 
 
-def shared_blocks(dtype: str, lanes: int, fpga_family: str) -> Resources:
+def shared_blocks(dtype: DType, lanes: int, fpga_family: str) -> Resources:
     """The command queue and an epilogue of that many lanes, without their logic."""
-    if dtype == "int8":
+    if not dtype.is_floating:
         lane = [memory_resources(field.width, TABLE_ROWS, fpga_family) for _, field in TABLE_ROW]
         lane += [memory_resources(CHANNEL_CONSTANTS.size, ENTRIES, fpga_family)]
         lane += [Resources(dsp=_REQUANTISER_DSPS)]
     else:
-        lane = [memory_resources(32, ENTRIES, fpga_family)]
+        lane = [memory_resources(dtype.accumulator.bits, ENTRIES, fpga_family)]
     return sum(lane * lanes, memory_resources(COMMAND.size, QUEUE_DEPTH, fpga_family))
 
 
-def product_dsps(dtype: str, fpga_family: str) -> int:
+def product_dsps(dtype: DType, fpga_family: str) -> int:
     """For one multiplier, which in int8 may give two products."""
-    if dtype == "int8":
+    if not dtype.is_floating:
         return 1
     bits = FRACTION_BITS + 1
     limbs = (LIMB_BITS, bits - LIMB_BITS)

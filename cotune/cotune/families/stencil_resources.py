@@ -7,12 +7,13 @@ from cotune.families.base import Sweep
 from cotune.families.slot_resources import product_dsps, shared_blocks
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.resources import Structure, memory_resources
-from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.numbers import DType
+from cotune_hw.slot.precision import precision_of
 from cotune_hw.stencil.design import StencilDesign
 
 # The last two designs of each list are held out.
 _SWEEPS = {
-    "int8": (
+    DType.INT8: (
         StencilDesign(1, row=64),
         StencilDesign(3, row=2048, lanes=4, fold=3, epilogue=2, weights=512, pool=True),
         StencilDesign(3, row=256, lanes=2, filters=4, weights=64, depth=64, partials=512),
@@ -25,7 +26,7 @@ _SWEEPS = {
         StencilDesign(3, row=512, lanes=4, filters=6, epilogue=4, partials=32),
         StencilDesign(5, row=256, lanes=2, filters=2, fold=5, epilogue=2, weights=512, pool=True),
     ),
-    "float32": (
+    DType.FLOAT32: (
         StencilDesign(1, row=64),
         StencilDesign(3, row=2048, weights=512, column=1),
         StencilDesign(2, row=512, lanes=2, fold=2, epilogue=2, partials=512, pool=True),
@@ -41,8 +42,8 @@ _SWEEPS = {
 }
 
 
-def stencil_sweep(dtype: str, fpga_family: str) -> Sweep[StencilDesign]:
-    can_pack = dtype == "int8" and fpga_family == "xc7"
+def stencil_sweep(dtype: DType, fpga_family: str) -> Sweep[StencilDesign]:
+    can_pack = precision_of(dtype).packs and fpga_family == "xc7"
     designs = [
         replace(it, dtype=dtype, packed=can_pack and it.filters > 1) for it in _SWEEPS[dtype]
     ]
@@ -74,11 +75,12 @@ def _memories(design: StencilDesign, fpga_family: str) -> list[Resources]:
         is_memory = width > 0 and depth > 1
         return memory_resources(width, depth, fpga_family, **options) if is_memory else Resources()
 
-    side, beat_bits, bus_bits = design.window, design.lanes * design.item_bits, 8 * BEAT_BYTES
+    side, bus_bits = design.window, design.port.beat_bits
+    beat_bits = design.lanes * design.types.input.bits
     return [
         memory((side - 1) * beat_bits, design.row_beats),
         memory((side - 1) * side * beat_bits, design.column, style="distributed"),
         memory(design.taps * beat_bits + 2 * side, design.depth),
         memory(design.word_beats(design.filters) * bus_bits, design.weights, granularity=bus_bits),
-        memory(32 * design.epilogue, design.partials),
+        memory(design.types.accumulator.bits * design.epilogue, design.partials),
     ]

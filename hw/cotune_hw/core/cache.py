@@ -5,13 +5,11 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cotune_hw.bus import BEAT_BYTES, PAGE_BYTES, READ_BUS
+from cotune_hw.bus import PAGE_BYTES, MemoryPort
 from cotune_hw.config import LINE_BYTES
 from cotune_hw.core.ram import block_ram, lut_ram, read_now, write_when
 from cotune_hw.core.tags import LINE_BITS, OFFSET_BITS, Tags
 
-BYTE_BITS = exact_log2(BEAT_BYTES)
-LINE_BEATS = LINE_BYTES // BEAT_BYTES
 PAGE_LINE_BITS = exact_log2(PAGE_BYTES // LINE_BYTES)
 
 
@@ -28,8 +26,9 @@ class Cache(wiring.Component):
     to the same beat takes one more cycle. Reset and `invalidate` empty the cache at once.
     """
 
-    def __init__(self, size_bytes: int, ways: int, *, writable: bool) -> None:
-        self._ways = ways
+    def __init__(self, size_bytes: int, ways: int, port: MemoryPort, *, writable: bool) -> None:
+        self._ways, self._port = ways, port
+        self._line_beats = LINE_BYTES // port.beat_bytes
         self._sets = size_bytes // (LINE_BYTES * ways)
         self._set_bits = exact_log2(self._sets)
         self._writable = writable
@@ -38,10 +37,10 @@ class Cache(wiring.Component):
                 "next_address": In(32),
                 "address": Out(32),
                 "read": In(1),
-                "read_data": Out(64),  # the beat that holds `address`
+                "read_data": Out(port.beat_bits),  # the beat that holds `address`
                 "write": In(1),
-                "write_data": In(64),
-                "write_strobes": In(8),
+                "write_data": In(port.beat_bits),
+                "write_strobes": In(port.beat_bytes),
                 "ready": Out(1),
                 "written": Out(1),  # `write` and `ready`, through less logic
                 "invalidate": In(1),
@@ -49,7 +48,7 @@ class Cache(wiring.Component):
                 "fill_line": Out(LINE_BITS),  # the next line to be asked for
                 "fill_blocked": In(1),  # memory's copy of it is out of date
                 "fill_needed": Out(1),  # a read waits for it
-                "bus": Out(READ_BUS),
+                "bus": Out(port.read),
             }
         )
 
@@ -62,7 +61,7 @@ class Cache(wiring.Component):
             tags.fill_line.eq(self.fill_line),
             tags.invalidate.eq(self.invalidate),
         ]
-        arrivals = _Arrivals(self._set_bits + exact_log2(self._ways))
+        arrivals = _Arrivals(self._set_bits + exact_log2(self._ways), self._line_beats)
         m.submodules.arrivals = arrivals
         hit_way = tags.hits[1:]
         m.d.comb += [
@@ -77,7 +76,8 @@ class Cache(wiring.Component):
         just_written = self._store_lines(m, tags, arrivals)
 
         # Each way is checked on its own, so that only one gate follows the tag comparison.
-        set_index, beat = tags.line[: self._set_bits], self.address[BYTE_BITS:OFFSET_BITS]
+        set_index = tags.line[: self._set_bits]
+        beat = self.address[self._port.lane_bits : OFFSET_BITS]
         awaited = Cat(
             arrivals.awaits(Cat(set_index, C(way, len(hit_way))), beat) for way in range(self._ways)
         )
@@ -128,7 +128,7 @@ class Cache(wiring.Component):
             m.d.sync += request.valid.eq(0)
         m.d.comb += [
             request.p.addr.eq(requested_line.shift_left(OFFSET_BITS)),
-            request.p.len.eq(LINE_BEATS - 1),
+            request.p.len.eq(self._line_beats - 1),
             self.idle.eq(~wanted & arrivals.empty),
         ]
 
@@ -148,7 +148,7 @@ class Cache(wiring.Component):
 
     def _store_lines(self, m: Module, tags: Tags, arrivals: "_Arrivals") -> Value:
         """Returns whether the beat at `address` was written while it was read."""
-        row_bits = slice(BYTE_BITS, OFFSET_BITS + self._set_bits)
+        row_bits = slice(self._port.lane_bits, OFFSET_BITS + self._set_bits)
         filling, fill_data = self.bus.r.valid, self.bus.r.p.data
         write_row = Cat(arrivals.beat, arrivals.frame[: self._set_bits])
         storing = C(0)
@@ -158,12 +158,13 @@ class Cache(wiring.Component):
 
         beats = []
         for way in range(self._ways):
-            m.submodules[f"way{way}"] = memory = block_ram(64, self._sets * LINE_BEATS)
+            memory = block_ram(len(fill_data), self._sets * self._line_beats)
+            m.submodules[f"way{way}"] = memory
             fills_way = filling & (arrivals.frame[self._set_bits :] == way)
             if self._writable:
                 writer = memory.write_port(granularity=8)
                 strobes = Mux(storing & tags.hits[way], self.write_strobes, 0)
-                m.d.comb += writer.en.eq(Mux(fills_way, 0xFF, strobes))
+                m.d.comb += writer.en.eq(Mux(fills_way, (1 << len(strobes)) - 1, strobes))
                 m.d.comb += writer.data.eq(Mux(filling, fill_data, self.write_data))
                 m.d.comb += writer.addr.eq(write_row)
             else:
@@ -182,7 +183,8 @@ class Cache(wiring.Component):
 class _Arrivals(wiring.Component):
     """The frames (way and set) of up to two lines that are on their way, oldest first."""
 
-    def __init__(self, frame_bits: int) -> None:
+    def __init__(self, frame_bits: int, line_beats: int) -> None:
+        self._line_beats = line_beats
         self._next_frame = Signal(frame_bits, reset_less=True)
         super().__init__(
             {
@@ -190,7 +192,7 @@ class _Arrivals(wiring.Component):
                 "expected_frame": In(frame_bits),
                 "beat_arrives": In(1),
                 "frame": Out(frame_bits),  # where the next beat belongs
-                "beat": Out(range(LINE_BEATS)),
+                "beat": Out(range(line_beats)),
                 "empty": Out(1, init=1),
                 "full": Out(1),
             }
@@ -203,7 +205,7 @@ class _Arrivals(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        completed = self.beat_arrives & (self.beat == LINE_BEATS - 1)
+        completed = self.beat_arrives & (self.beat == self._line_beats - 1)
         with m.If(self.beat_arrives):
             m.d.sync += self.beat.eq(self.beat + 1)
         with m.If(self.expect & (self.empty | completed)):

@@ -3,8 +3,9 @@
 from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
-from cotune_hw.bus import READ_BUS
+from cotune_hw.bus import MemoryPort
 from cotune_hw.config import CoreConfig
 from cotune_hw.core.cache import Cache
 
@@ -16,22 +17,24 @@ class Fetch(wiring.Component):
     remembered and followed at once when it comes again, so an inner loop has no bubble.
     """
 
-    entry: In(32)
-    d_valid: Out(1)
-    d_pc: Out(32)
-    d_instruction: Out(32)
-    d_hold: In(1)
-    d_jump: In(1)  # the instruction in decode is predicted to go to `d_target`
-    d_target: In(32)
-    x_redirect: In(1)
-    x_target: In(32)
-    invalidate: In(1)  # with `x_redirect`
-    idle: Out(1)
-    bus: Out(READ_BUS)
-
-    def __init__(self, config: CoreConfig) -> None:
-        self._cache = Cache(config.instruction_cache_bytes, 1, writable=False)
-        super().__init__()
+    def __init__(self, config: CoreConfig, port: MemoryPort) -> None:
+        self._cache = Cache(config.instruction_cache_bytes, 1, port, writable=False)
+        super().__init__(
+            {
+                "entry": In(32),
+                "d_valid": Out(1),
+                "d_pc": Out(32),
+                "d_instruction": Out(32),
+                "d_hold": In(1),
+                "d_jump": In(1),  # the instruction in decode is predicted to go to `d_target`
+                "d_target": In(32),
+                "x_redirect": In(1),
+                "x_target": In(32),
+                "invalidate": In(1),  # with `x_redirect`
+                "idle": Out(1),
+                "bus": Out(port.read),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -65,12 +68,15 @@ class Fetch(wiring.Component):
             self.idle.eq(cache.idle & cache.ready),
         ]
 
+        word = cache.read_data
+        while (half := len(word) // 2) >= 32:
+            word = Mux(f_pc[exact_log2(half // 8)], word[half:], word[:half])
         m.d.sync += started.eq(1)
         with m.If(~self.d_hold):
             m.d.sync += [
                 self.d_valid.eq(cache.ready & ~d_redirect),
                 self.d_pc.eq(f_pc),
-                self.d_instruction.eq(Mux(f_pc[2], cache.read_data[32:], cache.read_data[:32])),
+                self.d_instruction.eq(word),
                 d_followed.eq(f_loops),
             ]
         with m.If(self.x_redirect):

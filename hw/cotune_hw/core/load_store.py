@@ -5,9 +5,9 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cotune_hw.bus import BEAT_BYTES, READ_BUS, WRITE_BUS
+from cotune_hw.bus import MemoryPort
 from cotune_hw.config import CoreConfig
-from cotune_hw.core.cache import BYTE_BITS, Cache
+from cotune_hw.core.cache import Cache
 from cotune_hw.core.write_buffer import WriteBuffer
 
 
@@ -16,13 +16,13 @@ class LoadStoreUnit(wiring.Component):
 
     An access is taken from the `x_` ports in a cycle with `m_wait` low, and ends in the next such
     cycle. A line is not fetched while a store to it is unanswered, so loads see earlier stores.
-    On the wider port, a store writes only the bytes of its beat that `x_strobes` allows.
+    On the wider port, a store writes only the bytes of its 64 bits that `x_strobes` allows.
     """
 
-    def __init__(self, config: CoreConfig, port_bits: int = 32) -> None:
+    def __init__(self, config: CoreConfig, bus: MemoryPort, port_bits: int = 32) -> None:
         if port_bits not in (32, 64):
             raise ValueError(f"port_bits is {port_bits}; it must be 32 or 64")
-        self._config = config
+        self._config, self._bus = config, bus
         self._port_bytes = port_bits // 8
         super().__init__(
             {
@@ -32,24 +32,24 @@ class LoadStoreUnit(wiring.Component):
                 "x_size": In(2),  # log2 of the bytes
                 "x_unsigned": In(1),
                 "x_data": In(port_bits),
-                **({"x_strobes": In(BEAT_BYTES)} if port_bits == 64 else {}),
+                **({"x_strobes": In(port_bits // 8)} if port_bits == 64 else {}),
                 "m_wait": Out(1),
                 "m_data": Out(port_bits),
                 "drain": In(1),  # sends buffered stores on their way
                 "drained": Out(1),  # every access has ended and every store is in memory
                 "invalidate": In(1),
                 "idle": Out(1),  # no line is being fetched
-                "read_bus": Out(READ_BUS),
-                "write_bus": Out(WRITE_BUS),
+                "read_bus": Out(bus.read),
+                "write_bus": Out(bus.write),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         config = self._config
-        cache = Cache(config.data_cache_bytes, config.data_cache_ways, writable=True)
+        cache = Cache(config.data_cache_bytes, config.data_cache_ways, self._bus, writable=True)
         m.submodules.cache = cache
-        m.submodules.buffer = buffer = WriteBuffer()
+        m.submodules.buffer = buffer = WriteBuffer(self._bus)
         wiring.connect(m, cache.bus, wiring.flipped(self.read_bus))
         wiring.connect(m, buffer.bus, wiring.flipped(self.write_bus))
 
@@ -67,13 +67,13 @@ class LoadStoreUnit(wiring.Component):
                 m_store_data.eq(self.x_data),
             ]
 
-        m_offset = cache.address[:BYTE_BITS]
+        m_offset = cache.address[: self._bus.lane_bits]
         m_beat, m_strobes = self._spread(m, m_store_data, m_size, m_offset)
-        if self._port_bytes == BEAT_BYTES:
-            m_allowed = Signal(BEAT_BYTES, reset_less=True)
+        if "x_strobes" in self.signature.members:
+            m_allowed = Signal(self._port_bytes, reset_less=True)
             with m.If(~self.m_wait):
                 m.d.sync += m_allowed.eq(self.x_strobes)
-            m_strobes &= m_allowed
+            m_strobes &= Cat([m_allowed] * (len(m_strobes) // len(m_allowed)))
         m.d.comb += [
             cache.next_address.eq(Mux(self.m_wait, cache.address, self.x_address)),
             cache.read.eq(m_load),
@@ -97,19 +97,19 @@ class LoadStoreUnit(wiring.Component):
 
     def _spread(self, m: Module, value: Value, size: Value, offset: Value) -> tuple[Value, Value]:
         """A store's value repeated over a beat, and the strobes that pick its place."""
-        repeated = Signal.like(self.x_data)
-        lanes = Signal(BEAT_BYTES)
+        repeated, beat_bytes = Signal.like(self.x_data), self._bus.beat_bytes
+        lanes = Signal(beat_bytes)
         for log_bytes in reversed(range(exact_log2(self._port_bytes) + 1)):
             count = 1 << log_bytes
             with m.If((size == log_bytes) | (count == self._port_bytes)):
                 m.d.comb += repeated.eq(value[: 8 * count].replicate(self._port_bytes // count))
                 m.d.comb += lanes.eq((1 << count) - 1)
-        return repeated.replicate(BEAT_BYTES // self._port_bytes), (lanes << offset)[:BEAT_BYTES]
+        return repeated.replicate(beat_bytes // self._port_bytes), (lanes << offset)[:beat_bytes]
 
     def _extract(self, m: Module, beat: Value, size: Value, offset: Value, signed: Value) -> None:
         """Halves the beat down to the loaded value, and extends that."""
         part = beat
-        for log_bytes in reversed(range(BYTE_BITS + 1)):
+        for log_bytes in reversed(range(self._bus.lane_bits + 1)):
             bits = 8 << log_bytes
             if bits < len(part):
                 part = Mux(offset[log_bytes], part[bits:], part[:bits])

@@ -13,7 +13,7 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.bus import READ_BUS, WRITE_BUS
+from cotune_hw.bus import MEMORY_PORT, MemoryPort
 from cotune_hw.config import CoreConfig
 from cotune_hw.coprocessor import COMMAND, Operation
 from cotune_hw.core.arithmetic import Alu, Divider, Multiplier
@@ -36,45 +36,46 @@ class Core(wiring.Component):
     Reset empties the caches and leaves the registers as they were.
     """
 
-    entry: In(32)
-    instruction_bus: Out(READ_BUS)
-    data_read: Out(READ_BUS)
-    data_write: Out(WRITE_BUS)
-    command: Out(stream.Signature(COMMAND))
-    slot_busy: In(1)
-    mark: Out(stream.Signature(0))
-    halted: Out(1)
-    exit_code: Out(32)  # while `halted`
-    program_counter: Out(32)  # of the last instruction to reach the execute stage
-    instructions: Out(64)
-
-    def __init__(self, config: CoreConfig, has_slot: bool) -> None:
-        self._config = config
-        self._has_slot = has_slot
-        self.extensions = extensions_of(config)
-        super().__init__()
+    def __init__(self, config: CoreConfig, has_slot: bool, port: MemoryPort = MEMORY_PORT) -> None:
+        self._config, self._has_slot, self._port = config, has_slot, port
+        self.extensions = extensions_of(config, port)
+        super().__init__(
+            {
+                "entry": In(32),
+                "instruction_bus": Out(port.read),
+                "data_read": Out(port.read),
+                "data_write": Out(port.write),
+                "command": Out(stream.Signature(COMMAND)),
+                "slot_busy": In(1),
+                "mark": Out(stream.Signature(0)),
+                "halted": Out(1),
+                "exit_code": Out(32),  # while `halted`
+                "program_counter": Out(32),  # of the last instruction to reach the execute stage
+                "instructions": Out(64),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
-        return _Pipeline(self, self._config, self._has_slot).build()
+        return _Pipeline(self, self._config, self._has_slot, self._port).build()
 
 
 class _Pipeline:
     """The signals that stages share, and a method for each part of the logic."""
 
-    def __init__(self, ports: Core, config: CoreConfig, has_slot: bool) -> None:
+    def __init__(self, ports: Core, config: CoreConfig, has_slot: bool, bus: MemoryPort) -> None:
         self.ports = ports
         self.m = m = Module()
         self.extensions = ports.extensions
         fetch = next((unit.fetch for unit in self.extensions if unit.fetch), None)
         port_bits = max((unit.port_bits for unit in self.extensions), default=32)
-        m.submodules.fetch = self.fetch = fetch or Fetch(config)
+        m.submodules.fetch = self.fetch = fetch or Fetch(config, bus)
         m.submodules.decoder = self.decoder = Decoder(has_slot, self.extensions)
         m.submodules.registers = self.registers = lut_ram(32, 32)
         m.submodules.alu = self.alu = Alu()
         m.submodules.multiplier = self.multiplier = Multiplier()
         m.submodules.divider = self.divider = Divider()
         m.submodules.csrs = self.csrs = CsrFile(self.extensions)
-        m.submodules.memory = self.memory = LoadStoreUnit(config, port_bits)
+        m.submodules.memory = self.memory = LoadStoreUnit(config, bus, port_bits)
 
         self.d_issue = Signal()
 

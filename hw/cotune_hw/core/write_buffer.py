@@ -4,14 +4,12 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.bus import BEAT_BYTES, WRITE_BUS
-from cotune_hw.core.cache import BYTE_BITS
+from cotune_hw.bus import MemoryPort
 from cotune_hw.core.ram import lut_ram, read_now, write_when
 from cotune_hw.core.tags import LINE_BITS, OFFSET_BITS
 
 BEATS = 16
 BURSTS = 8
-BEAT_BITS = OFFSET_BITS - BYTE_BITS
 # Lines that differ only above these bits are taken to clash, which costs time but is safe.
 COMPARED_LINE_BITS = 12
 
@@ -24,27 +22,33 @@ class WriteBuffer(wiring.Component):
     until they are sent and 8 bursts until they are answered. Reset drops them.
     """
 
-    store: In(1)  # only while `ready`
-    address: In(32)
-    data: In(64)
-    strobes: In(8)
-    ready: Out(1)
-    flush: In(1)
-    empty: Out(1)  # memory has answered every store
-    line: In(LINE_BITS)
-    holds_line: Out(1)  # a store to `line` may be unanswered
-    bus: Out(WRITE_BUS)
+    def __init__(self, port: MemoryPort) -> None:
+        self._lane_bits, self._beat_bits = port.lane_bits, OFFSET_BITS - port.lane_bits
+        super().__init__(
+            {
+                "store": In(1),  # only while `ready`
+                "address": In(32),
+                "data": In(port.beat_bits),
+                "strobes": In(port.beat_bytes),
+                "ready": Out(1),
+                "flush": In(1),
+                "empty": Out(1),  # memory has answered every store
+                "line": In(LINE_BITS),
+                "holds_line": Out(1),  # a store to `line` may be unanswered
+                "bus": Out(port.write),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         is_open = Signal()
         open_line = Signal(LINE_BITS, reset_less=True)
-        open_beat = Signal(BEAT_BITS, reset_less=True)
-        first_beat = Signal(BEAT_BITS, reset_less=True)
-        open_data = Signal(64, reset_less=True)
-        open_strobes = Signal(8, reset_less=True)
+        open_beat = Signal(self._beat_bits, reset_less=True)
+        first_beat = Signal(self._beat_bits, reset_less=True)
+        open_data = Signal(len(self.data), reset_less=True)
+        open_strobes = Signal(len(self.strobes), reset_less=True)
 
-        line, beat = self.address[OFFSET_BITS:], self.address[BYTE_BITS:OFFSET_BITS]
+        line, beat = self.address[OFFSET_BITS:], self.address[self._lane_bits : OFFSET_BITS]
         same_line = is_open & (line == open_line)
         merges = same_line & (beat == open_beat)
         extends = same_line & (beat == open_beat + 1)
@@ -52,7 +56,7 @@ class WriteBuffer(wiring.Component):
         end_burst = end_beat & ~(self.store & extends)
 
         with m.If(self.store):
-            for lane in range(BEAT_BYTES):
+            for lane in range(len(self.strobes)):
                 with m.If(self.strobes[lane]):
                     m.d.sync += open_data.word_select(lane, 8).eq(self.data.word_select(lane, 8))
             m.d.sync += [
@@ -67,7 +71,7 @@ class WriteBuffer(wiring.Component):
             m.d.sync += is_open.eq(0)
 
         beats_full = self._queue_beats(m, end_beat, end_burst, open_data, open_strobes)
-        burst = Cat((open_beat - first_beat)[:BEAT_BITS], first_beat, open_line)
+        burst = Cat((open_beat - first_beat)[: self._beat_bits], first_beat, open_line)
         unanswered, clashes = self._queue_bursts(m, end_burst, burst, open_line)
         m.d.comb += [
             self.ready.eq(~beats_full & ~unanswered.all()),
@@ -80,8 +84,8 @@ class WriteBuffer(wiring.Component):
         self, m: Module, push: Value, last: Value, word: Value, strobes: Value
     ) -> Value:
         """Sends the beats of closed bursts. Returns whether the queue is full."""
-        m.submodules.words = words = lut_ram(64, BEATS)
-        m.submodules.marks = marks = lut_ram(9, BEATS)
+        m.submodules.words = words = lut_ram(len(word), BEATS)
+        m.submodules.marks = marks = lut_ram(len(strobes) + 1, BEATS)
         pushed = Signal(range(2 * BEATS))
         closed = Signal.like(pushed)
         sent = Signal.like(pushed)
@@ -128,8 +132,8 @@ class WriteBuffer(wiring.Component):
         oldest = read_now(m, bursts, sent[:-1])
         m.d.comb += [
             aw.valid.eq(sent != pushed),
-            aw.p.len.eq(oldest[:BEAT_BITS]),
-            aw.p.addr.eq(oldest[BEAT_BITS:].shift_left(BYTE_BITS)),
+            aw.p.len.eq(oldest[: self._beat_bits]),
+            aw.p.addr.eq(oldest[self._beat_bits :].shift_left(self._lane_bits)),
             b.ready.eq(1),
         ]
         with m.If(aw.valid & aw.ready):

@@ -9,7 +9,8 @@ from amaranth.lib.wiring import In, Out
 
 from cotune_hw.floating.adder import ADD_LATENCY, add
 from cotune_hw.floating.number import NEGATIVE_INFINITY, larger
-from cotune_hw.gemm.design import GemmDesign
+from cotune_hw.gemm.parameters import GemmParameters
+from cotune_hw.numbers import DType
 from cotune_hw.slot.pipeline import delay, named, valid_only
 
 # What to do with one vector of sums.
@@ -24,16 +25,16 @@ PIXEL = data.StructLayout(
 )
 
 
-def add_latency(dtype: str) -> int:
-    return 1 if dtype == "int8" else 2 + ADD_LATENCY
+def add_latency(dtype: DType) -> int:
+    return 2 + ADD_LATENCY if dtype.is_floating else 1
 
 
-def pass_spacing(dtype: str, *, alone: bool) -> int:
+def pass_spacing(dtype: DType, *, alone: bool) -> int:
     """The fewest cycles between the starts of passes: a total's time through adder and memory.
 
-    The only pixel of an int8 tile stays in the adder's register.
+    The only pixel of a tile of integers stays in the adder's register.
     """
-    return 1 if alone and dtype == "int8" else 2 + add_latency(dtype)
+    return 1 if alone and not dtype.is_floating else 2 + add_latency(dtype)
 
 
 class Accumulator(wiring.Component):
@@ -45,9 +46,9 @@ class Accumulator(wiring.Component):
 
     LEAD = 1
 
-    def __init__(self, design: GemmDesign, sums: data.ArrayLayout) -> None:
+    def __init__(self, design: GemmParameters, sums: data.ArrayLayout) -> None:
         self._design = design
-        self._totals = data.ArrayLayout(32, design.columns)
+        self._totals = data.ArrayLayout(design.types.accumulator.bits, design.columns)
         super().__init__(
             {"pixel": In(valid_only(PIXEL)), "sums": In(sums), "o": Out(valid_only(self._totals))}
         )
@@ -65,10 +66,10 @@ class Accumulator(wiring.Component):
 
         s1_valid, s1_pixel = delay(m, self.pixel.valid, reset=True), delay(m, self.pixel.payload)
         pairs = list(zip(read.data, self.sums, strict=True))
-        if dtype == "int8":
-            totals = [_add_integers(m, s1_valid, s1_pixel, *pair) for pair in pairs]
-        else:
+        if dtype.is_floating:
             totals = [_add_floats(m, s1_pixel, *pair) for pair in pairs]
+        else:
+            totals = [_add_integers(m, s1_valid, s1_pixel, *pair) for pair in pairs]
 
         latency = add_latency(dtype)
         m.d.comb += [
@@ -82,7 +83,7 @@ class Accumulator(wiring.Component):
 
 
 def _add_integers(m: Module, valid: Value, pixel: Any, stored: Value, new: Value) -> Value:
-    total = Signal(32, reset_less=True)
+    total = Signal(len(stored), reset_less=True)
     earlier = named(m, Mux(pixel.first_pass, 0, Mux(pixel.alone, total, stored)))
     # Adding 128 makes an int8 unsigned, so that a first pass can start from zero.
     offset = Cat(new[:7], ~new[7])

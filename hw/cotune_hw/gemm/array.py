@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw.floating import dot
-from cotune_hw.gemm.design import GemmDesign
+from cotune_hw.gemm.parameters import GemmParameters
 from cotune_hw.slot.multiplier import add_product, multiply, pack_weights, sum_shape
 from cotune_hw.slot.pipeline import delay
 
@@ -29,16 +29,16 @@ def _cell_weight(m: Module, weight: Value, writes: Value, switches: Value) -> Va
     return active
 
 
-def _dsp_columns(design: GemmDesign) -> list[range]:
+def _dsp_columns(design: GemmParameters) -> list[range]:
     """The columns that each column of cells serves."""
     share, columns = 1 + design.packed, range(design.columns)
     return [columns[first : first + share] for first in columns[::share]]
 
 
-def array_latency(design: GemmDesign) -> int:
-    if design.dtype == "int8":
-        return design.rows + len(_dsp_columns(design)) + 1
-    return 1 + dot.dot_latency(design.rows) + dot.ROUND_LATENCY
+def array_latency(design: GemmParameters) -> int:
+    if design.dtype.is_floating:
+        return 1 + dot.dot_latency(design.rows) + dot.ROUND_LATENCY
+    return design.rows + len(_dsp_columns(design)) + 1
 
 
 class Array(wiring.Component):
@@ -53,14 +53,16 @@ class Array(wiring.Component):
 
     WEIGHT_LEAD = 1
 
-    def __init__(self, design: GemmDesign) -> None:
+    def __init__(self, design: GemmParameters) -> None:
         self._design = design
-        total = sum_shape(design.rows) if design.dtype == "int8" else 32
+        total = (
+            design.types.accumulator.bits if design.dtype.is_floating else sum_shape(design.rows)
+        )
         super().__init__(
             {
-                "inputs": In(data.ArrayLayout(design.item_bits, design.rows)),
+                "inputs": In(data.ArrayLayout(design.types.input.bits, design.rows)),
                 "switch": In(1),
-                "weights": In(data.ArrayLayout(design.item_bits, design.columns)),
+                "weights": In(data.ArrayLayout(design.types.weight.bits, design.columns)),
                 "weight_row": In(design.rows),  # one-hot, or zero
                 "sums": Out(data.ArrayLayout(total, design.columns)),
             }
@@ -68,10 +70,10 @@ class Array(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        if self._design.dtype == "int8":
-            self._add_systolic_cells(m)
-        else:
+        if self._design.dtype.is_floating:
             self._add_dot_products(m)
+        else:
+            self._add_systolic_cells(m)
         return m
 
     def _add_systolic_cells(self, m: Module) -> None:

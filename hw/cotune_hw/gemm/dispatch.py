@@ -7,9 +7,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cotune_hw.bus import BEAT_BYTES
 from cotune_hw.coprocessor import COMMAND
-from cotune_hw.gemm.design import GemmDesign
+from cotune_hw.gemm.parameters import GemmParameters
 from cotune_hw.gemm.passes import PLACE, UPDATE
 from cotune_hw.gemm.registers import REGISTERS, SIZE_BITS
 from cotune_hw.gemm.scratchpad import LOAD
@@ -35,8 +34,8 @@ class Dispatcher(wiring.Component):
     in_tile: Out(1)  # between a reset and its finalize
     in_step: Out(1)
 
-    def __init__(self, design: GemmDesign) -> None:
-        self._beat_bits = exact_log2(BEAT_BYTES // design.item_bytes)
+    def __init__(self, design: GemmParameters) -> None:
+        self._port, self._beat_bits = design.port, exact_log2(design.beat_items)
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
@@ -47,7 +46,9 @@ class Dispatcher(wiring.Component):
         fresh, input_kept = Signal(), Signal()
         place = Signal(PLACE)
 
-        beats = named(m, (registers.input_bytes + BEAT_BYTES - 1)[3:])
+        beats = named(
+            m, (registers.input_bytes + self._port.beat_bytes - 1)[self._port.lane_bits :]
+        )
         next_place = Signal(PLACE)
         is_reset = action.funct == Action.RESET
         m.d.comb += [

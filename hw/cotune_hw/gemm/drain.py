@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cotune_hw.gemm.design import GemmDesign
+from cotune_hw.gemm.parameters import GemmParameters
 from cotune_hw.gemm.passes import SIDE, STRIPE
 from cotune_hw.gemm.registers import COUNT_BITS, SIZE_BITS
 from cotune_hw.slot.banked_memory import BankedMemory
@@ -25,20 +25,21 @@ class Drain(wiring.Component):
     A stripe takes 2 cycles to start; a tile's first waits for its constants and for room.
     """
 
-    def __init__(self, design: GemmDesign, *, scale_latency: int) -> None:
+    def __init__(self, design: GemmParameters, *, scale_latency: int) -> None:
         self._design = design
         self._scale_latency = scale_latency
+        sum_bits = design.types.accumulator.bits
         super().__init__(
             {
                 "stripes": In(stream.Signature(STRIPE)),
-                "totals": In(stream.Signature(data.ArrayLayout(32, design.columns))),
+                "totals": In(stream.Signature(data.ArrayLayout(sum_bits, design.columns))),
                 "tile_sizes": In(stream.Signature(SIZE_BITS)),
                 "constants_loaded": In(TALLY_BITS),
-                "sums": Out(data.ArrayLayout(32, design.lanes)),
+                "sums": Out(data.ArrayLayout(sum_bits, design.lanes)),
                 "entry": Out(range(ENTRIES)),
-                "scaled": In(design.item_bits * design.lanes),
+                "scaled": In(design.types.output.bits * design.lanes),
                 "room": In(1),
-                "chunks": Out(valid_only(chunk_layout(design.lanes, design.dtype))),
+                "chunks": Out(valid_only(chunk_layout(design.lanes, design.dtype, design.port))),
             }
         )
 
@@ -46,7 +47,7 @@ class Drain(wiring.Component):
         m = Module()
         lanes, size = self._design.lanes, self._design.output_items
         m.submodules.buffer = buffer = BankedMemory(
-            size, lanes, lanes, synchronous=True, item_bits=self._design.item_bits
+            size, lanes, lanes, synchronous=True, item_bits=self._design.types.output.bits
         )
         # Positions in the ring have two more bits than addresses, to tell how far apart they are.
         complete, tail = Signal(exact_log2(size) + 2), Signal(exact_log2(size) + 2)
@@ -101,8 +102,8 @@ class Drain(wiring.Component):
                             ]
                             m.next = "idle"
 
-        totals = Value.cast(self.totals.payload)
-        parts = Array(totals[32 * first :][: 32 * lanes] for first in range(0, columns, lanes))
+        totals, bits = Value.cast(self.totals.payload), len(self.sums[0])
+        parts = Array(totals[bits * first :][: bits * lanes] for first in range(0, columns, lanes))
         m.d.comb += self.sums.eq(delay(m, parts[part] if len(parts) > 1 else parts[0]))
         m.d.comb += self.entry.eq(delay(m, stripe_entry + part))
 
@@ -138,6 +139,8 @@ class Drain(wiring.Component):
             buffer.read_address.eq(tail),
             self.chunks.valid.eq(delay(m, moves, latency, reset=True)),
             self.chunks.payload.data.eq(buffer.read_data),
-            self.chunks.payload.count.eq(delay(m, count, latency) * self._design.item_bytes),
+            self.chunks.payload.count.eq(
+                delay(m, count, latency) * self._design.types.output.size_bytes
+            ),
             self.chunks.payload.last.eq(delay(m, is_last, latency)),
         ]

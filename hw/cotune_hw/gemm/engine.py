@@ -6,13 +6,13 @@ from amaranth import Module, Value
 from amaranth.lib import wiring
 
 from cotune_hw.arbiter import ReadArbiter
-from cotune_hw.coprocessor import SLOT, Activity
+from cotune_hw.coprocessor import Activity, slot_signature
 from cotune_hw.gemm.accumulator import Accumulator
 from cotune_hw.gemm.array import Array, array_latency
-from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.gemm.dispatch import Dispatcher
 from cotune_hw.gemm.drain import Drain
 from cotune_hw.gemm.gather import PatchGatherer
+from cotune_hw.gemm.parameters import GemmParameters
 from cotune_hw.gemm.passes import PassWalker
 from cotune_hw.gemm.registers import REGISTERS
 from cotune_hw.gemm.scratchpad import Scratchpad
@@ -39,9 +39,9 @@ class Gemm(wiring.Component):
     memory, so a fence belongs after a finalize.
     """
 
-    def __init__(self, design: GemmDesign) -> None:
+    def __init__(self, design: GemmParameters) -> None:
         self._design = design
-        super().__init__(SLOT)
+        super().__init__(slot_signature(design.port))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -55,10 +55,13 @@ class Gemm(wiring.Component):
             design, latency=gatherer.LATENCY - Array.WEIGHT_LEAD
         )
         m.submodules.epilogue = epilogue = Epilogue(
-            design.lanes, slack_chunks=BankedMemory.READ_LATENCY + 1, dtype=design.dtype
+            design.lanes,
+            slack_chunks=BankedMemory.READ_LATENCY + 1,
+            dtype=design.dtype,
+            port=design.port,
         )
         m.submodules.drain = drain = Drain(design, scale_latency=epilogue.scale_latency)
-        m.submodules.arbiter = arbiter = ReadArbiter(3)
+        m.submodules.arbiter = arbiter = ReadArbiter(3, design.port)
 
         wiring.connect(m, wiring.flipped(self.command), commands.command)
         wiring.connect(m, commands.action, dispatcher.action)

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from cotune_hw.floating.number import NEGATIVE_INFINITY
 from cotune_hw.gemm.accumulator import PIXEL, pass_spacing
-from cotune_hw.gemm.design import GemmDesign
+from cotune_hw.gemm.parameters import GemmParameters
 from cotune_hw.gemm.passes import PASS
 from cotune_hw.gemm.registers import COUNT_BITS, SIZE_BITS
 from cotune_hw.slot.dma import low_bits
@@ -26,7 +26,7 @@ class PatchGatherer(wiring.Component):
 
     LATENCY = 4
 
-    def __init__(self, design: GemmDesign) -> None:
+    def __init__(self, design: GemmParameters) -> None:
         self._design = design
         super().__init__(
             {
@@ -35,11 +35,11 @@ class PatchGatherer(wiring.Component):
                 "weights_wait": In(1),
                 "result_taken": In(1),
                 "address": Out(SIZE_BITS),
-                "data": In(design.item_bits * design.rows),
+                "data": In(design.types.input.bits * design.rows),
                 "freed": Out(SIZE_BITS + 1),
                 "takes_weights": Out(1),
                 "pixel": Out(valid_only(PIXEL)),
-                "inputs": Out(data.ArrayLayout(design.item_bits, design.rows)),
+                "inputs": Out(data.ArrayLayout(design.types.input.bits, design.rows)),
                 "lacks_input": Out(1),
                 "lacks_weights": Out(1),
             }
@@ -115,12 +115,10 @@ class PatchGatherer(wiring.Component):
         s2_left, s2_right = delay(m, -s1_x), delay(m, delay(m, sweep.row_items) - s1_x)
         s3_inside = delay(m, Mux(s2_row_inside, lanes_below(s2_right) & ~lanes_below(s2_left), 0))
         s3_used = delay(m, low_bits(delay(m, current.width, 2), rows))
-        if self._design.dtype == "int8":
-            s3_pad = delay(m, sweep.pad, 3)
-        else:
+        if self._design.dtype.is_floating:
             s3_pad = Mux(delay(m, sweep.maximum, 3), NEGATIVE_INFINITY, 0)
+        else:
+            s3_pad = delay(m, sweep.pad, 3)
         for lane in range(rows):
-            value = Mux(
-                s3_inside[lane], self.data.word_select(lane, self._design.item_bits), s3_pad
-            )
+            value = Mux(s3_inside[lane], self.data.word_select(lane, len(self.inputs[0])), s3_pad)
             m.d.comb += self.inputs[lane].eq(delay(m, Mux(s3_used[lane], value, 0)))

@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.gemm.design import LARGEST_SIDE, GemmDesign
+from cotune_hw.gemm.parameters import LARGEST_SIDE, GemmParameters
 from cotune_hw.gemm.registers import CHANNEL_BITS, COUNT_BITS, LOOPS, SIZE_BITS, SWEEP
 from cotune_hw.slot.epilogue import TALLY_BITS
 from cotune_hw.slot.pipeline import minimum
@@ -63,7 +63,7 @@ class PassWalker(wiring.Component):
     weight_loads: Out(stream.Signature(WEIGHT_LOAD))
     stripes: Out(stream.Signature(STRIPE))
 
-    def __init__(self, design: GemmDesign) -> None:
+    def __init__(self, design: GemmParameters) -> None:
         self._design = design
         super().__init__()
 

@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cotune_hw.bus import BEAT_BYTES, READ_BUS
-from cotune_hw.gemm.design import GemmDesign
+from cotune_hw.gemm.parameters import GemmParameters
 from cotune_hw.gemm.registers import SIZE_BITS
 from cotune_hw.slot.banked_memory import BankedMemory
-from cotune_hw.slot.dma import Reader
+from cotune_hw.slot.dma import Reader, up_to_a_beat
 from cotune_hw.slot.epilogue import TALLY_BITS
 from cotune_hw.slot.pipeline import Queue, delay, fires, named
 from cotune_hw.slot.region import REGION
@@ -28,35 +27,35 @@ class Scratchpad(wiring.Component):
     `BankedMemory.READ_LATENCY` cycles.
     """
 
-    def __init__(self, design: GemmDesign) -> None:
+    def __init__(self, design: GemmParameters) -> None:
         self._design = design
         super().__init__(
             {
                 "load": In(stream.Signature(LOAD)),
-                "bus": Out(READ_BUS),
+                "bus": Out(design.port.read),
                 "steps_stored": In(TALLY_BITS),
                 "loads_done": Out(TALLY_BITS),
                 "loading": Out(1),
                 "freed": In(SIZE_BITS + 1),
                 "address": In(SIZE_BITS),
-                "data": Out(design.item_bits * design.rows),
+                "data": Out(design.types.input.bits * design.rows),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         design = self._design
-        size, beat_items = design.scratchpad_items, BEAT_BYTES // design.item_bytes
+        size, beat_items = design.scratchpad_items, design.beat_items
         m.submodules.loads = loads = Queue(LOAD, 2)
         m.submodules.sizes = sizes = Queue(SIZE_BITS, 4)
-        m.submodules.reader = reader = Reader()
+        m.submodules.reader = reader = Reader(design.port)
         m.submodules.memory = memory = BankedMemory(
             size,
             beat_items,
             design.rows,
             synchronous=True,
             write_alignment=beat_items,
-            item_bits=design.item_bits,
+            item_bits=design.types.input.bits,
         )
         wiring.connect(m, wiring.flipped(self.load), loads.i)
         wiring.connect(m, wiring.flipped(self.bus), reader.bus)
@@ -76,7 +75,7 @@ class Scratchpad(wiring.Component):
         bytes_left = Signal(SIZE_BITS)
         head = Signal(exact_log2(size) + 1)
         is_full = head == self.freed[: len(head)] ^ size
-        count = named(m, Mux(bytes_left[3:].any(), BEAT_BYTES, bytes_left[:3]))
+        count = named(m, up_to_a_beat(bytes_left, design.port))
         stores = Signal()
         with m.If(bytes_left == 0):
             with m.If(sizes.o.valid):
@@ -84,7 +83,7 @@ class Scratchpad(wiring.Component):
         with m.Elif(~is_full & (reader.o.available >= count)):
             m.d.comb += [stores.eq(1), reader.o.take.eq(count)]
             m.d.sync += [head.eq(head + beat_items), bytes_left.eq(bytes_left - count)]
-            with m.If(bytes_left <= BEAT_BYTES):
+            with m.If(bytes_left <= design.port.beat_bytes):
                 m.d.comb += sizes.o.ready.eq(1)
                 m.d.sync += self.loads_done.eq(self.loads_done + 1)
 

@@ -6,9 +6,8 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.bus import BEAT_BYTES, READ_BUS
 from cotune_hw.floating.dot import ABSENT
-from cotune_hw.gemm.design import WEIGHT_BUFFER_ROWS, GemmDesign
+from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS, GemmParameters
 from cotune_hw.gemm.passes import WEIGHT_LOAD
 from cotune_hw.gemm.registers import REGISTERS
 from cotune_hw.slot.dma import Reader
@@ -27,19 +26,19 @@ class WeightFeeder(wiring.Component):
     last ones were `taken`, and then raises `waiting`. Rows reach the array `latency` cycles later.
     """
 
-    def __init__(self, design: GemmDesign, *, latency: int) -> None:
+    def __init__(self, design: GemmParameters, *, latency: int) -> None:
         self._design = design
         self._latency = latency
         super().__init__(
             {
                 "fetch": In(stream.Signature(FETCH)),
-                "bus": Out(READ_BUS),
+                "bus": Out(design.port.read),
                 "load": In(stream.Signature(WEIGHT_LOAD)),
                 "waiting": Out(1),
                 "taken": In(1),
                 "starved": Out(1),
                 "runs_low": Out(1),  # the buffer is nearly empty, and there is more to fetch
-                "weights": Out(data.ArrayLayout(design.item_bits, design.columns)),
+                "weights": Out(data.ArrayLayout(design.types.weight.bits, design.columns)),
                 "weight_row": Out(design.rows),
             }
         )
@@ -65,7 +64,7 @@ class WeightFeeder(wiring.Component):
 
         s1_row = delay(m, Mux(writes, 1 << row, 0)[: self._design.rows], reset=True)
         s1_weights, s1_diagonal = delay(m, rows.payload), delay(m, load.diagonal)
-        absent = 0 if self._design.dtype == "int8" else ABSENT
+        absent = ABSENT if self._design.dtype.is_floating else 0
         kept = [
             Mux(s1_diagonal & ~s1_row.bit_select(column, 1).any(), absent, s1_weights[column])
             for column in range(self._design.columns)
@@ -78,7 +77,7 @@ class WeightFeeder(wiring.Component):
 
     def _fetch_rows(self, m: Module) -> Any:
         m.submodules.fetches = fetches = Queue(FETCH, 4)
-        m.submodules.reader = reader = Reader()
+        m.submodules.reader = reader = Reader(self._design.port)
         m.submodules.rows = rows = Queue(self.weights.shape(), WEIGHT_BUFFER_ROWS)
         wiring.connect(m, wiring.flipped(self.fetch), fetches.i)
         wiring.connect(m, wiring.flipped(self.bus), reader.bus)
@@ -90,15 +89,15 @@ class WeightFeeder(wiring.Component):
             self.runs_low.eq(fetches.o.valid & (rows.level < _LOW_ROWS)),
         ]
 
-        beats = self._design.weight_row_beats
-        gathered, beat = Signal(8 * BEAT_BYTES * beats, reset_less=True), Signal(range(beats))
+        beats, port = self._design.weight_row_beats, self._design.port
+        gathered, beat = Signal(port.beat_bits * beats, reset_less=True), Signal(range(beats))
         m.d.comb += rows.i.payload.eq(gathered)
         with m.If(fires(rows.i)):
             m.d.sync += rows.i.valid.eq(0)
-        with m.If((reader.o.available == BEAT_BYTES) & (~rows.i.valid | rows.i.ready)):
-            m.d.comb += reader.o.take.eq(BEAT_BYTES)
+        with m.If((reader.o.available == port.beat_bytes) & (~rows.i.valid | rows.i.ready)):
+            m.d.comb += reader.o.take.eq(port.beat_bytes)
             m.d.sync += [
-                gathered.eq(Cat(gathered[8 * BEAT_BYTES :], reader.o.data)),
+                gathered.eq(Cat(gathered[port.beat_bits :], reader.o.data)),
                 beat.eq(Mux(beat == beats - 1, 0, beat + 1)),
                 rows.i.valid.eq(beat == beats - 1),
             ]

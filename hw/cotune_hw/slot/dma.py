@@ -6,22 +6,25 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.bus import BEAT_BYTES, BURST_BEATS, READ_BUS, WRITE_BUS
+from cotune_hw.bus import BURST_BEATS, MEMORY_PORT, MemoryPort
 from cotune_hw.slot.banked_memory import BankedMemory
 from cotune_hw.slot.pipeline import Queue, delay, fires, named, valid_only
 from cotune_hw.slot.region import REGION, BurstSplitter
 
-BUFFER_BYTES = 512  # four whole bursts, which cover main memory's latency
-BYTE_COUNT = range(BEAT_BYTES + 1)
+BUFFER_BEATS = 4 * BURST_BEATS  # which cover main memory's latency
+BUFFER_BYTES = BUFFER_BEATS * MEMORY_PORT.beat_bytes
 
-# The next `available` bytes are at the low end of `data`. The consumer takes up to that many.
-BYTE_SOURCE = wiring.Signature(
-    {"data": Out(8 * BEAT_BYTES), "available": Out(BYTE_COUNT), "take": In(BYTE_COUNT)}
-)
-CHUNK = data.StructLayout({"data": 8 * BEAT_BYTES, "count": BYTE_COUNT})
 
-# The first and last byte lane that a burst uses.
-_LANES = data.StructLayout({"first": 3, "last": 3, "len": 4})
+def byte_source(port: MemoryPort) -> wiring.Signature:
+    """The next `available` bytes are at the low end of `data`. Take up to that many."""
+    count = range(port.beat_bytes + 1)
+    return wiring.Signature(
+        {"data": Out(port.beat_bits), "available": Out(count), "take": In(count)}
+    )
+
+
+def up_to_a_beat(count: Value, port: MemoryPort) -> Value:
+    return Mux(count[port.lane_bits :].any(), port.beat_bytes, count[: port.lane_bits])
 
 
 def low_bits(count: Value, width: int) -> Value:
@@ -29,51 +32,65 @@ def low_bits(count: Value, width: int) -> Value:
     return Cat(count > bit for bit in range(width))
 
 
-def _burst_of(piece: Any, burst: Any) -> list[Any]:
-    return [burst.addr.eq(Cat(Const(0, 3), piece.address[3:])), burst.len.eq(piece.len)]
+class _Mover(wiring.Component):
+    """What both ways have: a splitter, a queue of its bursts' lanes, and a ring of bytes."""
+
+    def __init__(self, port: MemoryPort, members: dict[str, wiring.Member]) -> None:
+        self._port, self._size = port, BUFFER_BEATS * port.beat_bytes
+        super().__init__({"region": In(stream.Signature(REGION)), **members})
+
+    def _add_parts(self, m: Module, queue_name: str, bursts: int) -> tuple[Any, ...]:
+        beat, bits = self._port.beat_bytes, self._port.lane_bits
+        lanes = data.StructLayout({"first": bits, "last": bits, "len": range(BURST_BEATS)})
+        m.submodules.splitter = splitter = BurstSplitter(self._port)
+        m.submodules[queue_name] = queue = Queue(lanes, bursts, buffered=False)
+        m.submodules.buffer = buffer = BankedMemory(self._size, beat, beat, synchronous=False)
+        wiring.connect(m, wiring.flipped(self.region), splitter.i)
+        return splitter, queue, buffer
+
+    def _burst_of(self, piece: Any, burst: Any) -> list[Any]:
+        bits = self._port.lane_bits
+        return [burst.addr.eq(Cat(Const(0, bits), piece.address[bits:])), burst.len.eq(piece.len)]
 
 
 def _lanes_of(piece: Any, lanes: Any) -> list[Any]:
+    """The first and last byte lane that a burst uses."""
+    bits = len(lanes.first)
     return [
-        lanes.first.eq(piece.address[:3]),
-        lanes.last.eq(piece.address[:3] + piece.size[:3] - 1),
+        lanes.first.eq(piece.address[:bits]),
+        lanes.last.eq(piece.address[:bits] + piece.size[:bits] - 1),
         lanes.len.eq(piece.len),
     ]
 
 
 def _used_lanes(m: Module, lanes: Any, first_beat: Value, last_beat: Value) -> tuple[Any, ...]:
     """One beat's first lane, its number of bytes, and their mask."""
+    bits = len(lanes.first)
     first = named(m, Mux(first_beat, lanes.first, 0))
-    last = named(m, Mux(last_beat, lanes.last, BEAT_BYTES - 1))
-    mask = Cat((first <= lane) & (lane <= last) for lane in range(BEAT_BYTES))
-    return first, named(m, (last - first + 1)[:4]), mask
+    last = named(m, Mux(last_beat, lanes.last, (1 << bits) - 1))
+    mask = Cat((first <= lane) & (lane <= last) for lane in range(1 << bits))
+    return first, named(m, (last - first + 1)[: bits + 1]), mask
 
 
-class Reader(wiring.Component):
+class Reader(_Mover):
     """Reads regions one after another into one dense stream of bytes.
 
     Moves a beat a cycle, with several bursts in flight. The first byte is available 5 cycles
     plus the bus's latency after a region is offered. A stalled consumer stops new bursts only.
     """
 
-    region: In(stream.Signature(REGION))
-    bus: Out(READ_BUS)
-    o: Out(BYTE_SOURCE)
+    def __init__(self, port: MemoryPort = MEMORY_PORT) -> None:
+        super().__init__(port, {"bus": Out(port.read), "o": Out(byte_source(port))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.splitter = splitter = BurstSplitter()
-        m.submodules.in_flight = in_flight = Queue(_LANES, 8, buffered=False)
-        m.submodules.buffer = buffer = BankedMemory(
-            BUFFER_BYTES, BEAT_BYTES, BEAT_BYTES, synchronous=False
-        )
-        wiring.connect(m, wiring.flipped(self.region), splitter.i)
+        splitter, in_flight, buffer = self._add_parts(m, "in_flight", 8)
         piece, ar, r = splitter.o.payload, self.bus.ar, self.bus.r
 
-        free_bytes = Signal(range(BUFFER_BYTES + 1), init=BUFFER_BYTES)
+        free_bytes = Signal(range(self._size + 1), init=self._size)
         m.d.comb += [
             ar.valid.eq(splitter.o.valid & in_flight.i.ready & (piece.size <= free_bytes)),
-            *_burst_of(piece, ar.payload),
+            *self._burst_of(piece, ar.payload),
             *_lanes_of(piece, in_flight.i.payload),
             splitter.o.ready.eq(fires(ar)),
             in_flight.i.valid.eq(fires(ar)),
@@ -94,19 +111,19 @@ class Reader(wiring.Component):
             buffer.write_mask.eq(delay(m, Mux(r.valid, mask, 0), reset=True)),
         ]
 
-        level = Signal(range(BUFFER_BYTES + 1))
+        level = Signal(range(self._size + 1))
         m.d.sync += [
             level.eq(named(m, level + stored) - self.o.take),
             buffer.read_address.eq(buffer.read_address + self.o.take),
         ]
         m.d.comb += [
             self.o.data.eq(buffer.read_data),
-            self.o.available.eq(Mux(level[3:].any(), BEAT_BYTES, level[:3])),
+            self.o.available.eq(up_to_a_beat(level, self._port)),
         ]
         return m
 
 
-class Writer(wiring.Component):
+class Writer(_Mover):
     """Writes one dense stream of bytes to regions, one after another.
 
     Moves a beat a cycle. A burst is offered 2 cycles after its last byte arrives, and a region is
@@ -116,29 +133,24 @@ class Writer(wiring.Component):
 
     SLACK_CHUNKS = 12
 
-    region: In(stream.Signature(REGION))
-    i: In(valid_only(CHUNK))
-    room: Out(1)
-    bus: Out(WRITE_BUS)
-    idle: Out(1)
+    def __init__(self, port: MemoryPort = MEMORY_PORT) -> None:
+        chunk = data.StructLayout({"data": port.beat_bits, "count": range(port.beat_bytes + 1)})
+        inputs = {"i": In(valid_only(chunk)), "room": Out(1)}
+        super().__init__(port, inputs | {"bus": Out(port.write), "idle": Out(1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.splitter = splitter = BurstSplitter()
-        m.submodules.offered = offered = Queue(_LANES, 4, buffered=False)
-        m.submodules.buffer = buffer = BankedMemory(
-            BUFFER_BYTES, BEAT_BYTES, BEAT_BYTES, synchronous=False
-        )
-        wiring.connect(m, wiring.flipped(self.region), splitter.i)
+        splitter, offered, buffer = self._add_parts(m, "offered", 4)
+        beat_bytes = self._port.beat_bytes
         piece, aw, w = splitter.o.payload, self.bus.aw, self.bus.w
 
         stored = named(m, Mux(self.i.valid, self.i.payload.count, 0))
         m.d.comb += buffer.write_data.eq(self.i.payload.data)
-        m.d.comb += buffer.write_mask.eq(low_bits(stored, BEAT_BYTES))
+        m.d.comb += buffer.write_mask.eq(low_bits(stored, beat_bytes))
         m.d.sync += buffer.write_address.eq(buffer.write_address + stored)
 
         # Address and data leave independently, since AXI lets a slave wait for either.
-        unclaimed_bytes = Signal(range(BUFFER_BYTES + 1))
+        unclaimed_bytes = Signal(range(self._size + 1))
         unanswered = Signal(5)
         can_offer = ~aw.valid & offered.i.ready & ~unanswered[-1]
         m.d.comb += [
@@ -152,7 +164,7 @@ class Writer(wiring.Component):
         m.d.sync += unclaimed_bytes.eq(named(m, unclaimed_bytes + stored) - claimed)
         m.d.sync += unanswered.eq(unanswered + fires(splitter.o) - self.bus.b.valid)
         with m.If(fires(splitter.o)):
-            m.d.sync += [aw.valid.eq(1), *_burst_of(piece, aw.payload)]
+            m.d.sync += [aw.valid.eq(1), *self._burst_of(piece, aw.payload)]
         with m.Elif(aw.ready):
             m.d.sync += aw.valid.eq(0)
 
@@ -161,7 +173,7 @@ class Writer(wiring.Component):
         last_beat = named(m, beat == offered.o.payload.len)
         first, count, mask = _used_lanes(m, offered.o.payload, beat == 0, last_beat)
         # One stage holds the buffer's address, the next the beat itself.
-        next_valid, next_mask, next_last = Signal(), Signal(BEAT_BYTES), Signal()
+        next_valid, next_mask, next_last = Signal(), Signal(beat_bytes), Signal()
         with m.If(~w.valid | w.ready):
             m.d.comb += offered.o.ready.eq(last_beat)
             m.d.sync += [
@@ -178,5 +190,5 @@ class Writer(wiring.Component):
 
         # Two more beats of margin: one in the address stage, and one for this register.
         used_bytes = (buffer.write_address - read_address)[: len(read_address)]
-        m.d.sync += self.room.eq(used_bytes < BUFFER_BYTES - BEAT_BYTES * (self.SLACK_CHUNKS + 3))
+        m.d.sync += self.room.eq(used_bytes < self._size - beat_bytes * (self.SLACK_CHUNKS + 3))
         return m

@@ -7,17 +7,15 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
-from cotune_hw.bus import BEAT_BYTES, READ_BUS, WRITE_BUS
-from cotune_hw.floating.epilogue import BiasAdder, FloatConstantsParser, ResidualAdder
-from cotune_hw.slot.constants import ENTRIES, ConstantsParser
-from cotune_hw.slot.dma import BYTE_COUNT, Reader, Writer
+from cotune_hw.bus import MEMORY_PORT, MemoryPort
+from cotune_hw.slot.constants import ENTRIES
+from cotune_hw.slot.dma import Reader, Writer
 from cotune_hw.slot.pipeline import Queue, delay, fires, valid_only
+from cotune_hw.slot.precision import precision_of
 from cotune_hw.slot.region import EXTENT, request_run
-from cotune_hw.slot.requantiser import Requantiser
-from cotune_hw.slot.table_adder import TableAdder
 
-LANE_CHOICES = (1, 2, 4, 8)  # eight fill the bus
-ITEM_BYTES = {"int8": 1, "float32": 4}
+LANE_CHOICES = (1, 2, 4, 8)
+WORD_BYTES = 8  # of the constants, at any width of the bus
 JOB_DEPTH = 8
 TALLY_BITS = 5  # counts of jobs wrap around, well above the number that can be queued
 
@@ -28,31 +26,14 @@ JOB = data.StructLayout(
 )
 
 
-# The blocks that unpack the constants, scale a lane's sums, and add a lane's residual.
-_BLOCKS: dict[str, tuple[Any, Any, Any]] = {
-    "int8": (ConstantsParser, Requantiser, TableAdder),
-    "float32": (FloatConstantsParser, BiasAdder, ResidualAdder),
-}
+def chunk_layout(lanes: int, dtype: str, port: MemoryPort) -> data.StructLayout:
+    bits = precision_of(dtype).output.bits * lanes
+    return data.StructLayout({"data": bits, "count": range(port.beat_bytes + 1), "last": 1})
 
 
-def chunk_layout(lanes: int, dtype: str = "int8") -> data.StructLayout:
-    bits = 8 * ITEM_BYTES[dtype] * lanes
-    return data.StructLayout({"data": bits, "count": BYTE_COUNT, "last": 1})
-
-
-def lane_choices(dtype: str) -> tuple[int, ...]:
-    return tuple(lanes for lanes in LANE_CHOICES if lanes * ITEM_BYTES[dtype] <= BEAT_BYTES)
-
-
-def check_dtype(dtype: str) -> None:
-    if dtype not in ITEM_BYTES:
-        raise ValueError(f"dtype is {dtype}; it must be one of {', '.join(ITEM_BYTES)}")
-
-
-def check_lanes(lanes: int, dtype: str = "int8") -> None:
-    check_dtype(dtype)
-    if lanes not in lane_choices(dtype):
-        raise ValueError(f"lanes is {lanes}; it must be one of {lane_choices(dtype)}")
+def lane_choices(dtype: str, port: MemoryPort = MEMORY_PORT) -> tuple[int, ...]:
+    most = port.beat_bits // precision_of(dtype).output.bits
+    return tuple(lanes for lanes in LANE_CHOICES if lanes <= most)
 
 
 class Epilogue(wiring.Component):
@@ -70,24 +51,25 @@ class Epilogue(wiring.Component):
     counts the steps that are wholly in main memory: loaders wait on it for their input.
     """
 
-    def __init__(self, lanes: int, *, slack_chunks: int, dtype: str = "int8") -> None:
-        check_lanes(lanes, dtype)
-        self._parser_class, self._scale_class, self._add_class = _BLOCKS[dtype]
-        self._item_bits = 8 * ITEM_BYTES[dtype]
-        self._lanes = lanes
-        self._slack_chunks = slack_chunks
-        self._chunk = chunk_layout(lanes, dtype)
-        self.scale_latency = self._scale_class.LATENCY
+    def __init__(
+        self, lanes: int, *, slack_chunks: int, dtype: str = "int8", port: MemoryPort = MEMORY_PORT
+    ) -> None:
+        if lanes not in (choices := lane_choices(dtype, port)):
+            raise ValueError(f"lanes is {lanes}; it must be one of {choices}")
+        self._types = types = precision_of(dtype)
+        self._lanes, self._slack_chunks, self._port = lanes, slack_chunks, port
+        self._chunk = chunk_layout(lanes, dtype, port)
+        self.scale_latency = types.scaler.LATENCY
         super().__init__(
             {
                 "job": In(stream.Signature(JOB)),
-                "sums": In(data.ArrayLayout(32, lanes)),
+                "sums": In(data.ArrayLayout(types.accumulator.bits, lanes)),
                 "entry": In(range(ENTRIES)),
-                "scaled": Out(self._item_bits * lanes),
+                "scaled": Out(types.output.bits * lanes),
                 "chunks": In(valid_only(self._chunk)),
                 "room": Out(1),
-                "read": Out(READ_BUS),
-                "write": Out(WRITE_BUS),
+                "read": Out(port.read),
+                "write": Out(port.write),
                 "step_done": Out(stream.Signature(0)),
                 "constants_loaded": Out(TALLY_BITS),
                 "steps_stored": Out(TALLY_BITS),
@@ -101,9 +83,9 @@ class Epilogue(wiring.Component):
         m.submodules.jobs = jobs = Queue(JOB, JOB_DEPTH)
         chunk_depth = 1 << ceil_log2(self._slack_chunks + 8)
         m.submodules.chunks = chunks = Queue(self._chunk, chunk_depth)
-        m.submodules.reader = reader = Reader()
-        m.submodules.writer = writer = Writer()
-        m.submodules.parser = parser = self._parser_class()
+        m.submodules.reader = reader = Reader(self._port)
+        m.submodules.writer = writer = Writer(self._port)
+        m.submodules.parser = parser = self._types.parser()
         wiring.connect(m, wiring.flipped(self.job), jobs.i)
         wiring.connect(m, wiring.flipped(self.read), reader.bus)
         wiring.connect(m, wiring.flipped(self.write), writer.bus)
@@ -120,13 +102,13 @@ class Epilogue(wiring.Component):
     def _add_lanes(
         self, m: Module, parser: Any, chunk: Any, reader: Reader, writer: Writer
     ) -> None:
-        lane_bits = exact_log2(self._lanes)
+        lane_bits, bits = exact_log2(self._lanes), self._types.output.bits
         written = parser.channel.payload
         values = delay(m, chunk.payload.data)
         residuals = delay(m, Mux(parser.header.residual, reader.o.data, 0))
         for lane in range(self._lanes):
-            m.submodules[f"scale{lane}"] = scale = self._scale_class()
-            m.submodules[f"add{lane}"] = add = self._add_class()
+            m.submodules[f"scale{lane}"] = scale = self._types.scaler()
+            m.submodules[f"add{lane}"] = add = self._types.adder()
             m.d.comb += [
                 scale.header.eq(parser.header),
                 scale.write.valid.eq(parser.channel.valid & (written.channel[:lane_bits] == lane)),
@@ -134,16 +116,16 @@ class Epilogue(wiring.Component):
                 scale.write.payload.constants.eq(written.constants),
                 scale.entry.eq(self.entry),
                 scale.sum.eq(self.sums[lane]),
-                self.scaled.word_select(lane, self._item_bits).eq(scale.result),
+                self.scaled.word_select(lane, bits).eq(scale.result),
                 add.header.eq(parser.header),
-                add.value.eq(values.word_select(lane, self._item_bits)),
-                add.residual.eq(residuals.word_select(lane, self._item_bits)),
-                writer.i.payload.data.word_select(lane, self._item_bits).eq(add.result),
+                add.value.eq(values.word_select(lane, bits)),
+                add.residual.eq(residuals.word_select(lane, bits)),
+                writer.i.payload.data.word_select(lane, bits).eq(add.result),
             ]
-            if isinstance(add, TableAdder):
+            if "table" in parser.signature.members:
                 m.d.comb += add.write.valid.eq(parser.table.valid)
                 m.d.comb += add.write.payload.eq(parser.table.payload)
-        latency = 1 + self._add_class.LATENCY
+        latency = 1 + self._types.adder.LATENCY
         m.d.comb += writer.i.valid.eq(delay(m, fires(chunk), latency, reset=True))
         m.d.comb += writer.i.payload.count.eq(delay(m, chunk.payload.count, latency))
 
@@ -173,7 +155,7 @@ class Epilogue(wiring.Component):
 
         with m.FSM():
             with m.State("idle"):
-                m.d.sync += words_left.eq(job.extent.run_bytes >> exact_log2(BEAT_BYTES))
+                m.d.sync += words_left.eq(job.extent.run_bytes >> exact_log2(WORD_BYTES))
                 with m.If(jobs.valid & job.constants):
                     m.d.sync += reader.region.valid.eq(1)
                     m.next = "load"
@@ -182,8 +164,10 @@ class Epilogue(wiring.Component):
                     m.next = "store"
             with m.State("load"):
                 m.d.comb += self.waits_for_memory.eq(1)
-                with m.If(reader.o.available == BEAT_BYTES):
-                    m.d.comb += reader.o.take.eq(BEAT_BYTES)
+                # No more than a beat is ever available, and equality takes less logic.
+                available, is_beat = reader.o.available, self._port.beat_bytes == WORD_BYTES
+                with m.If(available == WORD_BYTES if is_beat else available >= WORD_BYTES):
+                    m.d.comb += reader.o.take.eq(WORD_BYTES)
                     m.d.sync += [parser.i.valid.eq(1), words_left.eq(words_left - 1)]
                     with m.If(words_left == 1):
                         m.next = "settle"

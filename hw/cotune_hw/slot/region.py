@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cotune_hw.bus import BEAT_BYTES, BURST_BYTES
+from cotune_hw.bus import BURST_BEATS, MemoryPort
 from cotune_hw.slot.pipeline import fires, minimum, named
 
 # Rows of runs of consecutive bytes: enough for any box of an NHWC tensor. No count may be zero.
@@ -15,9 +15,6 @@ EXTENT = data.StructLayout(
     {"run_bytes": 28, "runs": 16, "run_stride": 28, "rows": 16, "row_stride": 28}
 )
 REGION = data.StructLayout({"address": 32, "extent": EXTENT})
-
-# The part of a region that one burst carries: `size` bytes from `address`, in `len + 1` beats.
-PIECE = data.StructLayout({"address": 32, "size": range(BURST_BYTES + 1), "len": 4})
 
 
 def request_run(region: Any, address: Any, size_bytes: Any) -> list[Any]:
@@ -34,11 +31,15 @@ class BurstSplitter(wiring.Component):
     """Cuts regions at the end of each run and at multiples of the longest burst.
 
     Latency is 2 cycles, and it gives a piece every 2 cycles, which outpaces main memory. It takes
-    a region when that region's last piece is taken.
+    a region when that region's last piece is taken. A piece is what one burst carries: `size`
+    bytes from `address`, in `len + 1` beats.
     """
 
-    i: In(stream.Signature(REGION))
-    o: Out(stream.Signature(PIECE))
+    def __init__(self, port: MemoryPort) -> None:
+        self._port = port
+        sizes = range(port.burst_bytes + 1)
+        piece = data.StructLayout({"address": 32, "size": sizes, "len": range(BURST_BEATS)})
+        super().__init__({"i": In(stream.Signature(REGION)), "o": Out(stream.Signature(piece))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -63,11 +64,11 @@ class BurstSplitter(wiring.Component):
                     m.d.sync += rows_left.eq(extent.rows)
                     m.next = "cut"
             with m.State("cut"):
-                burst_bits = exact_log2(BURST_BYTES)
-                room = named(m, (BURST_BYTES - piece.address[:burst_bits])[: burst_bits + 1])
-                wanted = named(m, minimum(bytes_left, 2 * BURST_BYTES - 1)[: burst_bits + 1])
+                longest, beat_bits = self._port.burst_bytes, self._port.lane_bits
+                burst_bits = exact_log2(longest)
+                room = named(m, (longest - piece.address[:burst_bits])[: burst_bits + 1])
+                wanted = named(m, minimum(bytes_left, 2 * longest - 1)[: burst_bits + 1])
                 size = named(m, minimum(wanted, room))
-                beat_bits = exact_log2(BEAT_BYTES)
                 m.d.sync += [
                     piece.size.eq(size),
                     piece.len.eq((piece.address[:beat_bits] + size - 1) >> beat_bits),

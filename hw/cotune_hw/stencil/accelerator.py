@@ -6,14 +6,14 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import data, wiring
 
 from cotune_hw.arbiter import ReadArbiter
-from cotune_hw.coprocessor import SLOT, Activity
+from cotune_hw.coprocessor import Activity, slot_signature
 from cotune_hw.slot.commands import Action, CommandQueue
 from cotune_hw.slot.dma import Reader
 from cotune_hw.slot.epilogue import TALLY_BITS, Epilogue
 from cotune_hw.slot.pipeline import Queue, delay, fires, named
 from cotune_hw.slot.region import REGION
-from cotune_hw.stencil.design import StencilDesign
 from cotune_hw.stencil.engine import Engine, engine_latency
+from cotune_hw.stencil.parameters import StencilParameters
 from cotune_hw.stencil.registers import COMPUTE, REGISTERS, SCAN
 from cotune_hw.stencil.scanner import Scanner
 from cotune_hw.stencil.weight_buffer import WEIGHTS_JOB, WeightBuffer
@@ -32,23 +32,23 @@ class Stencil(wiring.Component):
     while this one drains. A step's input is read only once the steps before it are stored.
     """
 
-    def __init__(self, design: StencilDesign) -> None:
+    def __init__(self, design: StencilParameters) -> None:
         self._design = design
-        super().__init__(SLOT)
+        super().__init__(slot_signature(design.port))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         design = self._design
         in_flight = engine_latency(design, lanewise=False) + design.sums // design.epilogue
         m.submodules.commands = commands = CommandQueue(REGISTERS)
-        m.submodules.reader = reader = Reader()
+        m.submodules.reader = reader = Reader(design.port)
         m.submodules.scanner = scanner = Scanner(design)
         m.submodules.weights = weights = WeightBuffer(design)
         m.submodules.engine = engine = Engine(design)
         m.submodules.epilogue = epilogue = Epilogue(
-            design.epilogue, slack_chunks=in_flight + 16, dtype=design.dtype
+            design.epilogue, slack_chunks=in_flight + 16, dtype=design.dtype, port=design.port
         )
-        m.submodules.arbiter = arbiter = ReadArbiter(3)
+        m.submodules.arbiter = arbiter = ReadArbiter(3, design.port)
         m.submodules.inputs = inputs = Queue(_INPUT_JOB, QUEUED_PASSES)
         m.submodules.scans = scans = Queue(SCAN, QUEUED_PASSES)
         m.submodules.loads = loads = Queue(WEIGHTS_JOB, QUEUED_PASSES)
@@ -153,7 +153,7 @@ class Stencil(wiring.Component):
             epilogue.chunks.valid.eq(delay(m, chunks.valid, latency, reset=True)),
             epilogue.chunks.payload.data.eq(epilogue.scaled),
             epilogue.chunks.payload.count.eq(
-                delay(m, chunk.count, latency) * self._design.item_bytes
+                delay(m, chunk.count, latency) * self._design.types.output.size_bytes
             ),
             epilogue.chunks.payload.last.eq(delay(m, chunk.last, latency)),
         ]

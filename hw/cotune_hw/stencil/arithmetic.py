@@ -10,14 +10,14 @@ from cotune_hw.floating import dot, number
 from cotune_hw.floating.adder import ADD_LATENCY, add
 from cotune_hw.slot.multiplier import multiply, pack_weights, sum_shape, sum_with_carries
 from cotune_hw.slot.pipeline import delay, named, tree
-from cotune_hw.stencil.design import StencilDesign
+from cotune_hw.stencil.parameters import StencilParameters
 
 Values = Sequence[Value]
 Sum = TypeVar("Sum")
 
 
 class Arithmetic(Protocol[Sum]):
-    """Pipelines that cannot stall. Items go in, sums pass between them, 32-bit words come out."""
+    """Pipelines that cannot stall. Items go in, sums pass between them, and words come out."""
 
     dot_latency: int  # of `dots`, and so on
     total_latency: int
@@ -57,7 +57,7 @@ class IntegerArithmetic:
     add_latency = 1
     lowest = Const(-128, signed(8))
 
-    def __init__(self, design: StencilDesign) -> None:
+    def __init__(self, design: StencilParameters) -> None:
         self._design = design
         self.dot_latency = 2 + ceil_log2(design.phase_taps)
         self.total_latency = ceil_log2(design.lanes)
@@ -87,13 +87,13 @@ class IntegerArithmetic:
         return Mux(select, a, b)
 
     def accumulate(self, m: Module, term: Value, valid: Value, first: Value) -> Value:
-        total = Signal(signed(32), reset_less=True)
+        total = Signal(signed(self._design.types.accumulator.bits), reset_less=True)
         with m.If(valid):
             m.d.sync += total.eq(Mux(first, 0, total) + term)
         return total
 
     def add(self, m: Module, a: Value, b: Value) -> Value:
-        return delay(m, (a + b)[:32])
+        return delay(m, (a + b)[: len(a)])
 
     def larger(self, m: Module, a: Value, b: Value) -> Value:
         a, b = a[:8].as_signed(), b[:8].as_signed()
@@ -107,7 +107,7 @@ class FloatArithmetic:
     add_latency = ADD_LATENCY
     lowest = Const(number.NEGATIVE_INFINITY, 32)
 
-    def __init__(self, design: StencilDesign) -> None:
+    def __init__(self, design: StencilParameters) -> None:
         self._design = design
         self.dot_latency = dot.dot_latency(design.phase_taps)
         self.total_latency = dot.total_latency(design.lanes)
@@ -138,5 +138,5 @@ class FloatArithmetic:
         return number.larger(m, a, b)
 
 
-def arithmetic_of(design: StencilDesign) -> Arithmetic[Any]:
-    return IntegerArithmetic(design) if design.dtype == "int8" else FloatArithmetic(design)
+def arithmetic_of(design: StencilParameters) -> Arithmetic[Any]:
+    return FloatArithmetic(design) if design.dtype.is_floating else IntegerArithmetic(design)

@@ -11,18 +11,18 @@ from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.slot.pipeline import delay, minimum, named, valid_only
 from cotune_hw.stencil.arithmetic import arithmetic_of
 from cotune_hw.stencil.datapath import result_layout
-from cotune_hw.stencil.design import StencilDesign
 from cotune_hw.stencil.loops import loop, progression
+from cotune_hw.stencil.parameters import StencilParameters
 from cotune_hw.stencil.registers import COMPUTE
 
 
-def chunk_layout(design: StencilDesign) -> data.StructLayout:
+def chunk_layout(design: StencilParameters) -> data.StructLayout:
     """`count` sums that use the epilogue's constants at `entry`. `last` ends a tile."""
-    sums = data.ArrayLayout(32, design.epilogue)
+    sums = data.ArrayLayout(design.types.accumulator.bits, design.epilogue)
     return data.StructLayout({"sums": sums, "entry": range(ENTRIES), "count": 4, "last": 1})
 
 
-def collector_latency(design: StencilDesign) -> int:
+def collector_latency(design: StencilParameters) -> int:
     return 3 + arithmetic_of(design).add_latency if design.partials else 1
 
 
@@ -33,8 +33,8 @@ class Collector(wiring.Component):
     still until `done`, which is high with a pass's last sums.
     """
 
-    def __init__(self, design: StencilDesign) -> None:
-        self._design = design
+    def __init__(self, design: StencilParameters) -> None:
+        self._design, self._sum_bits = design, design.types.accumulator.bits
         super().__init__(
             {
                 "job": In(COMPUTE),
@@ -53,13 +53,13 @@ class Collector(wiring.Component):
             m.d.sync += [held.eq(self.results.payload), left.eq(self.results.payload.count)]
         with m.Else():
             m.d.sync += left.eq(left - minimum(left, width))
-            m.d.sync += held.sums.eq(held.sums.as_value().shift_right(32 * width))
+            m.d.sync += held.sums.eq(held.sums.as_value().shift_right(self._sum_bits * width))
 
         valid = named(m, left != 0)
         ends_pixel = named(m, valid & held.ends_pixel & (left <= width))
         ends_pass = loop(m, job.pixels, ends_pixel).ends
         entry = job.first_entry + progression(m, len(job.first_entry), valid, ends_pixel)
-        sums = Signal(32 * width)
+        sums = Signal(self._sum_bits * width)
         m.d.comb += sums.eq(held.sums)
 
         latency = collector_latency(self._design) - 1
@@ -76,18 +76,18 @@ class Collector(wiring.Component):
 
     def _add_partials(self, m: Module, sums: Value, valid: Value, ends_pass: Value) -> Value:
         """Combines the sums with those that the previous pass left in their place."""
-        design, job = self._design, self.job
+        design, job, bits = self._design, self.job, self._sum_bits
         arithmetic = arithmetic_of(design)
         m.submodules.partials = memory = Memory(shape=len(sums), depth=design.partials, init=[])
         write, read = memory.write_port(), memory.read_port()
         s2_sums, s2_partials = delay(m, sums, 2), delay(m, Mux(job.first_pass, 0, read.data))
         for lane in range(design.epilogue):
-            new, old = s2_sums.word_select(lane, 32), s2_partials.word_select(lane, 32)
+            new, old = s2_sums.word_select(lane, bits), s2_partials.word_select(lane, bits)
             word = arithmetic.add(m, new, old)
             if design.pool:
                 larger = arithmetic.larger(m, new, Mux(job.first_pass, new, old))
                 word = Mux(job.maximum, delay(m, larger, arithmetic.add_latency), word)
-            m.d.comb += write.data.word_select(lane, 32).eq(word)
+            m.d.comb += write.data.word_select(lane, bits).eq(word)
         latency = 2 + arithmetic.add_latency
         m.d.comb += [
             read.addr.eq(progression(m, len(read.addr), valid, ends_pass)),

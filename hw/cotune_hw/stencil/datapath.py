@@ -9,7 +9,7 @@ from amaranth.utils import ceil_log2
 
 from cotune_hw.slot.pipeline import delay, named, tree, valid_only
 from cotune_hw.stencil.arithmetic import Values, arithmetic_of
-from cotune_hw.stencil.design import StencilDesign
+from cotune_hw.stencil.parameters import StencilParameters
 from cotune_hw.stencil.registers import COMPUTE
 from cotune_hw.stencil.scanner import window_layout
 
@@ -17,12 +17,12 @@ from cotune_hw.stencil.scanner import window_layout
 TERM = data.StructLayout({"valid": 1, "first": 1, "count": 5, "ends_pixel": 1})
 
 
-def result_layout(design: StencilDesign) -> data.StructLayout:
-    sums = data.ArrayLayout(32, design.sums)
+def result_layout(design: StencilParameters) -> data.StructLayout:
+    sums = data.ArrayLayout(design.types.accumulator.bits, design.sums)
     return data.StructLayout({"sums": sums, "count": 5, "ends_pixel": 1})
 
 
-def datapath_latency(design: StencilDesign, *, lanewise: bool) -> int:
+def datapath_latency(design: StencilParameters, *, lanewise: bool) -> int:
     arithmetic = arithmetic_of(design)
     across_lanes = 0 if lanewise else arithmetic.total_latency
     return arithmetic.dot_latency + across_lanes + arithmetic.accumulate_latency
@@ -34,7 +34,7 @@ class Datapath(wiring.Component):
     Latency is `datapath_latency`. `job` must hold still until the pipeline is empty.
     """
 
-    def __init__(self, design: StencilDesign) -> None:
+    def __init__(self, design: StencilParameters) -> None:
         self._design = design
         self._arithmetic = arithmetic_of(design)
         super().__init__(
@@ -43,7 +43,7 @@ class Datapath(wiring.Component):
                 "term": In(TERM),
                 "phase": In(range(design.fold)),
                 "window": In(window_layout(design)),
-                "weights": In(design.multipliers * design.item_bits),
+                "weights": In(design.multipliers * design.types.weight.bits),
                 "results": Out(valid_only(result_layout(design))),
             }
         )
@@ -94,7 +94,7 @@ class Datapath(wiring.Component):
                         m.d.comb += inside.eq(window.rows[row] & window.columns[column])
             beats.append(named(m, Mux(inside, beat, padding)))
         return [
-            [beat.word_select(lane, design.item_bits) for beat in beats]
+            [beat.word_select(lane, design.types.input.bits) for beat in beats]
             for lane in range(design.lanes)
         ]
 
@@ -103,7 +103,8 @@ class Datapath(wiring.Component):
         design = self._design
         taps = range(filter_index * design.phase_taps, (filter_index + 1) * design.phase_taps)
         return [
-            self.weights.word_select(tap * design.lanes + lane, design.item_bits) for tap in taps
+            self.weights.word_select(tap * design.lanes + lane, design.types.weight.bits)
+            for tap in taps
         ]
 
     def _maximum(self, m: Module, items: Values, lane: int) -> Value:

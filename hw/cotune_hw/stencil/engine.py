@@ -10,13 +10,13 @@ from amaranth.lib.wiring import In, Out
 from cotune_hw.slot.pipeline import delay, minimum, named, valid_only
 from cotune_hw.stencil.collector import Collector, chunk_layout, collector_latency
 from cotune_hw.stencil.datapath import TERM, Datapath, datapath_latency
-from cotune_hw.stencil.design import StencilDesign
 from cotune_hw.stencil.loops import loop, progression
+from cotune_hw.stencil.parameters import StencilParameters
 from cotune_hw.stencil.registers import COMPUTE
 from cotune_hw.stencil.scanner import window_layout
 
 
-def engine_latency(design: StencilDesign, *, lanewise: bool) -> int:
+def engine_latency(design: StencilParameters, *, lanewise: bool) -> int:
     """From a result's last term to its first chunk."""
     return 1 + datapath_latency(design, lanewise=lanewise) + collector_latency(design)
 
@@ -29,7 +29,7 @@ class Engine(wiring.Component):
     drained, `engine_latency` after its last term.
     """
 
-    def __init__(self, design: StencilDesign) -> None:
+    def __init__(self, design: StencilParameters) -> None:
         self._design = design
         super().__init__(
             {
@@ -39,7 +39,7 @@ class Engine(wiring.Component):
                 "words": In(range(design.weights + 1)),
                 "freed": Out(range(design.weights + 1)),
                 "word_index": Out(range(design.weights)),
-                "word": In(design.multipliers * design.item_bits),
+                "word": In(design.multipliers * design.types.weight.bits),
                 "room": In(1),
                 "chunks": Out(valid_only(chunk_layout(design))),
                 "computes": Out(1),

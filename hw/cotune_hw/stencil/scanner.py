@@ -7,23 +7,18 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.slot.dma import BYTE_COUNT, BYTE_SOURCE
+from cotune_hw.slot.dma import byte_source
 from cotune_hw.slot.pipeline import delay, minimum, named, valid_only
-from cotune_hw.stencil.design import StencilDesign
 from cotune_hw.stencil.loops import loop, progression
+from cotune_hw.stencil.parameters import StencilParameters
 from cotune_hw.stencil.registers import SCAN
 
 _POSITION = signed(17)
 
-# What to do with one beat. `y` and `x` are where tap 0 lies, if its window is kept.
-_BEAT = data.StructLayout(
-    {"size_bytes": BYTE_COUNT, "kept": 1, "last": 1, "y": _POSITION, "x": _POSITION}
-)
 
-
-def window_layout(design: StencilDesign) -> data.StructLayout:
+def window_layout(design: StencilParameters) -> data.StructLayout:
     """The taps, and which of their rows and columns lie inside the box."""
-    taps = data.ArrayLayout(design.lanes * design.item_bits, design.taps)
+    taps = data.ArrayLayout(design.lanes * design.types.input.bits, design.taps)
     return data.StructLayout({"taps": taps, "rows": design.window, "columns": design.window})
 
 
@@ -34,12 +29,12 @@ class Scanner(wiring.Component):
     windows out that have not been `dropped`.
     """
 
-    def __init__(self, design: StencilDesign) -> None:
+    def __init__(self, design: StencilParameters) -> None:
         self._design = design
         super().__init__(
             {
                 "job": In(stream.Signature(SCAN)),
-                "source": In(BYTE_SOURCE),
+                "source": In(byte_source(design.port)),
                 "windows": Out(valid_only(window_layout(design))),
                 "dropped": In(range(design.depth + 1)),
                 "waits_for_memory": Out(1),
@@ -49,7 +44,10 @@ class Scanner(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         design, scan = self._design, self.job.payload
-        beat, beat_valid = Signal(_BEAT), Signal()
+        # What to do with one beat. `y` and `x` are where tap 0 lies, if its window is kept.
+        plan = {"size_bytes": len(self.source.take), "kept": 1, "last": 1}
+        beat = Signal(data.StructLayout(plan | {"y": _POSITION, "x": _POSITION}))
+        beat_valid = Signal()
         windows_out = Signal(range(design.depth + 1))
         has_bytes = named(m, beat.size_bytes <= self.source.available)
         moves = named(m, beat_valid & has_bytes & ~(beat.kept & windows_out[-1]))
@@ -84,7 +82,7 @@ class Scanner(wiring.Component):
     def _plan_input(self, m: Module, beat: Any, step: Value, restart: Value) -> Value:
         """Decides each beat's size. Returns whether the box has been passed."""
         scan = self.job.payload
-        beat_bytes = self._design.lanes * self._design.item_bytes
+        beat_bytes = self._design.lanes * self._design.types.input.size_bytes
         beats = loop(m, scan.pixel_beats, step, restart)
         pixels = loop(m, scan.pitch, beats.ends, restart)
         rows = progression(m, len(scan.y.size) + 1, pixels.ends, restart)
@@ -130,7 +128,7 @@ class Scanner(wiring.Component):
     def _column(self, m: Module, moves: Value, ends: Value) -> Value:
         """The beat and those above it, 2 cycles after it `moves`."""
         design = self._design
-        beat_bits = design.lanes * design.item_bits
+        beat_bits = design.lanes * design.types.input.bits
         s1_beat = delay(m, self.source.data[:beat_bits])
         if design.window == 1:
             return delay(m, s1_beat)
@@ -165,7 +163,7 @@ class Scanner(wiring.Component):
             write.data.eq(by_column),
             write.en.eq(delay(m, moves, 2, reset=True)),
         ]
-        side, beat_bits = design.window, design.lanes * design.item_bits
+        side, beat_bits = design.window, design.lanes * design.types.input.bits
         return Cat(
             by_column.word_select(column * side + row, beat_bits)
             for row in range(side)

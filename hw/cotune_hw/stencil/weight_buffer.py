@@ -6,14 +6,12 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
 
-from cotune_hw.bus import BEAT_BYTES, READ_BUS
 from cotune_hw.slot.dma import Reader
 from cotune_hw.slot.pipeline import Queue, delay, fires, named
 from cotune_hw.slot.region import request_run
-from cotune_hw.stencil.design import StencilDesign
 from cotune_hw.stencil.loops import loop
+from cotune_hw.stencil.parameters import StencilParameters
 from cotune_hw.stencil.registers import LOAD
 
 WEIGHTS_JOB = data.StructLayout({"address": 32, "load": LOAD})
@@ -25,23 +23,23 @@ class WeightBuffer(wiring.Component):
     `index` and `level` count from the oldest word that has not been `freed`.
     """
 
-    def __init__(self, design: StencilDesign) -> None:
+    def __init__(self, design: StencilParameters) -> None:
         self._design = design
         super().__init__(
             {
                 "job": In(stream.Signature(WEIGHTS_JOB)),
-                "bus": Out(READ_BUS),
+                "bus": Out(design.port.read),
                 "level": Out(range(design.weights + 1)),
                 "freed": In(range(design.weights + 1)),
                 "index": In(range(design.weights)),
-                "word": Out(design.multipliers * design.item_bits),
+                "word": Out(design.multipliers * design.types.weight.bits),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        design, job = self._design, self.job.payload
-        m.submodules.reader = reader = Reader()
+        design, port, job = self._design, self._design.port, self.job.payload
+        m.submodules.reader = reader = Reader(port)
         wiring.connect(m, wiring.flipped(self.bus), reader.bus)
         # The next load is requested while this one is still being written.
         m.submodules.requested = requested = Queue(LOAD, 4)
@@ -55,11 +53,14 @@ class WeightBuffer(wiring.Component):
             m.d.sync += reader.region.valid.eq(~reader.region.ready)
 
         claimed = Signal.like(self.level)
-        takes = named(m, (reader.o.available == BEAT_BYTES) & ~claimed[-1])
+        takes = named(m, (reader.o.available == port.beat_bytes) & ~claimed[-1])
         load = requested.o.payload
         beats = loop(m, load.word_beats, takes)
-        whole = loop(m, load.size_bytes[exact_log2(BEAT_BYTES) :], takes)
-        m.d.comb += [reader.o.take.eq(Mux(takes, BEAT_BYTES, 0)), requested.o.ready.eq(whole.ends)]
+        whole = loop(m, load.size_bytes[port.lane_bits :], takes)
+        m.d.comb += [
+            reader.o.take.eq(Mux(takes, port.beat_bytes, 0)),
+            requested.o.ready.eq(whole.ends),
+        ]
 
         s1_completes = delay(m, beats.ends, reset=True)
         oldest, newest = Signal.like(self.index), Signal.like(self.index)
@@ -70,7 +71,7 @@ class WeightBuffer(wiring.Component):
             newest.eq(newest + s1_completes),
         ]
 
-        word_beats, beat_bits = design.word_beats(design.filters), 8 * BEAT_BYTES
+        word_beats, beat_bits = design.word_beats(design.filters), port.beat_bits
         m.submodules.words = words = Memory(
             shape=word_beats * beat_bits, depth=design.weights, init=[]
         )

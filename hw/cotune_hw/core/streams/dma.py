@@ -4,7 +4,7 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.bus import READ_BUS, WRITE_BUS
+from cotune_hw.bus import MemoryPort
 from cotune_hw.core.streams.encoding import QUEUED_COPIES
 from cotune_hw.core.streams.scratchpad import PORT
 from cotune_hw.core.streams.walker import ADDRESS_BITS, Walker
@@ -37,18 +37,24 @@ class Dma(wiring.Component):
     its last word can be read where it went.
     """
 
-    job_in: In(stream.Signature(JOB))
-    job_out: In(stream.Signature(JOB))
-    unfinished_in: Out(_LEVEL)
-    unfinished_out: Out(_LEVEL)
-    memory: Out(PORT)
-    read_bus: Out(READ_BUS)
-    write_bus: Out(WRITE_BUS)
+    def __init__(self, port: MemoryPort) -> None:
+        self._port = port
+        super().__init__(
+            {
+                "job_in": In(stream.Signature(JOB)),
+                "job_out": In(stream.Signature(JOB)),
+                "unfinished_in": Out(_LEVEL),
+                "unfinished_out": Out(_LEVEL),
+                "memory": Out(PORT),
+                "read_bus": Out(port.read),
+                "write_bus": Out(port.write),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.reader = reader = Reader()
-        m.submodules.writer = writer = Writer()
+        m.submodules.reader = reader = Reader(self._port)
+        m.submodules.writer = writer = Writer(self._port)
         wiring.connect(m, reader.bus, wiring.flipped(self.read_bus))
         wiring.connect(m, writer.bus, wiring.flipped(self.write_bus))
 

@@ -2,6 +2,7 @@
 
 from amaranth import Module, Mux, Signal
 
+from cotune_hw.bus import MemoryPort
 from cotune_hw.config import CoreConfig
 from cotune_hw.core.fetch import Fetch
 from cotune_hw.core.isa import INSTRUCTION, Opcode
@@ -15,8 +16,8 @@ class RepeatingFetch(Fetch):
     The body must not jump. A trap ends the loop.
     """
 
-    def __init__(self, config: CoreConfig) -> None:
-        super().__init__(config)
+    def __init__(self, config: CoreConfig, port: MemoryPort) -> None:
+        super().__init__(config, port)
         self.d_in_body = Signal()
         self.x_repeats = Signal()  # the loop's instruction is in the execute stage
         self.x_rounds = Signal(range(MOST_ROUNDS))  # after the first

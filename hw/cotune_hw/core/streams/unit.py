@@ -3,6 +3,7 @@
 from amaranth import Array, Cat, DomainRenamer, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 
+from cotune_hw.bus import MemoryPort
 from cotune_hw.config import CoreConfig
 from cotune_hw.core.extension import UNIT_DOMAIN, CsrField, Extension
 from cotune_hw.core.isa import Csr, Kind, Opcode
@@ -24,12 +25,12 @@ class StreamUnit(Extension):
     streams and copies, and leaves the scratchpad as it was.
     """
 
-    def __init__(self, config: CoreConfig) -> None:
+    def __init__(self, config: CoreConfig, port: MemoryPort) -> None:
         super().__init__()
         self._streams = [StreamRegister() for _ in range(STREAMS)]
-        self._dma = Dma()
+        self._dma = Dma(port)
         self.floats = StreamingFloatUnit(self._streams)
-        self.fetch = self._repeater = RepeatingFetch(config)
+        self.fetch = self._repeater = RepeatingFetch(config, port)
         self.buses = [(self._dma.read_bus, self._dma.write_bus)]
         self.busy = self._copying = Signal()
         self.awake = self._copying | self._x_is(Action.COPY)

@@ -1,0 +1,84 @@
+"""The stencil's parameters."""
+
+from dataclasses import dataclass, fields
+
+from cotune_hw.slot.epilogue import lane_choices
+from cotune_hw.slot.parameters import SlotParameters
+
+LARGEST_WINDOW = 11
+MOST_FILTERS = 16
+LONGEST_ROW = 1 << 15
+DEPTH_CHOICES = (8, 16, 32, 64, 128)
+COLUMN_CHOICES = (1, *DEPTH_CHOICES)  # 1 needs only registers
+WEIGHTS_CHOICES = tuple(1 << bits for bits in range(3, 13))
+PARTIALS_CHOICES = (0, *(1 << bits for bits in range(5, 14)))
+
+
+@dataclass(frozen=True)
+class StencilParameters(SlotParameters):
+    """`window² × lanes × filters / fold` multipliers, and the buffers that feed them."""
+
+    window: int
+    row: int = 512  # the longest row, in values: pixels times channels
+    lanes: int = 1  # channels in a beat
+    filters: int = 1  # filters that share each window
+    fold: int = 1  # cycles that one window's products are spread over
+    epilogue: int = 1  # results finished a cycle
+    weights: int = 32  # words in the weight buffer; a word holds one weight for each multiplier
+    depth: int = 32  # windows in the window buffer, which bounds the beats that one result sums
+    column: int = 32  # the most beats from a tap to its neighbour in the row: one pixel's
+    partials: int = 0  # words of `epilogue` unfinished sums, for tiles of several passes
+    pool: bool = False  # comparators for max pools
+    packed: bool = False  # two filters share a DSP
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("window", range(1, LARGEST_WINDOW + 1))
+        self._require("lanes", range(1, self.port.beat_bits // self.types.input.bits + 1))
+        self._require("filters", range(1, MOST_FILTERS + 1))
+        self._require("fold", range(1, self.taps + 1))
+        if self.row < (shortest := 2 * self.window * self.lanes):
+            raise ValueError(
+                f"row is {self.row}; it must be from {shortest} to {LONGEST_ROW}, to hold two "
+                f"windows of {self.window} with lanes={self.lanes}"
+            )
+        self._require("row", range(shortest, LONGEST_ROW + 1))
+        self._require("epilogue", lane_choices(self.dtype, self.port))
+        self._require("weights", tuple(words for words in WEIGHTS_CHOICES if words >= self.fold))
+        self._require("depth", DEPTH_CHOICES)
+        self._require("column", COLUMN_CHOICES)
+        self._require("partials", PARTIALS_CHOICES)
+        if self.packed and (not self.types.packs or self.filters == 1):
+            raise ValueError("packed is 1, which needs int8 and at least 2 filters")
+
+    def __str__(self) -> str:
+        numbers = [field.name for field in fields(self) if not field.kw_only][1:]
+        settings = ",".join(f"{name}={getattr(self, name):d}" for name in numbers)
+        return f"stencil:{self.window},{settings}{self._dtype_setting}"
+
+    @property
+    def taps(self) -> int:
+        return self.window**2
+
+    @property
+    def phase_taps(self) -> int:
+        """The taps that are multiplied in one cycle."""
+        return -(-self.taps // self.fold)
+
+    @property
+    def multipliers(self) -> int:
+        return self.phase_taps * self.lanes * self.filters
+
+    @property
+    def row_beats(self) -> int:
+        return self.row // self.lanes
+
+    @property
+    def sums(self) -> int:
+        """The most results that finish together."""
+        return max(self.lanes, self.filters)
+
+    def word_beats(self, filters: int) -> int:
+        """The bus beats that hold a weight word's first `filters` filters."""
+        bits = filters * self.phase_taps * self.lanes * self.types.weight.bits
+        return -(-bits // self.port.beat_bits)
