@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Signal
+from amaranth import Cat, ClockDomain, ClockSignal, DomainRenamer, Module, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw import axi3
 from cotune_hw.arbiter import ReadArbiter, WriteArbiter
-from cotune_hw.config import SocConfig
+from cotune_hw.clocks import SLOT_CLOCK, GatedClock
+from cotune_hw.config import SocConfig, gated_clocks
 from cotune_hw.control import CONTROL_PINS, Control
 from cotune_hw.coprocessor import SlotDesign
 from cotune_hw.core import Core
-from cotune_hw.core.extension import UNIT_DOMAIN
 from cotune_hw.slot_boundary import SlotBoundary
 from cotune_hw.step_log import StepLog
 
@@ -23,8 +23,7 @@ _in_run_domain = DomainRenamer("run")
 class Soc(wiring.Component):
     """Core, slot and step log behind one AXI3 master, run through an AXI-Lite control port.
 
-    `slot_clk` is the same clock as `clk`; a simulator may skip each of its edges before which
-    `slot_awake` is low. A vector or stream core adds `unit_clk` and `unit_awake`, which are alike.
+    It has the two pins of each of its `gated_clocks`.
     `step_end` is high for one cycle after each step. `done` rises when a run has ended, no burst
     is in flight and the log is in memory, and falls when the next starts.
 
@@ -33,9 +32,10 @@ class Soc(wiring.Component):
 
     def __init__(self, config: SocConfig) -> None:
         self.config = config
-        own_pins = {"slot_clk": In(1), "slot_awake": Out(1), "step_end": Out(1), "done": Out(1)}
-        if config.core.has_unit_clock:
-            own_pins |= {"unit_clk": In(1), "unit_awake": Out(1)}
+        slot, *units = ({it.pin: In(1), it.awake_pin: Out(1)} for it in gated_clocks(config.core))
+        own_pins = slot | {"step_end": Out(1), "done": Out(1)}
+        for pins in units:
+            own_pins |= pins
         super().__init__(own_pins | CONTROL_PINS | axi3.master_pins(config.port))
 
     def elaborate(self, platform: object) -> Module:
@@ -58,8 +58,9 @@ class Soc(wiring.Component):
             log.address.eq(control.log_address),
         ]
 
-        if self.config.core.has_unit_clock:
-            self._clock_extension(m, core, control)
+        for clock in self.config.core.clocks:
+            needs = Cat(unit.awake for unit in core.extensions if unit.awake is not None)
+            self._add_clock(m, clock, control.reset, awake=needs.any() | control.reset)
 
         readers = [core.instruction_bus, core.data_read]
         writers = [core.data_write]
@@ -88,23 +89,20 @@ class Soc(wiring.Component):
         m.d.comb += self.done.eq(control.done)
         return control
 
-    def _clock_extension(self, m: Module, core: Core, control: Control) -> None:
-        m.domains += (domain := ClockDomain(UNIT_DOMAIN, local=True))
-        m.d.comb += [domain.clk.eq(self.unit_clk), domain.rst.eq(control.reset)]
-        needs = Cat(unit.awake for unit in core.extensions if unit.awake is not None)
-        m.d.comb += self.unit_awake.eq(needs.any() | control.reset)
+    def _add_clock(self, m: Module, clock: GatedClock, reset: Value, awake: Value) -> None:
+        m.domains += (domain := ClockDomain(clock.domain, local=True))
+        m.d.comb += [domain.clk.eq(getattr(self, clock.pin)), domain.rst.eq(reset)]
+        m.d.comb += getattr(self, clock.awake_pin).eq(awake)
 
     def _add_slot(
         self, m: Module, design: SlotDesign, core: Core, control: Control
     ) -> SlotBoundary:
         slot = SlotBoundary(design.build(), self.config.port)
-        m.submodules.slot = DomainRenamer("slot")(slot)
-        m.domains.slot = domain = ClockDomain(local=True)
+        m.submodules.slot = DomainRenamer(SLOT_CLOCK.domain)(slot)
         # Reset is an input of all the slot's logic, so it too is a register on the slot's clock.
         slot_reset = Signal(init=1, reset_less=True)
-        m.d.slot += slot_reset.eq(control.reset)
-        m.d.comb += [domain.clk.eq(self.slot_clk), domain.rst.eq(slot_reset)]
-        m.d.comb += self.slot_awake.eq(slot.awake | control.reset | slot_reset)
+        m.d[SLOT_CLOCK.domain] += slot_reset.eq(control.reset)
+        self._add_clock(m, SLOT_CLOCK, slot_reset, awake=slot.awake | control.reset | slot_reset)
 
         wiring.connect(m, core.command, slot.command)
         m.d.run += core.slot_busy.eq(slot.busy | (slot.command.valid & slot.command.ready))

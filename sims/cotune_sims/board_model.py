@@ -4,10 +4,9 @@ import ctypes
 import weakref
 from collections.abc import Mapping
 from ctypes import c_void_p
-from importlib import resources
 from typing import Any
 
-from cotune_sims.verilate import Recipe, build_binary
+from cotune_sims.verilate import Recipe, build_binary, with_ddr
 
 BENCH_MODULE = "cotune_bench"
 
@@ -21,10 +20,9 @@ class BoardModel:
     """
 
     def __init__(self, verilog: str, harness: str, functions: Functions, *arguments: float) -> None:
-        folder = resources.files("cotune_sims") / "cpp"
         recipe = Recipe(
             binary_name="model.so",
-            sources={name: (folder / name).read_text("utf-8") for name in ("ddr.h", harness)},
+            sources=with_ddr(harness),
             optimisation=["-O1"],
             verilator_flags=["--output-split-cfuncs", "300"],
             link_flags=["-shared"],

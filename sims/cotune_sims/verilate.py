@@ -52,6 +52,12 @@ class Recipe:
     link_flags: Sequence[str] = ()
 
 
+def with_ddr(name: str) -> dict[str, str]:
+    """A file of cpp/ and the model of main memory, as a recipe's sources."""
+    folder = Path(__file__).with_name("cpp")
+    return {it: (folder / it).read_text("utf-8") for it in ("ddr.h", name)}
+
+
 def build_binary(verilog: str, module: str, recipe: Recipe, description: str) -> Path:
     """The path of the binary, from the cache unless the Verilog, recipe or tools have changed."""
 

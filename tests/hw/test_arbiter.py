@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In
 
 from cotune_hw import axi3
 from cotune_hw.arbiter import ReadArbiter, WriteArbiter
-from cotune_hw.bus import BURST, READ_BEAT, READ_BUS, WRITE_BEAT, WRITE_BUS, MemoryTiming
+from cotune_hw.bus import BURST, READ_BUS, WRITE_BUS, MemoryTiming
 from cotune_sims.bench import (
     Axi3Memory,
     Stalls,
@@ -21,6 +21,8 @@ from cotune_sims.bench import (
 )
 
 MASTERS = 3
+READ_BEAT = READ_BUS.create().r.payload.shape()
+WRITE_BEAT = WRITE_BUS.create().w.payload.shape()
 BURSTS = 10  # each way, for each master
 WRITTEN = 0x1000  # reads are below this address, and writes above
 MEMORY = random.Random(0).randbytes(2 * WRITTEN)

@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from cotune_hw.bus import PAGE_BYTES, MemoryPort
-from cotune_hw.config import LINE_BYTES
+from cotune_hw.core.config import LINE_BYTES
 from cotune_hw.core.ram import block_ram, lut_ram, read_now, write_when
 from cotune_hw.core.tags import LINE_BITS, OFFSET_BITS, Tags
 

@@ -11,8 +11,6 @@ from cotune_hw.core.fetch import Fetch
 from cotune_hw.core.isa import INSTRUCTION, Csr, Kind
 from cotune_hw.core.load_store import LoadStoreUnit
 
-UNIT_DOMAIN = "unit"
-
 
 class CsrField(NamedTuple):
     """A register of an extension: what reads give, and the signal that is high to write it."""
@@ -58,7 +56,7 @@ class Extension(wiring.Component):
     fetch: Fetch | None = None  # takes the place of the core's own
     buses: Sequence[tuple[wiring.PureInterface, wiring.PureInterface]] = ()  # its own masters
     busy: Value | None = None  # they are at work, so fences and coprocessor instructions wait
-    # High before each edge that its logic in `UNIT_DOMAIN` needs. A simulator skips the others.
+    # High before each edge that its logic on a `GatedClock` needs. A simulator skips the others.
     awake: Value | None = None
 
     def use_memory(self, m: Module, memory: LoadStoreUnit) -> None:

@@ -6,8 +6,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from cotune_hw.bus import MemoryPort
-from cotune_hw.config import CoreConfig
 from cotune_hw.core.cache import Cache
+from cotune_hw.core.config import CoreConfig
 
 
 class Fetch(wiring.Component):

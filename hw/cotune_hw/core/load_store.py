@@ -6,8 +6,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from cotune_hw.bus import MemoryPort
-from cotune_hw.config import CoreConfig
 from cotune_hw.core.cache import Cache
+from cotune_hw.core.config import CoreConfig
 from cotune_hw.core.write_buffer import WriteBuffer
 
 
@@ -97,7 +97,8 @@ class LoadStoreUnit(wiring.Component):
 
     def _spread(self, m: Module, value: Value, size: Value, offset: Value) -> tuple[Value, Value]:
         """A store's value repeated over a beat, and the strobes that pick its place."""
-        repeated, beat_bytes = Signal.like(self.x_data), self._bus.beat_bytes
+        beat_bytes = self._bus.beat_bytes
+        repeated = Signal.like(self.x_data)
         lanes = Signal(beat_bytes)
         for log_bytes in reversed(range(exact_log2(self._port_bytes) + 1)):
             count = 1 << log_bytes

@@ -14,16 +14,15 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw.bus import MEMORY_PORT, MemoryPort
-from cotune_hw.config import CoreConfig
 from cotune_hw.coprocessor import COMMAND, Operation
 from cotune_hw.core.arithmetic import Alu, Divider, Multiplier
+from cotune_hw.core.config import CoreConfig
 from cotune_hw.core.csr import CsrFile
 from cotune_hw.core.decoder import Decoder
 from cotune_hw.core.extension import Extension
 from cotune_hw.core.fetch import Fetch
 from cotune_hw.core.isa import INSTRUCTION, Cause, Kind, Opcode
 from cotune_hw.core.load_store import LoadStoreUnit
-from cotune_hw.core.options import extensions_of
 from cotune_hw.core.ram import lut_ram, read_now, write_when
 
 
@@ -38,7 +37,7 @@ class Core(wiring.Component):
 
     def __init__(self, config: CoreConfig, has_slot: bool, port: MemoryPort = MEMORY_PORT) -> None:
         self._config, self._has_slot, self._port = config, has_slot, port
-        self.extensions = extensions_of(config, port)
+        self.extensions: list[Extension] = config.build_units(port)
         super().__init__(
             {
                 "entry": In(32),

@@ -5,7 +5,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cotune_hw.config import LINE_BYTES
+from cotune_hw.core.config import LINE_BYTES
 from cotune_hw.core.ram import lut_ram, read_now, write_when
 
 OFFSET_BITS = exact_log2(LINE_BYTES)

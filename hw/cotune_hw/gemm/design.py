@@ -1,9 +1,12 @@
 """The GEMM accelerator as a `SlotDesign`."""
 
 from cotune_hw.gemm.engine import Gemm
-from cotune_hw.gemm.parameters import GemmParameters
+from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS, GemmParameters
 
 
 class GemmDesign(GemmParameters):
     def build(self) -> Gemm:
         return Gemm(self)
+
+
+__all__ = ["WEIGHT_BUFFER_ROWS", "GemmDesign"]

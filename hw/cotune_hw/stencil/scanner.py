@@ -46,8 +46,8 @@ class Scanner(wiring.Component):
         design, scan = self._design, self.job.payload
         # What to do with one beat. `y` and `x` are where tap 0 lies, if its window is kept.
         plan = {"size_bytes": len(self.source.take), "kept": 1, "last": 1}
-        beat = Signal(data.StructLayout(plan | {"y": _POSITION, "x": _POSITION}))
-        beat_valid = Signal()
+        layout = data.StructLayout(plan | {"y": _POSITION, "x": _POSITION})
+        beat, beat_valid = Signal(layout), Signal()
         windows_out = Signal(range(design.depth + 1))
         has_bytes = named(m, beat.size_bytes <= self.source.available)
         moves = named(m, beat_valid & has_bytes & ~(beat.kept & windows_out[-1]))

@@ -8,6 +8,7 @@ from typing import Any
 import cocotb
 from cocotb.clock import Clock
 
+from cotune_hw.clocks import ALL_PINS
 from cotune_sims.bench.runner import JOB_FILE, OUTCOME_FILE
 from cotune_sims.bench.stimulus import reset
 
@@ -17,7 +18,7 @@ _PERIOD_NS = 10
 @cocotb.test()
 async def job(dut: Any) -> None:
     bench, arguments = pickle.loads(Path(JOB_FILE).read_bytes())
-    for name in ("clk", "slot_clk", "unit_clk"):
+    for name in ALL_PINS:
         if hasattr(dut, name):
             Clock(dut[name], _PERIOD_NS, "ns").start(start_high=False)
     await reset(dut)

@@ -1,15 +1,27 @@
-"""Main memory for benches: the timing of cpp/ddr.h, with random stalls on top."""
+"""Main memory for benches: cpp/ddr.h, with random stalls on top."""
 
-from collections import deque
+import ctypes
+import weakref
 from typing import Any
 
-from cotune_hw.axi3 import PREFIX
-from cotune_hw.bus import BEAT_BYTES, MemoryTiming
-from cotune_sims.bench.monitors import Axi3Monitor, Burst, Transfers, Write
+from cotune_hw.axi3 import MASTER_PINS, PREFIX
+from cotune_hw.bus import MemoryPort, MemoryTiming
+from cotune_sims.bench.monitors import Axi3Monitor, Burst, Transfers
 from cotune_sims.bench.stimulus import Driver, Stalls
 
-_OKAY, _DECERR = 0, 3
-_INPUTS = ("arready", "rvalid", "rdata", "rlast", "rresp", "awready", "wready", "bvalid", "bresp")
+_PIN_BYTES = 16
+_PLACES = {
+    name.removeprefix(PREFIX): slice(_PIN_BYTES * index, _PIN_BYTES * (index + 1))
+    for index, name in enumerate(MASTER_PINS)
+}
+# The pin that a stall holds low on each channel, and those that go with it.
+_INPUTS = {
+    "ar": ("arready",),
+    "r": ("rvalid", "rdata", "rlast", "rresp"),
+    "aw": ("awready",),
+    "w": ("wready",),
+    "b": ("bvalid", "bresp"),
+}
 
 
 class Axi3Memory:
@@ -27,80 +39,51 @@ class Axi3Memory:
         *,
         stall_probability: float = 0,
         seed: int = 0,
-        prefix: str = PREFIX,
     ) -> None:
-        self.data = bytearray(data)
-        self.monitor = Axi3Monitor(dut, prefix)
+        self._port = port = MemoryPort(len(dut[f"{PREFIX}wstrb"]))
+        self.data = bytearray(padded(data, port.beat_bytes))
+        self.monitor = Axi3Monitor(dut, port=port)
         self.strays: list[Burst] = []
-        self._timing = timing
-        self._pins = {name: Driver(dut[prefix + name]) for name in _INPUTS}
-        self._stalls = {
-            channel: Stalls(stall_probability, f"{seed} {channel}")
-            for channel in ("ar", "r", "aw", "w", "b")
-        }
-        self._now = 0
-        self._read_beats: deque[tuple[int, int, bool, int]] = deque()  # due, data, last, response
-        self._writes: deque[tuple[int, Write, int]] = deque()  # due, write, response
+        self._drivers = {it: Driver(dut[PREFIX + it]) for pins in _INPUTS.values() for it in pins}
+        self._stalls = {it: Stalls(stall_probability, f"{seed} {it}") for it in _INPUTS}
+        self._pins = bytearray(_PIN_BYTES * len(_PLACES))
+        self._pins_address = _pinned(self._pins)
+        self._model = ctypes.CDLL(None)  # the simulator itself, which `runner` links it into
+        self._model.cotune_create.restype = ctypes.c_void_p
+        sizes = (ctypes.c_uint64(len(self.data)), timing.latency_cycles, timing.bursts_in_flight)
+        ddr = self._model.cotune_create(_pinned(self.data), *sizes, port.beat_bytes)
+        self._ddr = ctypes.c_void_p(ddr)
+        weakref.finalize(self, self._model.cotune_destroy, self._ddr)
 
     def drive(self) -> None:
-        pins, stalls, monitor = self._pins, self._stalls, self.monitor
-        limit = self._timing.bursts_in_flight
-        pins["arready"].set(not stalls["ar"]() and monitor.reads_in_flight < limit)
-        pins["awready"].set(not stalls["aw"]() and monitor.write_addresses_in_flight < limit)
-        pins["wready"].set(not stalls["w"]() and monitor.write_data_in_flight < limit)
-
         # The monitor insists that answers are taken at once, so none has to be held.
-        answer = not stalls["r"]() and self._is_due(self._read_beats)
-        pins["rvalid"].set(answer)
-        if answer:
-            _, data, last, response = self._read_beats[0]
-            pins["rdata"].set(data)
-            pins["rlast"].set(last)
-            pins["rresp"].set(response)
-        answer = not stalls["b"]() and self._is_due(self._writes)
-        pins["bvalid"].set(answer)
-        if answer:
-            pins["bresp"].set(self._writes[0][2])
+        self._model.cotune_drive(self._ddr, self._pins_address)
+        for channel, (handshake, *others) in _INPUTS.items():
+            goes = not self._stalls[channel]() and self._get(handshake)
+            self._drivers[handshake].set(goes)
+            for name in others if goes else ():
+                self._drivers[name].set(self._get(name))
 
     def sample(self) -> Transfers:
         transfers = self.monitor.sample()
-        due = self._now + self._timing.latency_cycles
-        if transfers.read_beat:
-            self._read_beats.popleft()
-        if transfers.read:
-            self._start_read(transfers.read, due)
-        if transfers.write_answer:
-            _, write, response = self._writes.popleft()
-            if response == _OKAY:
-                self._store(write)
-        if transfers.write:
-            self._writes.append((due, transfers.write, self._response(transfers.write.burst)))
-        self._now += 1
+        for channel in _INPUTS:
+            monitor = getattr(self.monitor, channel)
+            names = ("valid", "ready", *monitor.fields)
+            values = (0,) if monitor.taken is None else (1, 1, *monitor.taken)
+            for name, value in zip(names, values, strict=False):
+                self._pins[_PLACES[channel + name]] = value.to_bytes(_PIN_BYTES, "little")
+        self._model.cotune_sample(self._ddr, self._pins_address)
+        for burst in filter(None, (transfers.read, transfers.write and transfers.write.burst)):
+            if burst.address + burst.beats * self._port.beat_bytes > len(self.data):
+                self.strays.append(burst)
         return transfers
 
-    def _is_due(self, answers: deque) -> bool:
-        return bool(answers) and answers[0][0] <= self._now
+    def _get(self, name: str) -> int:
+        return int.from_bytes(self._pins[_PLACES[name]], "little")
 
-    def _response(self, burst: Burst) -> int:
-        if burst.address + burst.beats * BEAT_BYTES <= len(self.data):
-            return _OKAY
-        self.strays.append(burst)
-        return _DECERR
 
-    def _start_read(self, burst: Burst, due: int) -> None:
-        response = self._response(burst)
-        for beat in range(burst.beats):
-            start = burst.address + beat * BEAT_BYTES
-            data = self.data[start : start + BEAT_BYTES] if response == _OKAY else b""
-            last = beat == burst.beats - 1
-            self._read_beats.append((due, int.from_bytes(data, "little"), last, response))
-
-    def _store(self, write: Write) -> None:
-        for beat, (data, strobes) in enumerate(write.beats):
-            start = write.burst.address + beat * BEAT_BYTES
-            for lane, byte in enumerate(data.to_bytes(BEAT_BYTES, "little")):
-                if strobes >> lane & 1:
-                    self.data[start + lane] = byte
+def _pinned(data: bytearray) -> Any:
+    return (ctypes.c_char * len(data)).from_buffer(data)
 
 
 def padded(data: bytes, multiple: int) -> bytes:

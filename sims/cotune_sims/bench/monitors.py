@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cotune_hw.axi3 import BURST_CONSTANTS, PREFIX
-from cotune_hw.bus import BEAT_BYTES, BURST_BEATS, PAGE_BYTES
+from cotune_hw.axi3 import PREFIX, burst_constants
+from cotune_hw.bus import BURST_BEATS, MEMORY_PORT, PAGE_BYTES, MemoryPort
 from cotune_sims.errors import RuleViolation
 
 
@@ -18,27 +18,27 @@ class StreamMonitor:
     def __init__(self, dut: Any, prefix: str, fields: Sequence[str] = ("payload",)) -> None:
         self.name = prefix.rstrip("_")
         self._valid, self._ready = dut[f"{prefix}valid"], dut[f"{prefix}ready"]
-        self._fields = [dut[prefix + name] for name in fields]
+        self.fields = {name: dut[prefix + name] for name in fields}
         self.offered = False  # `valid` at the last sample
         self.waiting: tuple[int, ...] | None = None  # what was offered then, and not taken
+        self.taken: tuple[int, ...] | None = None
 
     def sample(self) -> tuple[int, ...] | None:
         """The fields of this cycle's transfer, or None if there is none."""
-        self.offered = bool(self._valid.value)
+        self.offered, self.taken = bool(self._valid.value), None
         if not self.offered:
             if self.waiting is not None:
                 raise RuleViolation(f"{self.name}: valid fell before ready")
             return None
-        payload = tuple(int(field.value) for field in self._fields)
+        payload = tuple(int(field.value) for field in self.fields.values())
         if self.waiting not in (None, payload):
             raise RuleViolation(
                 f"{self.name}: the payload changed before ready, from {self.waiting} to {payload}"
             )
         if self._ready.value:
-            self.waiting = None
-            return payload
-        self.waiting = payload
-        return None
+            self.taken = payload
+        self.waiting = payload if self.taken is None else None
+        return self.taken
 
 
 class Burst(NamedTuple):
@@ -71,7 +71,8 @@ class Axi3Monitor:
     That a master holds a write's data when it offers the address cannot be seen from outside.
     """
 
-    def __init__(self, dut: Any, prefix: str = PREFIX) -> None:
+    def __init__(self, dut: Any, prefix: str = PREFIX, port: MemoryPort = MEMORY_PORT) -> None:
+        self._port, self._constants = port, burst_constants(port)
         address_fields = ("addr", "len", "size", "burst", "id")
         self.ar = StreamMonitor(dut, f"{prefix}ar", address_fields)
         self.r = StreamMonitor(dut, f"{prefix}r", ("last",))
@@ -83,19 +84,6 @@ class Axi3Monitor:
         self._data: deque[list[tuple[int, int]]] = deque()  # whole, waiting for their address
         self._beats: list[tuple[int, int]] = []
         self._answers_due = 0
-
-    @property
-    def reads_in_flight(self) -> int:
-        return len(self._beats_due)
-
-    @property
-    def write_addresses_in_flight(self) -> int:
-        return len(self._addresses) + self._answers_due
-
-    @property
-    def write_data_in_flight(self) -> int:
-        """Bursts whose last beat has been taken, and which have no answer yet."""
-        return len(self._data) + self._answers_due
 
     @property
     def busy(self) -> bool:
@@ -115,11 +103,11 @@ class Axi3Monitor:
             if not self._answers_due:
                 raise RuleViolation(f"{self.b.name}: an answer to no write")
             self._answers_due -= 1
-        read = None if ar is None else _checked_burst(self.ar.name, *ar)
+        read = None if ar is None else self._checked_burst(self.ar.name, *ar)
         if read is not None:
             self._beats_due.append(read.beats)
         if aw is not None:
-            self._addresses.append(_checked_burst(self.aw.name, *aw))
+            self._addresses.append(self._checked_burst(self.aw.name, *aw))
         if w is not None:
             self._take_write_beat(*w)
         moved = (ar, r, aw, w, b) != (None,) * 5
@@ -135,7 +123,7 @@ class Axi3Monitor:
             self._beats_due.popleft()
 
     def _take_write_beat(self, data: int, strobes: int, last: int, id: int) -> None:
-        if id != BURST_CONSTANTS["id"]:
+        if id != self._constants["id"]:
             raise RuleViolation(f"{self.w.name}: the ID is {id}")
         self._beats.append((data, strobes))
         if last:
@@ -158,15 +146,16 @@ class Axi3Monitor:
         self._answers_due += 1
         return Write(self._addresses.popleft(), self._data.popleft())
 
-
-def _checked_burst(channel: str, address: int, len: int, size: int, kind: int, id: int) -> Burst:
-    burst = Burst(address, len + 1)
-    where = f"{channel}: the burst of {burst.beats} beats at {address:#x}"
-    for name, value in (("size", size), ("burst", kind), ("id", id)):
-        if value != BURST_CONSTANTS[name]:
-            raise RuleViolation(f"{where} has {name} {value}, not {BURST_CONSTANTS[name]}")
-    if address % BEAT_BYTES:
-        raise RuleViolation(f"{where} does not start on a beat")
-    if address % PAGE_BYTES + burst.beats * BEAT_BYTES > PAGE_BYTES:
-        raise RuleViolation(f"{where} crosses a 4 KiB page")
-    return burst
+    def _checked_burst(
+        self, channel: str, address: int, len: int, size: int, kind: int, id: int
+    ) -> Burst:
+        burst = Burst(address, len + 1)
+        where = f"{channel}: the burst of {burst.beats} beats at {address:#x}"
+        for name, value in (("size", size), ("burst", kind), ("id", id)):
+            if value != self._constants[name]:
+                raise RuleViolation(f"{where} has {name} {value}, not {self._constants[name]}")
+        if address % self._port.beat_bytes:
+            raise RuleViolation(f"{where} does not start on a beat")
+        if address % PAGE_BYTES + burst.beats * self._port.beat_bytes > PAGE_BYTES:
+            raise RuleViolation(f"{where} crosses a 4 KiB page")
+        return burst

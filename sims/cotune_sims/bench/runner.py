@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 
 from amaranth.lib import wiring
 
+from cotune_hw.axi3 import MASTER_PINS
 from cotune_hw.export import to_verilog
 from cotune_sims.errors import SimulationError
 from cotune_sims.tools import run_tool
-from cotune_sims.verilate import Recipe, build_binary
+from cotune_sims.verilate import Recipe, build_binary, with_ddr
 
 Result = TypeVar("Result")
 
@@ -76,6 +77,8 @@ def _recipe(module: str, trace: bool) -> Recipe:
     return Recipe(
         binary_name="bench",
         sources={
+            **with_ddr("bench_memory.cpp"),
+            "pins.h": "".join(f"PIN({name})\n" for name in MASTER_PINS),
             "cocotb.cpp": f"// cocotb {metadata.version('cocotb')}\n{main}",
             # Opening every signal to the bench would simulate four times slower.
             "ports.vlt": f'`verilator_config\npublic_flat_rw -module "{module}" -var "*"\n',
@@ -85,7 +88,7 @@ def _recipe(module: str, trace: bool) -> Recipe:
         # Python takes most of each cycle, so a quick build matters more.
         optimisation=["-O0"],
         verilator_flags=["--vpi"],
-        link_flags=[f"-L{config.libs_dir}", "-lcocotbvpi_verilator", "-ldl"],
+        link_flags=[f"-L{config.libs_dir}", "-lcocotbvpi_verilator", "-ldl", "-rdynamic"],
     )
 
 

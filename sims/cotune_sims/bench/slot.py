@@ -11,11 +11,11 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw import axi3
-from cotune_hw.bus import BEAT_BYTES, MemoryTiming
+from cotune_hw.bus import MemoryPort, MemoryTiming
 from cotune_hw.cache import source_digest
 from cotune_hw.coprocessor import COMMAND, SLOT, Activity, SlotDesign
 from cotune_hw.export import cached_verilog, design_identity
-from cotune_sims.bench.memory import Axi3Memory, padded
+from cotune_sims.bench.memory import Axi3Memory
 from cotune_sims.bench.monitors import StreamMonitor
 from cotune_sims.bench.runner import run_on_verilog
 from cotune_sims.bench.stimulus import Driver, Stalls, StreamSource, reset, tick
@@ -88,11 +88,12 @@ class SlotPins(wiring.Component):
 
     def __init__(self, accelerator: wiring.Component) -> None:
         self._accelerator = accelerator
+        port = MemoryPort(len(accelerator.write.w.payload.strb))
         own = {name: SLOT.members[name] for name in ("busy", "activity")}
         command = {f"command_{name}": In(part.width) for name, part in COMMAND}
         handshakes = {"command_valid": In(1), "command_ready": Out(1)}
         handshakes |= {"step_done_valid": Out(1), "step_done_ready": In(1)}
-        super().__init__(own | command | handshakes | axi3.MASTER_PINS)
+        super().__init__(own | command | handshakes | axi3.master_pins(port))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -130,7 +131,7 @@ class _Run:
         self._dut, self._job = dut, job
         self._memory = Axi3Memory(
             dut,
-            padded(job.memory, BEAT_BYTES),
+            job.memory,
             job.timing,
             stall_probability=job.stall_probability,
             seed=job.seed,

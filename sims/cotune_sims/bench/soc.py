@@ -1,4 +1,4 @@
-"""The whole system under cocotb, as an independent check of the C++ harness."""
+"""The whole system under cocotb, as a check of the C++ harness's clocks and control."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-// Main memory behind an AXI3 slave port. bench/memory.py has the same timing.
+// Main memory behind an AXI3 slave port. The harness, the boards' models and the benches share it.
 #pragma once
 
 #include <cinttypes>
@@ -7,8 +7,10 @@
 #include <cstring>
 #include <vector>
 
-constexpr unsigned BEAT_BYTES = 8, BURST_BEATS = 16, PAGE_BYTES = 4096;
-constexpr unsigned SIZE_8_BYTES = 3, BURST_INCR = 1, OKAY = 0, DECERR = 3;
+// AXI3's own. The port's width and timing come from `cotune_hw.bus`.
+constexpr unsigned BURST_BEATS = 16, PAGE_BYTES = 4096, BURST_INCR = 1, OKAY = 0, DECERR = 3;
+
+using Beat = unsigned __int128;  // holds the widest port's
 
 struct Violation {
     char message[160];
@@ -47,7 +49,7 @@ private:
 class OfferCheck {
 public:
     explicit OfferCheck(const char* channel) : channel(channel) {}
-    bool taken(bool valid, bool ready, uint64_t payload, unsigned extra, uint32_t address) {
+    bool taken(bool valid, bool ready, Beat payload, unsigned extra, uint32_t address) {
         if (waiting && !valid) violate("valid fell before ready", channel, address);
         if (waiting && (payload != heldPayload || extra != heldExtra))
             violate("the payload changed before ready", channel, address);
@@ -60,7 +62,7 @@ public:
 private:
     const char* channel;
     bool waiting = false;
-    uint64_t heldPayload = 0;
+    Beat heldPayload = 0;
     unsigned heldExtra = 0;
 };
 
@@ -68,8 +70,8 @@ private:
 // was taken, and a write lands only with its answer: a master that does not wait reads old data.
 class Ddr {
 public:
-    Ddr(uint8_t* memory, uint64_t size, unsigned latency, unsigned inFlight)
-        : memory(memory), size(size), latency(latency),
+    Ddr(uint8_t* memory, uint64_t size, unsigned latency, unsigned inFlight, unsigned beatBytes)
+        : memory(memory), size(size), latency(latency), beatBytes(beatBytes),
           reads(inFlight), writeAddresses(inFlight), writeData(inFlight) {}
 
     // Sets this cycle's inputs of the master. They depend on earlier cycles only.
@@ -80,8 +82,9 @@ public:
         pins.m_axi_wready = midBurst || !writeData.full();
         pins.m_axi_rvalid = reads.size() && now >= reads[0].due;
         if (pins.m_axi_rvalid) {
-            Read& read = reads[0];
-            pins.m_axi_rdata = read.data[read.sent];
+            const Read& read = reads[0];
+            const uint8_t* beat = read.data + read.sent * beatBytes;
+            std::memcpy(&pins.m_axi_rdata, beat, beatBytes);
             pins.m_axi_rlast = read.sent + 1 == read.burst.beats;
             pins.m_axi_rresp = inside(read.burst) ? OKAY : DECERR;
         }
@@ -107,10 +110,12 @@ public:
             latestWrite = pins.m_axi_awaddr;
             pairWrite();
         }
-        if (w.taken(pins.m_axi_wvalid, pins.m_axi_wready, pins.m_axi_wdata,
+        Beat data = 0;
+        std::memcpy(&data, &pins.m_axi_wdata, sizeof pins.m_axi_wdata);
+        if (w.taken(pins.m_axi_wvalid, pins.m_axi_wready, data,
                     pins.m_axi_wstrb << 1 | pins.m_axi_wlast, latestWrite)) {
             if (pins.m_axi_wid) violate("the ID is not 0", "W", latestWrite);
-            takeBeat(pins.m_axi_wdata, pins.m_axi_wstrb, pins.m_axi_wlast);
+            takeBeat(data, pins.m_axi_wstrb, pins.m_axi_wlast);
             pairWrite();
         }
         now++;
@@ -124,36 +129,38 @@ private:
     struct Read {
         Burst burst;
         unsigned sent;
-        uint64_t due, data[BURST_BEATS];
+        uint64_t due;
+        uint8_t data[BURST_BEATS * sizeof(Beat)];
     };
     struct WriteData {
         unsigned beats;
-        uint64_t due, data[BURST_BEATS];
-        uint8_t strobes[BURST_BEATS];
+        uint64_t due;
+        Beat data[BURST_BEATS];
+        uint16_t strobes[BURST_BEATS];
     };
 
-    static Burst checkedBurst(const char* channel, uint32_t address, unsigned len, unsigned size,
-                              unsigned kind, unsigned id) {
+    Burst checkedBurst(const char* channel, uint32_t address, unsigned len, unsigned size,
+                       unsigned kind, unsigned id) const {
         const Burst burst{address, len + 1};
         if (id) violate("the ID is not 0", channel, address);
-        if (size != SIZE_8_BYTES || kind != BURST_INCR)
-            violate("the burst is not of incrementing 8-byte beats", channel, address);
-        if (address % BEAT_BYTES) violate("the burst does not start on a beat", channel, address);
-        if (address % PAGE_BYTES + burst.beats * BEAT_BYTES > PAGE_BYTES)
+        if (1u << size != beatBytes || kind != BURST_INCR)
+            violate("the burst is not of incrementing, full beats", channel, address);
+        if (address % beatBytes) violate("the burst does not start on a beat", channel, address);
+        if (address % PAGE_BYTES + burst.beats * beatBytes > PAGE_BYTES)
             violate("the burst crosses a 4 KiB page", channel, address);
         return burst;
     }
 
     bool inside(const Burst& burst) const {
-        return uint64_t{burst.address} + burst.beats * BEAT_BYTES <= size;
+        return uint64_t{burst.address} + burst.beats * beatBytes <= size;
     }
 
     void startRead(const Burst& burst) {
         Read& read = reads.push() = Read{burst, 0, now + latency, {}};
-        if (inside(burst)) std::memcpy(read.data, memory + burst.address, burst.beats * BEAT_BYTES);
+        if (inside(burst)) std::memcpy(read.data, memory + burst.address, burst.beats * beatBytes);
     }
 
-    void takeBeat(uint64_t data, uint8_t strobe, bool last) {
+    void takeBeat(Beat data, uint16_t strobe, bool last) {
         if (!midBurst) writeData.push().beats = 0;
         WriteData& write = writeData[writeData.size() - 1];
         write.data[write.beats] = data;
@@ -180,16 +187,16 @@ private:
         const Burst& burst = writeAddresses[0];
         const WriteData& write = writeData[0];
         for (unsigned beat = 0; inside(burst) && beat < burst.beats; beat++)
-            for (unsigned byte = 0; byte < BEAT_BYTES; byte++)
+            for (unsigned byte = 0; byte < beatBytes; byte++)
                 if (write.strobes[beat] >> byte & 1)
-                    memory[burst.address + beat * BEAT_BYTES + byte] = write.data[beat] >> 8 * byte;
+                    memory[burst.address + beat * beatBytes + byte] = write.data[beat] >> 8 * byte;
         writeAddresses.pop();
         writeData.pop();
         wholeWrites--;
     }
 
     uint8_t* memory;
-    uint64_t size, latency, now = 0;
+    uint64_t size, latency, beatBytes, now = 0;
     Ring<Read> reads;
     Ring<Burst> writeAddresses;
     Ring<WriteData> writeData;

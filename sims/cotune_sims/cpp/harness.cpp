@@ -130,19 +130,16 @@ private:
     }
 
     void settle() {
-        top.clk = top.slot_clk = 0;
-#if UNIT_CLOCK
-        top.unit_clk = 0;
-#endif
+        top.clk = 0;
+#define STOP(pin, awake) top.pin = 0;
+        GATED_CLOCKS(STOP)
         evaluate();
     }
 
     void edge() {
         top.clk = 1;
-        top.slot_clk = top.slot_awake || !stopIdleClock;
-#if UNIT_CLOCK
-        top.unit_clk = top.unit_awake || !stopIdleClock;
-#endif
+#define RISE(pin, awake) top.pin = top.awake || !stopIdleClock;
+        GATED_CLOCKS(RISE)
         evaluate();
     }
 
@@ -182,7 +179,8 @@ int64_t guarded(Harness* harness, Action action) {
 
 EXPORT Harness* cotune_create(uint8_t* memory, uint64_t size, unsigned latency, unsigned inFlight,
                               bool stopIdleClock, const char* tracePath) {
-    auto* harness = new Harness(Ddr(memory, size, latency, inFlight), stopIdleClock);
+    const Ddr ddr(memory, size, latency, inFlight, sizeof Vtop::m_axi_wdata);
+    auto* harness = new Harness(ddr, stopIdleClock);
     if (tracePath) harness->startTrace(tracePath);
     return harness;
 }

@@ -114,7 +114,7 @@ int64_t guarded(Zynq* zynq, Action action) {
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
 EXPORT Zynq* cotune_create(uint8_t* memory, uint64_t size, unsigned latency, unsigned inFlight) {
-    return new Zynq(Ddr(memory, size, latency, inFlight));
+    return new Zynq(Ddr(memory, size, latency, inFlight, sizeof Vtop::m_axi_wdata));
 }
 
 EXPORT void cotune_destroy(Zynq* zynq) { delete zynq; }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import unicorn
 
 from cotune_host.device import Ending, Execution
-from cotune_hw.bus import MemoryTiming
+from cotune_hw.bus import MEMORY_PORT, MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_hw.coprocessor import OPCODE, Operation
 from cotune_sims.device import SimulatedDevice
@@ -66,8 +66,8 @@ def execute(device, image):
     return Run(execution, device.read(0, MEMORY_BYTES))
 
 
-def run(image, core=INTEGER, timing=DDR, **options):
-    with SimulatedDevice(SocConfig(core), timing, MEMORY_BYTES, **options) as device:
+def run(image, core=INTEGER, timing=DDR, port=MEMORY_PORT, **options):
+    with SimulatedDevice(SocConfig(core, port=port), timing, MEMORY_BYTES, **options) as device:
         return execute(device, image)
 
 

@@ -7,6 +7,7 @@ from collections import deque
 import pytest
 from amaranth.sim import Simulator
 
+from cotune_hw.bus import MEMORY_PORT
 from cotune_hw.config import CoreConfig
 from cotune_hw.coprocessor import Operation
 from cotune_hw.core import Core
@@ -101,7 +102,7 @@ def test_a_wide_port_under_random_stalls():
     generator = random.Random(1)
     memory = bytearray(generator.randbytes(4096))
     expected = bytearray(memory)
-    unit = LoadStoreUnit(SMALL, port_bits=64)
+    unit = LoadStoreUnit(SMALL, MEMORY_PORT, port_bits=64)
 
     async def bench(sim):
         for _ in range(300):
@@ -135,4 +136,4 @@ def test_a_wide_port_under_random_stalls():
 
 def test_other_port_widths_are_refused():
     with pytest.raises(ValueError, match="port_bits is 128; it must be 32 or 64"):
-        LoadStoreUnit(SMALL, port_bits=128)
+        LoadStoreUnit(SMALL, MEMORY_PORT, port_bits=128)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cotune_hw.bus import MemoryTiming
+from cotune_hw.bus import MemoryPort, MemoryTiming
 from cotune_hw.config import CoreConfig
 from tests.hw.core.programs import DDR, FLOAT, INTEGER, emulate, run
 from tests.hw.core.random_programs import FloatProgram, IntegerProgram
@@ -11,9 +11,9 @@ from tests.hw.core.random_programs import FloatProgram, IntegerProgram
 TIMINGS = [DDR, MemoryTiming(1, 8), MemoryTiming(5, 1), MemoryTiming(70, 2)]
 
 
-def check(program, core, blocks=400):
+def check(program, core, blocks=400, **options):
     image = program.image(blocks)
-    runs = [run(image, core, timing) for timing in TIMINGS]
+    runs = [run(image, core, timing, **options) for timing in TIMINGS]
     memory, instructions = emulate(image, runs[0].execution.program_counter)
     assert memory != image
     for result in runs:
@@ -49,3 +49,9 @@ def test_long_integer_programs(seed):
 def test_small_direct_mapped_caches(seed):
     core = CoreConfig(instruction_cache_bytes=2048, data_cache_bytes=2048, data_cache_ways=1)
     check(IntegerProgram(seed), core)
+
+
+@pytest.mark.slow
+def test_a_128_bit_port():
+    for seed in range(3):
+        check(IntegerProgram(seed), INTEGER, port=MemoryPort(16))

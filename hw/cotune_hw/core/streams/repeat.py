@@ -3,7 +3,7 @@
 from amaranth import Module, Mux, Signal
 
 from cotune_hw.bus import MemoryPort
-from cotune_hw.config import CoreConfig
+from cotune_hw.core.config import CoreConfig
 from cotune_hw.core.fetch import Fetch
 from cotune_hw.core.isa import INSTRUCTION, Opcode
 from cotune_hw.core.ram import lut_ram, read_now, write_when

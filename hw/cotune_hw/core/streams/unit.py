@@ -4,8 +4,9 @@ from amaranth import Array, Cat, DomainRenamer, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 
 from cotune_hw.bus import MemoryPort
-from cotune_hw.config import CoreConfig
-from cotune_hw.core.extension import UNIT_DOMAIN, CsrField, Extension
+from cotune_hw.clocks import UNIT_CLOCK
+from cotune_hw.core.config import CoreConfig
+from cotune_hw.core.extension import CsrField, Extension
 from cotune_hw.core.isa import Csr, Kind, Opcode
 from cotune_hw.core.streams.dma import BOX, Dma
 from cotune_hw.core.streams.encoding import LONGEST_BODY, STREAMS, Action, Copy, Field, Wait
@@ -39,7 +40,7 @@ class StreamUnit(Extension):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         m.submodules.scratchpad = scratchpad = Scratchpad(STREAMS + 1)
-        m.submodules.dma = DomainRenamer(UNIT_DOMAIN)(self._dma)
+        m.submodules.dma = DomainRenamer(UNIT_CLOCK.domain)(self._dma)
         for index, stream in enumerate(self._streams):
             m.submodules[f"stream{index}"] = stream
         users = [*(it.memory for it in self._streams), self._dma.memory]

@@ -7,7 +7,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cotune_hw.config import SCRATCHPAD_WORDS
+from cotune_hw.core.config import SCRATCHPAD_WORDS
 from cotune_hw.core.streams.encoding import DIMENSION
 
 ADDRESS_BITS = exact_log2(SCRATCHPAD_WORDS)

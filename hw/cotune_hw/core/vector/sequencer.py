@@ -10,7 +10,7 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cotune_hw.config import LANE_BITS, CoreConfig
+from cotune_hw.core.config import LANE_BITS, CoreConfig
 from cotune_hw.core.fpu.number import FLAGS
 from cotune_hw.core.vector.decoder import WORD, WORK
 from cotune_hw.core.vector.lane import Lane
@@ -48,7 +48,7 @@ class Sequencer(wiring.Component):
         self._row_bits = config.lanes * LANE_BITS
         self._row_bytes = self._row_bits // 8
         self._register_bytes = config.vlen // 8
-        self._lanes = [Lane(config.has_floats) for _ in range(config.lanes)]
+        self._lanes = [Lane(config.has("zve32f")) for _ in range(config.lanes)]
         self._offset_bits = exact_log2(self._row_bytes)
         self._place_bits = exact_log2(REGISTERS * self._register_bytes)
         super().__init__(

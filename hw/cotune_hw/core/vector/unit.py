@@ -3,8 +3,9 @@
 from amaranth import C, Cat, DomainRenamer, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 
-from cotune_hw.config import LANE_BITS, CoreConfig
-from cotune_hw.core.extension import UNIT_DOMAIN, CsrField, Extension
+from cotune_hw.clocks import UNIT_CLOCK
+from cotune_hw.core.config import LANE_BITS, CoreConfig
+from cotune_hw.core.extension import CsrField, Extension
 from cotune_hw.core.fpu.number import Rounding
 from cotune_hw.core.isa import Csr, Kind, Opcode
 from cotune_hw.core.load_store import LoadStoreUnit
@@ -62,7 +63,7 @@ class VectorUnit(Extension):
         m = Module()
         m.submodules.queue = queue = Queue(TASK, QUEUED_TASKS, buffered=False)
         sequencer = Sequencer(self._config)
-        m.submodules.sequencer = DomainRenamer(UNIT_DOMAIN)(sequencer)
+        m.submodules.sequencer = DomainRenamer(UNIT_CLOCK.domain)(sequencer)
         m.d.comb += self._working.eq(queue.o.valid | sequencer.busy)
         m.submodules.transfer = transfer = self._transfer
         wiring.connect(m, queue.o, sequencer.task)
@@ -83,7 +84,7 @@ class VectorUnit(Extension):
         return m
 
     def _decode(self, m: Module) -> tuple[Value, Value, data.View]:
-        m.submodules.decoder = decoder = VectorDecoder(self._config.has_floats)
+        m.submodules.decoder = decoder = VectorDecoder(self._floats is not None)
         word = self.d_instruction.as_value()
         m.d.comb += [
             decoder.instruction.eq(self.d_instruction),

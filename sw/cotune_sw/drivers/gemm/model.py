@@ -13,8 +13,7 @@ from typing import NamedTuple
 from cotune_hw.bus import BEAT_BYTES, BURST_BEATS, BURST_BYTES, MemoryTiming
 from cotune_hw.gemm.accumulator import add_latency, pass_spacing
 from cotune_hw.gemm.array import array_latency
-from cotune_hw.gemm.design import GemmDesign
-from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS
+from cotune_hw.gemm.design import WEIGHT_BUFFER_ROWS, GemmDesign
 from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.slot.dma import BUFFER_BYTES
 from cotune_sw.drivers.boxes import Extent, box
