@@ -8,10 +8,7 @@ assert agrees(fused, inputs(fused), output_of_the_kernel_under_test)
 import numpy as np
 
 from cotune.samples.operators import *  # noqa: F403
-from cotune_sw.operators import DType, Reshape, Shape
-from cotune_sw.standalone.elementwise import Operand
-from cotune_sw.standalone.layer_norm import LayerNorm
-from cotune_sw.standalone.matrix_product import MatrixProduct
+from cotune_sw.operators import DType, LayerNorm, MatrixProduct, Operand, Reshape, Shape
 
 
 def reshape(shape, *, dtype="int8"):

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from cotune_hw.step_log import RECORD_BYTES
 from cotune_sw import runtime
 from cotune_sw.compiler import check_vector_subset, compile_program, load_segments
-from cotune_sw.kernel import Kernel
-from cotune_sw.layers import Step, Tensor
-from cotune_sw.memory_plan import align, is_alias, plan_memory
+from cotune_sw.kernel import Kernel, Unsupported
+from cotune_sw.layers import MAIN_MEMORY, Step, Tensor
+from cotune_sw.memory_plan import align, plan_memory
 
 ADDRESS_SPACE_BYTES = 1 << 32
 _CODE_ALIGNMENT_BYTES = 4096
@@ -58,7 +58,7 @@ class Task(NamedTuple):
 
     @property
     def kernels(self) -> list[Kernel]:
-        if self.kernel is None or is_alias(self.step):
+        if self.kernel is None or self.step.is_alias:
             return []
         return [self.kernel, self.core_share.kernel] if self.core_share else [self.kernel]
 
@@ -105,6 +105,8 @@ def build_firmware(
     """Raises `TooLarge` if the program needs more than `memory_bytes`."""
     program = tuple(Task(*task) for task in tasks)
     memory_bytes = min(memory_bytes, ADDRESS_SPACE_BYTES)
+    for task in program:
+        _check_places(task)
     layout = _lay_out(program, inputs, outputs)
     if layout.entry + _CODE_ALIGNMENT_BYTES > memory_bytes:
         raise TooLarge(layout.entry + _CODE_ALIGNMENT_BYTES, memory_bytes)
@@ -122,6 +124,14 @@ def build_firmware(
     return Firmware(
         program, tuple(inputs), tuple(outputs), isa, layout, sources, elf, segments, size_bytes
     )
+
+
+def _check_places(task: Task) -> None:
+    for tensor in (*task.step.inputs, task.step.output):
+        if tensor.place.buffer.memory != MAIN_MEMORY:
+            raise Unsupported(f"the system has no memory {tensor.place.buffer.memory!r}")
+        if tensor.place.pitches and not all(it.follows_pitches for it in task.kernels):
+            raise Unsupported(f"layer {task.step.head.name!r} needs {tensor.name!r} to be dense")
 
 
 def _lay_out(tasks: Sequence[Task], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Layout:

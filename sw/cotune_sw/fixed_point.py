@@ -4,16 +4,27 @@
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cotune_sw.operators import ADD_HEADROOM_BITS, Rescale
-
+ADD_HEADROOM_BITS = 20
 INT32_MIN = -(2**31)
 INT32_MAX = 2**31 - 1
 SOFTMAX_DIFFERENCE_BITS = 5  # integer bits of a scaled difference from the largest input
 SOFTMAX_SUM_BITS = 12  # integer bits of the sum of exponentials
+
+
+@dataclass(frozen=True, eq=False)
+class Rescale:
+    """Multiplies by `multiplier * 2 ** (shift - 31)`, rounding twice as gemmlowp does.
+
+    Both are int32 arrays with one entry per output channel, or with one entry in an `Add`.
+    """
+
+    multiplier: np.ndarray
+    shift: np.ndarray
 
 
 def round_half_away(values: ArrayLike) -> np.ndarray:
@@ -42,7 +53,7 @@ def quantize_multiplier(factor: float) -> tuple[int, int]:
 def add_rescales(
     first_scale: float, second_scale: float, output_scale: float
 ) -> tuple[tuple[Rescale, Rescale], Rescale]:
-    """The `input_rescales` and the `output_rescale` of an int8 `Add`."""
+    """The `input_rescales` and the `rescale` of an int8 `Add`."""
     common = 2 * max(first_scale, second_scale)
     inputs = make_rescale(first_scale / common), make_rescale(second_scale / common)
     return inputs, make_rescale(common / (2**ADD_HEADROOM_BITS * output_scale))

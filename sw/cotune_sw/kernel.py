@@ -30,3 +30,4 @@ class Kernel:
     queued: bool = False
     # A float32 convolution whose sums hold, and then cancel, products of other taps' weights.
     mixes_taps: bool = False
+    follows_pitches: bool = False  # it was made for its tensors' views; others need dense ones

@@ -1,14 +1,39 @@
-"""Operators bound to tensors, and the steps that run them."""
+"""Tensors in their buffers, operators bound to tensors, and the steps that run them."""
 
+from __future__ import annotations
+
+import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cotune_sw.operators import DType, Operator
+from cotune_sw.kernel import Unsupported
+from cotune_sw.operators import DType, Operator, Shape
+
+MAIN_MEMORY = "main"
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Bytes that the memory planner places as a whole. Its name is unique in its network."""
+
+    name: str
+    size_bytes: int
+    memory: str = MAIN_MEMORY  # or the name of one on the chip
+    lasting: bool = False  # nothing else ever takes its place, so it outlives an inference
+
+
+@dataclass(frozen=True)
+class View:
+    """Where in a buffer a tensor's values lie."""
+
+    buffer: Buffer
+    offset_bytes: int = 0
+    pitches: tuple[int, ...] = ()  # the bytes of a step along each axis; none if it is dense
 
 
 @dataclass(frozen=True)
 class Tensor:
-    """An array in main memory. Its name is unique in its network."""
+    """An array in memory. Its name is unique in its network."""
 
     name: str
     shape: tuple[int, ...]  # as the model gives it, without the batch axis
@@ -16,6 +41,11 @@ class Tensor:
     scale: float = 1.0
     zero_point: int = 0
     count: int = 1  # independent instances, stored one after another
+    view: View | None = None  # None if it fills a buffer of its own
+
+    @property
+    def place(self) -> View:
+        return self.view or View(Buffer(self.name, self.size_bytes))
 
     @property
     def instance_bytes(self) -> int:
@@ -24,6 +54,14 @@ class Tensor:
     @property
     def size_bytes(self) -> int:
         return self.count * self.instance_bytes
+
+    @property
+    def span_bytes(self) -> int:
+        """From its first byte to its last, with what lies between its values."""
+        if not (self.view and self.view.pitches):
+            return self.size_bytes
+        axes = zip(self.shape, self.view.pitches, strict=True)
+        return sum((size - 1) * pitch for size, pitch in axes) + self.dtype.size_bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +75,20 @@ class Layer:
     # What the model counts, where a convolution stands for something else, such as a mean.
     model_macs: int | None = None
 
+    @staticmethod
+    def alone(name: str, operator: Operator) -> Layer:
+        """With tensors of its own."""
+        inputs = (Tensor(f"input{n}", it.shape, it.dtype) for n, it in enumerate(operator.inputs))
+        output = Tensor("output", operator.output.shape, operator.output.dtype)
+        return Layer(name, operator, tuple(inputs), output)
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One layer plus what is fused into its epilogue: an `Add`, then a `Lookup`, each optional.
+    """A main layer, the head, and then the stages of its epilogue, in any order.
 
-    Only the step's inputs and its output exist in main memory.
+    Each stage reads what the layer before it made. Only the step's inputs and its output exist
+    in memory.
     """
 
     layers: tuple[Layer, ...]
@@ -53,7 +99,7 @@ class Step:
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
-        """The head's inputs, then the other operand of a fused add."""
+        """The head's inputs, then the stages' other operands."""
         inner = {layer.output for layer in self.layers}
         return tuple(
             tensor for layer in self.layers for tensor in layer.inputs if tensor not in inner
@@ -62,3 +108,36 @@ class Step:
     @property
     def output(self) -> Tensor:
         return self.layers[-1].output
+
+    @property
+    def is_alias(self) -> bool:
+        """Whether its output already lies where its inputs do, so that it needs no code."""
+        return self.head.operator.is_alias
+
+    @property
+    def own_operands(self) -> tuple[int, ...]:
+        """For each layer, which of its inputs the layer before it made. The head's is 0."""
+        pairs = zip(self.layers, self.layers[1:], strict=False)
+        return 0, *(layer.inputs.index(before.output) for before, layer in pairs)
+
+    @functools.cached_property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for steps that take the same cycles."""
+        pitches = tuple(it.place.pitches for it in (*self.inputs, self.output))
+        return *(layer.operator.identity for layer in self.layers), self.own_operands, pitches
+
+    def cropped(self, shape: Shape) -> Step:
+        """A slice to time, with a smaller output. Raises `Unsupported`."""
+        made: dict[Tensor, Tensor] = {}
+        layers = []
+        for layer in self.layers:
+            operator = layer.operator.cropped(shape)
+            if math.prod(operator.output.shape) != math.prod(shape):
+                raise Unsupported(f"a {operator.type} layer cannot be sliced in this way")
+            inputs = tuple(
+                made.get(tensor) or replace(tensor, shape=form.shape)
+                for tensor, form in zip(layer.inputs, operator.inputs, strict=True)
+            )
+            made[layer.output] = replace(layer.output, shape=shape)
+            layers.append(Layer(layer.name, operator, inputs, made[layer.output]))
+        return Step(tuple(layers))

@@ -1,11 +1,10 @@
-"""Places tensors in main memory, reusing a buffer once nothing reads it any more."""
+"""Places buffers in a memory, reusing a place once nothing reads it any more."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cotune_sw.kernel import ALIGNMENT_BYTES
-from cotune_sw.layers import Step, Tensor
-from cotune_sw.operators import Reshape
+from cotune_sw.layers import MAIN_MEMORY, Buffer, Step, Tensor, View
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class MemoryPlan:
 
 
 @dataclass
-class _Buffer:
+class _Lifetime:
     size_bytes: int
     first_step: int
     last_step: int
@@ -28,7 +27,7 @@ class _Buffer:
         # The gap keeps equal power-of-two buffers from contending for the same cache sets.
         return self.offset + align(self.size_bytes) + ALIGNMENT_BYTES
 
-    def lives_with(self, other: "_Buffer") -> bool:
+    def lives_with(self, other: "_Lifetime") -> bool:
         return self.first_step <= other.last_step and other.first_step <= self.last_step
 
 
@@ -36,38 +35,50 @@ def align(size_bytes: int, boundary: int = ALIGNMENT_BYTES) -> int:
     return -(-size_bytes // boundary) * boundary
 
 
-def is_alias(step: Step) -> bool:
-    """Whether the step only renames its input, and so needs neither code nor a buffer."""
-    return isinstance(step.head.operator, Reshape)
-
-
 def plan_memory(
-    steps: Sequence[Step], inputs: Iterable[Tensor], outputs: Iterable[Tensor]
+    steps: Sequence[Step],
+    inputs: Iterable[Tensor],
+    outputs: Iterable[Tensor],
+    memory: str = MAIN_MEMORY,
 ) -> MemoryPlan:
-    """The network's inputs and outputs are intact after a run; other tensors may not be."""
-    buffers = {tensor.name: _Buffer(tensor.size_bytes, 0, len(steps)) for tensor in inputs}
-    distinct = list(buffers.values())
+    """Of the tensors in one memory. Only inputs and outputs are sure to be intact after a run."""
+    places: dict[str, View] = {}
+    lifetimes: dict[Buffer, _Lifetime] = {}
+
+    def use(tensor: Tensor, first_step: int, last_step: int) -> None:
+        buffer = places.setdefault(tensor.name, tensor.place).buffer
+        if buffer.lasting:
+            first_step, last_step = 0, len(steps)
+        lifetime = lifetimes.setdefault(buffer, _Lifetime(buffer.size_bytes, first_step, last_step))
+        lifetime.last_step = max(lifetime.last_step, last_step)
+
+    for tensor in inputs:
+        use(tensor, 0, len(steps))
     for index, step in enumerate(steps):
         for tensor in step.inputs:
-            buffers[tensor.name].last_step = max(buffers[tensor.name].last_step, index)
-        if is_alias(step):
-            buffers[step.output.name] = buffers[step.inputs[0].name]
+            use(tensor, index, index)
+        if step.is_alias:
+            places[step.output.name] = step.output.view or places[step.inputs[0].name]
         else:
             # Even an output that nothing reads outlives its step, so that it can be checked.
-            buffers[step.output.name] = _Buffer(step.output.size_bytes, index, index + 1)
-            distinct.append(buffers[step.output.name])
+            use(step.output, index, index + 1)
     for tensor in outputs:
-        buffers[tensor.name].last_step = len(steps)
+        use(tensor, len(steps), len(steps))
 
-    _place_largest_first(distinct)
+    placed = {buffer: it for buffer, it in lifetimes.items() if buffer.memory == memory}
+    _place_largest_first(placed.values())
     return MemoryPlan(
-        offsets={name: buffer.offset for name, buffer in buffers.items()},
-        size_bytes=max(buffer.end for buffer in distinct),
+        offsets={
+            name: placed[place.buffer].offset + place.offset_bytes
+            for name, place in places.items()
+            if place.buffer in placed
+        },
+        size_bytes=max((it.end for it in placed.values()), default=0),
     )
 
 
-def _place_largest_first(buffers: Iterable[_Buffer]) -> None:
-    placed: list[_Buffer] = []
+def _place_largest_first(buffers: Iterable[_Lifetime]) -> None:
+    placed: list[_Lifetime] = []
     for buffer in sorted(buffers, key=lambda buffer: -buffer.size_bytes):
         for other in sorted(filter(buffer.lives_with, placed), key=lambda other: other.offset):
             if buffer.end <= other.offset:

@@ -14,7 +14,7 @@ from cotune_sw.compiler import run_zig
 from cotune_sw.kernel import Kernel
 from cotune_sw.kernels import generate, naive_schedule, schedules
 from cotune_sw.layers import Layer, Step, Tensor
-from cotune_sw.memory_plan import align, is_alias, plan_memory
+from cotune_sw.memory_plan import align, plan_memory
 
 FILES = _NETWORK, _MAIN, _CONSTANTS = ("arm_network.c", "arm_main.c", "arm_constants.bin")
 TIME = struct.Struct("<Q")  # of the fastest whole inference, in nanoseconds
@@ -30,7 +30,7 @@ def portable_files(
     """The content of each of `FILES`."""
     steps = [Step((layer,)) for layer in layers]
     plan = plan_memory(steps, inputs, outputs)
-    kernels = {step: _kernels(step.head) for step in steps if not is_alias(step)}
+    kernels = {step: _kernels(step.head) for step in steps if not step.is_alias}
     every = [kernel for pair in kernels.values() for kernel in pair]
     constants, offsets = bytearray(), {}
     for data in dict.fromkeys(kernel.constants for kernel in every):

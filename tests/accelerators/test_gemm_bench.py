@@ -47,7 +47,7 @@ def random_schedule(random, design, step):
 
 
 def best_schedule(design, step):
-    schedule, _ = best_schedules(design, lower(step).geometry, MemoryTiming())[0]
+    schedule, _ = best_schedules(design, lower(step).sizes, MemoryTiming())[0]
     return *drive(design, step, schedule), schedule
 
 

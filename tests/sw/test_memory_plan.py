@@ -5,7 +5,7 @@ import pytest
 
 from cotune_sw.kernel import ALIGNMENT_BYTES
 from cotune_sw.layers import Layer, Step, Tensor
-from cotune_sw.memory_plan import is_alias, plan_memory
+from cotune_sw.memory_plan import plan_memory
 from cotune_sw.operators import DType
 from tests import operators
 
@@ -45,7 +45,7 @@ def test_every_step_reads_what_was_written_and_the_ends_stay_intact(seed):
 
     place(inputs[0])[:] = values["input"] = -1
     for index, it in enumerate(steps, 1):
-        if is_alias(it):
+        if it.is_alias:
             values[it.output.name] = values[it.inputs[0].name]
         else:
             place(it.output)[:] = values[it.output.name] = index

@@ -69,7 +69,7 @@ def conform(
 def _network_steps(path: File, dtype: str | None) -> tuple[list[Step], DType]:
     """One step of each shape, in the number type that most have."""
     workload = Workload(read_network(path, dtype))
-    steps = list({workload.geometry[it]: isolate(it, 1) for it in workload.steps()}.values())
+    steps = list({it.identity: isolate(it, 1) for it in workload.steps()}.values())
     types = [it.head.operator.dtype for it in steps]
     usual = max(types, key=types.count, default=DType.INT8)
     return [it for it in steps if it.head.operator.dtype is usual], usual

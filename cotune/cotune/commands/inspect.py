@@ -9,9 +9,7 @@ from cotune.options import File, ReadOptions
 from cotune.readers import read_model
 from cotune.results import as_json
 from cotune_sw.layers import Layer, Tensor
-from cotune_sw.operators import Convolution, DType
-from cotune_sw.standalone.layer_norm import LayerNorm
-from cotune_sw.standalone.matrix_product import MatrixProduct
+from cotune_sw.operators import DType
 
 
 @dataclass(frozen=True)
@@ -78,17 +76,9 @@ def inspect(
 
 def _summarise(layer: Layer, producers: dict[Tensor, str]) -> LayerSummary:
     operator, output = layer.operator, layer.output
-    macs = parameters = 0
-    if isinstance(operator, Convolution) and layer.model_macs != 0:
-        macs = output.count * (layer.model_macs or operator.macs)
-        parameters = operator.weights.size + operator.bias.size
-    elif isinstance(operator, MatrixProduct):
-        macs = output.count * operator.macs
-        parameters = sum(
-            it.values.size for it in (operator.left, operator.right) if it.values is not None
-        )
-    elif isinstance(operator, LayerNorm):
-        parameters = 2 * operator.length
+    stands_for_other = layer.model_macs == 0
+    macs = 0 if stands_for_other else output.count * (layer.model_macs or operator.macs)
+    parameters = 0 if stands_for_other else operator.parameters
     inputs = tuple(producers.get(tensor, tensor.name) for tensor in layer.inputs)
     return LayerSummary(
         layer.name, operator.type, inputs, output.shape, output.count, macs, parameters

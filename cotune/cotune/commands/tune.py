@@ -26,14 +26,12 @@ from cotune.problems import not_one_of
 from cotune.progress import Progress, silent
 from cotune.results import TunedRow, Tuning
 from cotune.software_tuning.bench import Bench
-from cotune.software_tuning.geometry import Geometry
 from cotune.software_tuning.learning import STRATEGIES, Settings
 from cotune.software_tuning.tuner import STAGE, Learned, TunedLayer
 from cotune_hw.config import SocConfig
 from cotune_sw.firmware import Task
 from cotune_sw.kernels import Schedule, generate, naive_schedule
 from cotune_sw.layers import Layer, Step
-from cotune_sw.memory_plan import is_alias
 
 _DEVICE_TRIALS = 8
 
@@ -89,7 +87,7 @@ def tune(
 
 
 def _layers(network: Network, name: str | None) -> list[Layer]:
-    layers = [layer for layer in network.layers if not is_alias(Step((layer,)))]
+    layers = [layer for layer in network.layers if not layer.operator.is_alias]
     if name is not None and name not in (names := [layer.name for layer in layers]):
         raise InputError(not_one_of("layer to tune", name, names))
     return [layer for layer in layers if name in (None, layer.name)]
@@ -108,9 +106,7 @@ def _on_device(
     for layer in layers:
         progress(STAGE, len(tuned), len(layers))
         plain = naive_schedule(layer.operator)
-        space = Bench(
-            layer.name, Geometry.of(layer.operator), target.core, target.board.memory
-        ).schedules()
+        space = Bench.of(layer.name, layer.operator, target.core, target.board.memory).schedules()
         firmwares = {
             schedule: _alone(layer, schedule, target).compile(hardware.memory_bytes)
             for schedule in (plain, *space[:trials])

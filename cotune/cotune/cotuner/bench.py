@@ -24,7 +24,6 @@ from cotune_sw.firmware import Task
 from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels import generate
 from cotune_sw.layers import Step
-from cotune_sw.memory_plan import is_alias
 
 _SCHEDULE_REACH = 1.1  # a schedule estimated this much slower than the best is not tried
 _LONG_STEP_CYCLES = 1_000_000  # longer steps hide their overheads, so the model's choice stands
@@ -34,7 +33,7 @@ _HOPELESS = 2  # a step predicted this many times slower than software is not me
 
 @dataclass(frozen=True, eq=False)
 class _Experiment:
-    """The schedules to try for steps that share their geometry."""
+    """The schedules to try for steps that share their identity."""
 
     candidate: Candidate
     steps: list[Step]
@@ -73,7 +72,7 @@ class Bench:
 
     def cycles_on(self, candidate: Candidate, memory: MemoryTiming) -> tuple[int, Basis]:
         """The same firmware on another memory: run whole, or step by step if that is long."""
-        placements = [it for it in candidate.plan.placements if not is_alias(it.step)]
+        placements = [it for it in candidate.plan.placements if not it.step.is_alias]
         if candidate.cycles <= _LONG_RUN_CYCLES or any(it.price.overlapped for it in placements):
             (whole,) = self.run_whole([candidate], memory)
             return whole.cycles, whole.basis
@@ -118,7 +117,7 @@ class Bench:
 
     def _task(self, accelerator: Accelerator, placement: Placement) -> Task:
         step, price = placement.step, placement.price
-        if is_alias(step):
+        if step.is_alias:
             return Task(step, None)
         if not placement.in_hardware:
             return Task(step, generate(step.head.operator, price.schedule))
@@ -133,13 +132,13 @@ class Bench:
 
     def _experiments(self, candidate: Candidate) -> Iterator[_Experiment]:
         planned = set(candidate.plan.hardware_steps)
-        groups: dict[str, dict[Step, list[Estimate]]] = {}
+        groups: dict[object, dict[Step, list[Estimate]]] = {}
         for step, price in candidate.prices.items():
             # Single layers outside the plan are measured for their type's time alone.
             promising = price.cycles < _HOPELESS * self.planner.software[step.head].cycles
             wanted = step in planned or (promising and len(step.layers) == 1)
             if wanted and (estimates := self._estimates(candidate.accelerator, step)):
-                groups.setdefault(self.planner.workload.geometry[step], {})[step] = estimates
+                groups.setdefault(step.identity, {})[step] = estimates
         for group in groups.values():
             step, estimates = next(iter(group.items()))
             thorough = not planned.isdisjoint(group) and estimates[0].cycles < _LONG_STEP_CYCLES
@@ -149,7 +148,7 @@ class Bench:
                 yield _Experiment(candidate, list(group), tried)
 
     def _estimates(self, accelerator: Accelerator, step: Step) -> list[Estimate]:
-        """Screening asked about one step of each geometry; another's scales may be unsupported."""
+        """Screening asked about one step of each identity; another's scales may be unsupported."""
         family = self.target.families[accelerator.kind]
         try:
             return family.estimates(accelerator.design, step, self.target.board.memory)

@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from cotune.basis import Basis
@@ -20,7 +19,7 @@ from cotune_sw.firmware import InstanceShare, RowShare, Task
 from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels import generate
 from cotune_sw.layers import Layer, Step, Tensor
-from cotune_sw.operators import Convolution, Pool
+from cotune_sw.operators import Windowed
 
 _FINE_SPLIT_ROWS = 8  # with this many rows for the core, whole instances balance no better
 _LONGEST_GROUP_CYCLES = 5_000_000  # of instances that are simulated together
@@ -77,7 +76,7 @@ def _proposals(
     band_heights: set[int] = set()
     # A kernel may rely on the alignment that its own instances would have.
     aligned = all(it.instance_bytes % BEAT_BYTES == 0 for it in (step.output, *step.inputs))
-    if isinstance(operator, Convolution | Pool) and (aligned or count == 1):
+    if isinstance(operator, Windowed) and (aligned or count == 1):
         height = operator.output_shape.height
         band_heights = {int(height * share) for share in shares} - {0}
         for rows in sorted(band_heights):
@@ -103,24 +102,13 @@ class _Band(NamedTuple):
     input_offset: int
 
 
-def _band(operator: Convolution | Pool, start: int, stop: int) -> _Band:
+def _band(operator: Windowed, start: int, stop: int) -> _Band:
     """The step that computes output rows `start` to `stop`, and where its tensors begin."""
-    window, shape, dtype = operator.window, operator.input_shape, operator.dtype
-    first = start * window.stride.y - window.padding.top
-    end = (stop - 1) * window.stride.y - window.padding.top + window.extent.y
-    rows = range(max(first, 0), min(end, shape.height))
-    if not rows:
-        raise Unsupported("these output rows read only padding")
-    padding = window.padding._replace(top=rows.start - first, bottom=end - rows.stop)
-    part = replace(
-        operator,
-        input_shape=shape._replace(height=len(rows)),
-        window=replace(window, padding=padding),
-    )
-    source = Tensor("input", part.input_shape, dtype)
-    result = Tensor("output", part.output_shape, dtype)
+    part, first_row = operator.band(start, stop)
+    source = Tensor("input", part.input_shape, part.dtype)
+    result = Tensor("output", part.output_shape, part.dtype)
     return _Band(
         Step((Layer("band", part, (source,), result),)),
         output_offset=start * result.instance_bytes // (stop - start),
-        input_offset=rows.start * source.instance_bytes // len(rows),
+        input_offset=first_row * source.instance_bytes // part.input_shape.height,
     )

@@ -12,7 +12,6 @@ from cotune.measuring.execution import Counts
 from cotune_sw.drivers.prefetch import Prefetch
 from cotune_sw.firmware import Task
 from cotune_sw.layers import Layer, Step
-from cotune_sw.memory_plan import is_alias
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ class Planner:
             if step is None:
                 price = self.software[layer]
                 placements.append(Placement(single, price, False, price.cycles))
-                queue = queue if is_alias(single) else None
+                queue = queue if single.is_alias else None
             elif layer is step.layers[-1]:
                 price = hardware[step]
                 cycles = queue.add(price) if queue else price.cycles

@@ -12,8 +12,7 @@ from cotune.network import Network
 from cotune.results import LayerRow, Shares
 from cotune_hw.bus import BEAT_BYTES
 from cotune_sw.layers import Step
-from cotune_sw.memory_plan import is_alias, plan_memory
-from cotune_sw.operators import Convolution, Pool
+from cotune_sw.memory_plan import plan_memory
 from cotune_sw.runtime import STACK_BYTES
 
 SOFTWARE = "software"
@@ -38,8 +37,7 @@ def least_memory_bytes(network: Network, steps: Sequence[Step]) -> int:
 
     With no steps, only the network's inputs count as tensors.
     """
-    operators = [layer.operator for layer in network.layers]
-    weights = sum(it.weights.nbytes for it in operators if isinstance(it, Convolution))
+    weights = sum(layer.operator.weight_bytes for layer in network.layers)
     tensors = plan_memory(steps, network.inputs, network.outputs if steps else ())
     return STACK_BYTES + weights + tensors.size_bytes
 
@@ -55,7 +53,7 @@ def _step_rows(
     head, *fused = placement.step.layers
     accelerator = candidate.accelerator
     on = accelerator.kind if placement.in_hardware else SOFTWARE
-    macs = head.output.count * getattr(head.operator, "macs", 0)
+    macs = head.output.count * head.operator.macs
     peak_macs = target.peak_macs(accelerator) if placement.in_hardware else None
     yield LayerRow(
         head.name,
@@ -81,18 +79,10 @@ def _shares(counts: Counts) -> Shares:
 
 def _bandwidth_bound(step: Step) -> int:
     """Reads and writes have a channel each, and every needed byte crosses one at least once."""
-    if is_alias(step):
+    if step.is_alias:
         return 0
     operator = step.head.operator
     source, *others = dict.fromkeys(step.inputs)
-    read_bytes: float = source.size_bytes
-    if isinstance(operator, Convolution | Pool):
-        # A stride beyond the kernel skips input.
-        for size, outputs, taps in zip(
-            operator.input_shape, operator.output_shape, operator.window.kernel, strict=False
-        ):
-            read_bytes *= min(1, outputs * taps / size)
-    if isinstance(operator, Convolution):
-        read_bytes += operator.weights.nbytes
+    read_bytes = source.size_bytes * operator.read_share + operator.weight_bytes
     read_bytes += sum(tensor.size_bytes for tensor in others)
     return math.ceil(max(read_bytes, step.output.size_bytes) / BEAT_BYTES)

@@ -89,8 +89,8 @@ def _screen(
     workload: Workload, target: Target, request: Request, only_type: LayerType | None
 ) -> Screening:
     family, fpga_family = target.families[request.family], target.board.fpga_family
-    steps = workload.steps(only_type)
-    distinct = {workload.geometry[step]: step for step in steps}
+    steps = list(filter(family.takes, workload.steps(only_type)))
+    distinct = {step.identity: step for step in steps}
     fitting: list[Accelerator] = []
     too_large: list[Accelerator] = []
     for design in _designs(family, request, steps, target):
@@ -107,11 +107,11 @@ def _screen(
     table = _estimate(family, designs, list(distinct.values()), target)
     options = []
     for accelerator, row in zip(fitting, table, strict=True):
-        by_geometry = dict(zip(distinct, row, strict=True))
+        by_identity = dict(zip(distinct, row, strict=True))
         prices = {
             step: _price(*cycles, step.output.count, target.board.memory)
             for step in steps
-            if (cycles := by_geometry[workload.geometry[step]]) is not None
+            if (cycles := by_identity[step.identity]) is not None
         }
         options.append(Option(replace(accelerator, has_cycle_model=(0, None) not in row), prices))
     smallest = min(too_large, key=lambda accelerator: accelerator.size, default=None)

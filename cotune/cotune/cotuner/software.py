@@ -14,12 +14,11 @@ from cotune.software_tuning.slices import UNSEEN_SHARE
 from cotune_hw.config import SocConfig
 from cotune_sw.kernels import Schedule, generate
 from cotune_sw.layers import Layer, Step
-from cotune_sw.operators import Convolution, Reshape
 
 
 def tune_software(layers: Iterable[Layer], tuner: Tuner) -> dict[Layer, TunedLayer]:
-    """`cycles` is the mean over a layer's instances. Reshapes are left out: they run no code."""
-    running = [layer for layer in layers if not isinstance(layer.operator, Reshape)]
+    """`cycles` is the mean over a layer's instances. Aliases are left out: they run no code."""
+    running = [layer for layer in layers if not layer.operator.is_alias]
     tuned = tuner.tune(running)
     result = {layer: tuned[layer.name] for layer in running}
 
@@ -77,8 +76,8 @@ def _tuned_price(layer: Layer, schedule: Schedule, tuned: TunedLayer | Timing) -
 def _best_case(layer: Layer) -> Price:
     """One cycle for each multiply-accumulate, or else for each value read."""
     operator = layer.operator
-    if isinstance(operator, Reshape):
+    if operator.is_alias:
         return FREE
     values = len(layer.inputs) * math.prod(operator.input_shape)
-    cycles = layer.output.count * (operator.macs if isinstance(operator, Convolution) else values)
+    cycles = layer.output.count * (operator.macs or values)
     return Price(cycles, cycles, Basis.PREDICTED)

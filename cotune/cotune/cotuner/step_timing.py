@@ -7,7 +7,7 @@ where the family's cycle model says that time grows in a straight line from them
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from cotune.basis import Basis
@@ -19,9 +19,9 @@ from cotune.software_tuning.slices import UNSEEN_SHARE, Slicing, simulated_share
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import SocConfig
 from cotune_sw.kernel import Unsupported
-from cotune_sw.kernels.extended import Grain
-from cotune_sw.layers import Layer, Step
-from cotune_sw.operators import Convolution, Operator, Pool, Rescale, Shape
+from cotune_sw.kernels.plan import Grain
+from cotune_sw.layers import Step
+from cotune_sw.operators import Shape
 
 _STRAIGHTNESS = 0.005  # how far the model's slices may be from giving the model's whole
 _SETUP_CYCLES = 100_000  # compiling and loading a slice takes as long as simulating these
@@ -103,7 +103,7 @@ def plan_timing(
 
     `design` is the family's own object. For a plug-in, `config` holds only its Verilog.
     """
-    schedule, whole = estimate.schedule, _output_shape(step.head.operator)
+    schedule, whole = estimate.schedule, step.head.operator.output_shape
 
     def trial(part: Step, cycles: int, is_slice: bool) -> Trial:
         kernel = family.kernel(design, part, schedule)
@@ -111,7 +111,7 @@ def plan_timing(
 
     def straight_slices(sliced: SlicedFamily, slicing: Slicing) -> dict[Shape, Trial] | None:
         with contextlib.suppress(Unsupported):
-            parts = {shape: crop(step, shape) for shape in slicing.shapes}
+            parts = {shape: step.cropped(shape) for shape in slicing.shapes}
             cycles = {
                 shape: sliced.predict(design, part, schedule, timing)
                 for shape, part in {whole: step, **parts}.items()
@@ -140,11 +140,8 @@ def plan_timing(
 
 def _slicings(family: SlicedFamily, design: Any, step: Step, estimate: Estimate) -> list[Slicing]:
     """Those that are quicker than the whole step, quickest first."""
-    head = step.head.operator
-    whole = _output_shape(head)
+    whole = step.head.operator.output_shape
     row_steps, filter_steps = family.slice_steps(design, step, estimate.schedule)
-    if not (isinstance(head, Convolution) and head.groups == 1):
-        filter_steps = []
     costs = {}
     for (rows, row_gap), (filters, filter_gap) in itertools.product(
         _sizes(whole.height, row_steps), _sizes(whole.channels, filter_steps)
@@ -163,32 +160,6 @@ def _sizes(size: int, steps: Sequence[int]) -> Iterator[tuple[int, int]]:
     for step, least in itertools.product(steps, _LEAST_STEPS):
         small = smallest_size(size, Grain(step, least * step))
         yield from ((small, gap) for gap in {step, least * step} if small + 2 * gap <= size)
-
-
-def crop(step: Step, shape: Shape) -> Step:
-    """With fewer rows, taken from the middle so that the padding stays, and the first filters."""
-    head = step.head.operator
-    stride = head.window.stride.y if isinstance(head, Convolution | Pool) else 1
-    height = head.input_shape.height - (_output_shape(head).height - shape.height) * stride
-    if height < 1:
-        raise Unsupported("these output rows read only padding")
-    head = replace(head, input_shape=head.input_shape._replace(height=height))  # type: ignore[type-var]
-    if isinstance(head, Convolution):
-        kept = slice(shape.channels)
-        rescale = head.rescale and Rescale(head.rescale.multiplier[kept], head.rescale.shift[kept])
-        head = replace(head, weights=head.weights[kept], bias=head.bias[kept], rescale=rescale)
-    layers = []
-    for layer in step.layers:
-        operator = head if layer is step.head else replace(layer.operator, input_shape=shape)  # type: ignore[type-var]
-        inputs = tuple(replace(it, shape=operator.input_shape) for it in layer.inputs)
-        layers.append(Layer(layer.name, operator, inputs, replace(layer.output, shape=shape)))
-    return Step(tuple(layers))
-
-
-def _output_shape(operator: Operator) -> Shape:
-    return (
-        operator.output_shape if isinstance(operator, Convolution | Pool) else operator.input_shape
-    )
 
 
 def _extrapolate(slicing: Slicing, runs: Mapping[Shape, Counts]) -> Counts:

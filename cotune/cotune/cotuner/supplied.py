@@ -19,7 +19,6 @@ from cotune.errors import InputError
 from cotune.problems import Problems, not_one_of, quote
 from cotune.readers import read_costs
 from cotune_sw.layers import Step
-from cotune_sw.memory_plan import is_alias
 
 # Plans add up whole numbers, so supplied times count picoseconds where others count cycles.
 PICOSECONDS_PER_MS = 10**9
@@ -48,7 +47,7 @@ def rank_supplied(workload: Workload, path: Path, share: bool, designs: Sequence
 def _read_prices(workload: Workload, path: Path) -> dict[str, dict[Step, Price]]:
     problems = Problems(path)
     steps = {layer.name: step for layer, step in workload.single.items()}
-    software = {step: Price(0, 0, Basis.SUPPLIED) for step in steps.values() if is_alias(step)}
+    software = {step: Price(0, 0, Basis.SUPPLIED) for step in steps.values() if step.is_alias}
     table = {NO_ACCELERATOR: software}
     for cost in read_costs(path):
         if step := steps.get(cost.layer):

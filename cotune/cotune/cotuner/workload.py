@@ -1,14 +1,14 @@
 """A network as the co-tuner sees it: layer types, and the steps that hardware might run."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cotune.fingerprint import fingerprint
 from cotune.network import Network
-from cotune_sw.layers import Layer, Step
-from cotune_sw.memory_plan import is_alias
-from cotune_sw.operators import UNIT, Add, Convolution, Lookup, Pool, Standalone
+from cotune_sw.layers import Layer, Step, Tensor
+
+MOST_STAGES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +29,11 @@ class Workload:
         self.position = {layer: index for index, layer in enumerate(network.layers)}
         self.single = {layer: Step((layer,)) for layer in network.layers}
         self.fused = tuple(_fused_steps(network))
-        self.geometry = {step: _geometry(step) for step in self.steps()}
 
     def steps(self, only_type: LayerType | None = None) -> list[Step]:
         """The steps to offer an accelerator. A type alone has nothing to fuse with."""
         layers = only_type.layers if only_type else self.network.layers
-        layers = tuple(it for it in layers if not isinstance(it.operator, Standalone))
-        singles = [self.single[layer] for layer in layers if not is_alias(self.single[layer])]
+        singles = [self.single[layer] for layer in layers if not layer.operator.is_alias]
         return singles if only_type else [*singles, *self.fused]
 
 
@@ -50,44 +48,31 @@ def group_layers(layers: Sequence[Layer]) -> tuple[LayerType, ...]:
 
 
 def _type_name(layer: Layer) -> str:
-    """Such as `conv 3x3/2 on 32x32`, where 2 is the stride."""
-    operator = layer.operator
-    name = operator.type
-    if isinstance(operator, Convolution | Pool) and operator.type != "dense":
-        kernel, stride = operator.window.kernel, operator.window.stride
-        name += f" {kernel.y}x{kernel.x}"
-        if stride != UNIT:
-            name += f"/{stride.y}" if stride.y == stride.x else f"/{stride.y}x{stride.x}"
-    height, width, _ = operator.input_shape
-    return name if height == width == 1 else f"{name} on {height}x{width}"
+    """Such as `conv 3x3/2 on 32x32`."""
+    label, (height, width, _) = layer.operator.label, layer.operator.input_shape
+    return label if height == width == 1 else f"{label} on {height}x{width}"
 
 
 def _fused_steps(network: Network) -> Iterator[Step]:
-    """Each layer with the add, the lookup or both that alone read its output."""
+    """Each layer with each run of stages that alone read what comes before them."""
     readers = Counter(tensor for layer in network.layers for tensor in layer.inputs)
     readers.update(network.outputs)
     sole_reader = {
         tensor: layer for layer in network.layers for tensor in layer.inputs if readers[tensor] == 1
     }
     for head in network.layers:
-        if not isinstance(head.operator, Convolution | Pool | Add):
-            continue
         chain = [head]
-        for kind in (Lookup,) if isinstance(head.operator, Add) else (Add, Lookup):
-            follower = sole_reader.get(chain[-1].output)
-            if follower and isinstance(follower.operator, kind):
-                chain.append(follower)
-                yield Step(tuple(chain))
+        while not head.operator.is_alias and len(chain) <= MOST_STAGES:
+            stage = sole_reader.get(chain[-1].output)
+            if not (stage and _may_follow(chain[-1].output, stage)):
+                break
+            chain.append(stage)
+            yield Step(tuple(chain))
 
 
-def _geometry(step: Step) -> str:
-    """Equal for steps that differ only in a convolution's numbers, which cost no cycles."""
-    head = step.head.operator
-    outline: object = head
-    if isinstance(head, Convolution):
-        outline = (head.type, head.dtype, head.input_shape, head.window, head.weights.shape)
-    epilogue = [
-        (layer.operator, layer.inputs.index(before.output))
-        for before, layer in zip(step.layers, step.layers[1:], strict=False)
-    ]
-    return fingerprint(outline, epilogue)
+def _may_follow(value: Tensor, stage: Layer) -> bool:
+    # Rounded to an integer, a float's small error could be a whole step, which no check could tell
+    # from a fault.
+    stays_checkable = stage.output.dtype.is_floating or not value.dtype.is_floating
+    same_size = math.prod(stage.output.shape) == math.prod(value.shape)
+    return stage.operator.is_stage and same_size and stays_checkable

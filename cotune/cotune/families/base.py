@@ -1,6 +1,7 @@
 """What cotune asks of an accelerator family, built in or plugged in."""
 
 import abc
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -12,8 +13,9 @@ from cotune_bitstreams.resources import Structure
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.coprocessor import SlotDesign
 from cotune_sw.drivers.commands import CommandList
+from cotune_sw.drivers.lowering import lower
 from cotune_sw.drivers.prefetch import Prefetch
-from cotune_sw.kernel import Kernel
+from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.layers import Step
 from cotune_sw.operators import DType
 
@@ -48,6 +50,10 @@ class Family(abc.ABC, Generic[Design]):
     """A generator with its driver and sizing and, if it has them, cycle and resource models."""
 
     name: str
+
+    def takes(self, step: Step) -> bool:
+        """Whether some design might run the step. It is asked about every one, fused or not."""
+        return True
 
     @abc.abstractmethod
     def designs(
@@ -111,10 +117,15 @@ class Sweep(Generic[Design]):
 
 
 class FittedFamily(Family[Design]):
-    """A family whose resource model benchmarks/fit_resources.py fits.
+    """A family on the shared epilogue, whose resource model benchmarks/fit_resources.py fits.
 
     Its `resources` hands `structure` to `cotune_bitstreams.resources.slot_resources`.
     """
+
+    def takes(self, step: Step) -> bool:
+        with contextlib.suppress(Unsupported):
+            return bool(lower(step))
+        return False
 
     @abc.abstractmethod
     def structure(self, design: Design, fpga_family: str) -> Structure:

@@ -74,7 +74,7 @@ class GemmFamily(FittedFamily[GemmDesign]):
         return gemm_sweep(dtype.value, fpga_family)
 
     def estimates(self, design: GemmDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
-        (best, cycles), *others = best_schedules(design, lower(step).geometry, memory)
+        (best, cycles), *others = best_schedules(design, lower(step).sizes, memory)
         prefetch = predict_prefetch(_mapping(design, step, best), best, memory)
         return [Estimate(best, cycles, prefetch), *(Estimate(*pair) for pair in others)]
 
@@ -96,7 +96,8 @@ class GemmFamily(FittedFamily[GemmDesign]):
         image_rows = lower(step).convolution.output_shape.height
         rows_each = Fraction(_mapping(design, step, schedule).output.height, image_rows)
         rows = (schedule.tile_rows / rows_each).numerator
-        return [rows], [design.columns, schedule.tile_channels] if schedule.fold == 1 else []
+        has_filters = schedule.fold == 1 and lower(step).has_free_filters
+        return [rows], [design.columns, schedule.tile_channels] if has_filters else []
 
     def predict(
         self, design: GemmDesign, step: Step, schedule: GemmSchedule, memory: MemoryTiming
@@ -105,7 +106,7 @@ class GemmFamily(FittedFamily[GemmDesign]):
 
 
 def _mapping(design: GemmDesign, step: Step, schedule: GemmSchedule) -> Mapping:
-    return map_convolution(design, lower(step).geometry, schedule.layout, schedule.fold)
+    return map_convolution(design, lower(step).sizes, schedule.layout, schedule.fold)
 
 
 def _array_size(text: str | None) -> dict[str, int]:

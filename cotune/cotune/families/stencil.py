@@ -65,8 +65,10 @@ class StencilFamily(FittedFamily[StencilDesign]):
         self, design: StencilDesign, step: Step, schedule: StencilSchedule
     ) -> tuple[list[int], list[int]]:
         # A tile of the image's whole height streams row by row.
-        streams = schedule.rows >= lower(step).convolution.output_shape.height
-        filters = [design.filters, schedule.filters] if schedule.merged_pixels == 1 else []
+        lowered = lower(step)
+        streams = schedule.rows >= lowered.convolution.output_shape.height
+        has_filters = schedule.merged_pixels == 1 and lowered.has_free_filters
+        filters = [design.filters, schedule.filters] if has_filters else []
         return [1 if streams else schedule.rows], filters
 
     def predict(

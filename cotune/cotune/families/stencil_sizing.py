@@ -77,7 +77,7 @@ def _distinct_layers(steps: Sequence[Step]) -> list[Lowered]:
     for step in steps:
         with contextlib.suppress(Unsupported):
             lowered = lower(step)
-            layers[lowered.geometry, lowered.maximum] = lowered
+            layers[lowered.sizes, lowered.maximum] = lowered
     return list(layers.values())
 
 

@@ -11,9 +11,9 @@ from cotune.graph.names import Names
 from cotune.graph.nodes import FLOAT, Encoding, Graph, Port, Value
 from cotune.graph.views import View
 from cotune_sw.layers import Layer, Tensor
-from cotune_sw.operators import DType, Lookup, Operator, Reshape, image_shape
-from cotune_sw.standalone.conversion import Dequantize, FlipSign, Quantize
-from cotune_sw.standalone.elementwise import Elementwise, Formula, Operand
+from cotune_sw.operators import DType, Elementwise, Lookup, Operand, Operator, Reshape, image_shape
+from cotune_sw.operators.formulas import Formula
+from cotune_sw.operators.formulas.conversion import Dequantize, FlipSign, Quantize
 
 ALL_INT8 = np.arange(-128, 128, dtype=np.int8)
 

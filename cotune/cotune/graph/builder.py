@@ -27,7 +27,7 @@ from cotune.graph.nodes import (
     Value,
 )
 from cotune_sw.operators import Clamp, Padding, Pair, Shape, Window
-from cotune_sw.standalone.real import FUNCTIONS
+from cotune_sw.operators.formulas.real import FUNCTIONS
 
 _COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)

@@ -23,7 +23,7 @@ from cotune.graph.nodes import (
 )
 from cotune.graph.random_weights import SAMPLE_SIZE, Random
 from cotune_sw.operators import Clamp, DType
-from cotune_sw.standalone.real import Real
+from cotune_sw.operators.formulas.real import Real
 
 _MOST_FILTERS = 64
 

@@ -12,11 +12,19 @@ from cotune.graph.quantization import CLAMPS, check_factor, clamp_for
 from cotune.graph.views import View
 from cotune_sw.fixed_point import add_rescales, make_rescale
 from cotune_sw.layers import Tensor
-from cotune_sw.operators import Add, DType, Operator, Softmax, image_shape
-from cotune_sw.standalone.elementwise import Elementwise, Formula, Operand
-from cotune_sw.standalone.integer import Prelu, Product, Sum
-from cotune_sw.standalone.log_softmax import LogSoftmax
-from cotune_sw.standalone.real import Real
+from cotune_sw.operators import (
+    Add,
+    DType,
+    Elementwise,
+    LogSoftmax,
+    Operand,
+    Operator,
+    Softmax,
+    image_shape,
+)
+from cotune_sw.operators.formulas import Formula
+from cotune_sw.operators.formulas.integer import Prelu, Product, Sum
+from cotune_sw.operators.formulas.real import Real
 
 INTEGER_FUNCTIONS = ("add", "subtract", "multiply", "prelu")
 

@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from cotune.graph.assembly import Assembly, without_batch
 from cotune.graph.nodes import FLOAT, Standardize
 from cotune.graph.views import View
-from cotune_sw.standalone.elementwise import Operand
-from cotune_sw.standalone.layer_norm import LayerNorm
-from cotune_sw.standalone.matrix_product import MatrixProduct
+from cotune_sw.operators import LayerNorm, MatrixProduct, Operand
 
 
 def lower_layer_norm(assembly: Assembly, operation: Standardize, view: View) -> View:

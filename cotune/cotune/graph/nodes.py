@@ -138,7 +138,7 @@ class Reduce:
 
 @dataclass
 class Apply:
-    """One of `cotune_sw.standalone.real.FUNCTIONS`, with broadcasting."""
+    """One of `cotune_sw.operators.formulas.real.FUNCTIONS`, with broadcasting."""
 
     function: str
     parameters: tuple[float, ...] = ()

@@ -16,7 +16,7 @@ from cotune_sw.fixed_point import (
 )
 from cotune_sw.layers import Tensor
 from cotune_sw.operators import FULL_RANGE, Add, Clamp, DType, image_shape
-from cotune_sw.standalone.real import Real
+from cotune_sw.operators.formulas.real import Real
 
 CLAMPS = {
     "none": Clamp(-math.inf, math.inf),

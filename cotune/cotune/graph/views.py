@@ -11,7 +11,7 @@ import numpy as np
 
 from cotune.graph.nodes import Encoding
 from cotune_sw.layers import Tensor
-from cotune_sw.standalone.copy import Copy, Move
+from cotune_sw.operators import Copy, Move
 
 Source = Tensor | np.ndarray  # an array holds constants, and is flat
 

@@ -16,7 +16,7 @@ from cotune_sw.firmware import build_firmware
 from cotune_sw.kernel import Kernel
 from cotune_sw.kernels import generate, naive_schedule
 from cotune_sw.layers import Step
-from cotune_sw.operators import Convolution, DType, Pool
+from cotune_sw.operators import DType
 from cotune_sw.reference import error_bound, evaluate_step
 
 FORMAT = 1
@@ -43,16 +43,12 @@ class Vector:
 
     @property
     def macs(self) -> int:
-        operator = self.step.head.operator
-        return operator.macs if isinstance(operator, Convolution) else 0
+        return self.step.head.operator.macs
 
     @property
     def description(self) -> str:
-        operator, step = self.step.head.operator, self.step
-        kind = operator.type
-        if isinstance(operator, Convolution | Pool) and kind != "dense":
-            kind += " {}x{}".format(*operator.window.kernel)
-        kind = " + ".join([kind, *(layer.operator.type for layer in step.layers[1:])])
+        step = self.step
+        kind = " + ".join(layer.operator.label for layer in step.layers)
         source, result = ("x".join(map(str, it.shape)) for it in (step.inputs[0], step.output))
         return f"{kind}, {source} to {result}{'' if self.in_hardware else ', on the core'}"
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from cotune.errors import CotuneError
 from cotune_sw.firmware import Task
-from cotune_sw.memory_plan import is_alias
-from cotune_sw.reference import disagreement
+from cotune_sw.reference import disagreement, evaluate_step
 
 
 class WrongResult(CotuneError):
@@ -26,8 +25,9 @@ def check_steps(
     tensors = dict(written)
     for task in tasks:
         step, mixes_taps = task.step, any(kernel.mixes_taps for kernel in task.kernels)
-        if is_alias(step):
-            tensors[step.output.name] = tensors[step.inputs[0].name]
+        if step.is_alias:
+            instances = zip(*(tensors[tensor.name] for tensor in step.inputs), strict=True)
+            tensors[step.output.name] = np.stack([evaluate_step(step, *it) for it in instances])
             continue
         for instance, actual in enumerate(tensors[step.output.name]):
             inputs = [tensors[tensor.name][instance] for tensor in step.inputs]

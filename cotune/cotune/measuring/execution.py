@@ -18,7 +18,6 @@ from cotune_sims.device import SimulatedDevice
 from cotune_sw import runtime
 from cotune_sw.firmware import Firmware, Task
 from cotune_sw.layers import Layer, Tensor
-from cotune_sw.operators import Convolution, DType, Pool, Softmax, Standalone
 
 _LIMIT_OVER_EXPECTED = 8
 _LIMIT_FLOOR_CYCLES = 500_000
@@ -107,12 +106,13 @@ def read_tensors(
     device: Device, firmware: Firmware, tensors: Sequence[Tensor]
 ) -> dict[str, np.ndarray]:
     """By name, each with a leading axis of instances."""
-    return {
-        tensor.name: np.frombuffer(
-            device.read(firmware.layout.tensors[tensor.name], tensor.size_bytes), tensor.dtype.value
-        ).reshape(tensor.count, *tensor.shape)
-        for tensor in tensors
-    }
+
+    def read(tensor: Tensor) -> np.ndarray:
+        data = device.read(firmware.layout.tensors[tensor.name], tensor.span_bytes)
+        strides = (0, *tensor.place.pitches) if tensor.place.pitches else None
+        return np.ndarray((tensor.count, *tensor.shape), tensor.dtype.numpy, data, strides=strides)
+
+    return {tensor.name: read(tensor) for tensor in tensors}
 
 
 def collect_run(device: Device, firmware: Firmware, execution: Execution) -> Run:
@@ -162,17 +162,8 @@ def cycle_limit(firmware: Firmware, expected_cycles: int | None) -> int:
 def _slow_cycles(layer: Layer, isa: str) -> int:
     """About what a plain software kernel takes."""
     operator = layer.operator
-    elements = math.prod(layer.output.shape)
-    cycles = 40 * elements
-    if isinstance(operator, Convolution):
-        cycles += 12 * operator.macs
-    elif isinstance(operator, Pool):
-        cycles += 12 * elements * math.prod(operator.window.kernel)
-    elif isinstance(operator, Softmax):
-        cycles += 600 * elements
-    elif isinstance(operator, Standalone):
-        cycles += 2 * operator.rough_cycles
-    if operator.dtype is DType.FLOAT32 and not CoreConfig(isa).has_floats:
+    cycles = 40 * math.prod(layer.output.shape) + 2 * operator.rough_cycles
+    if operator.dtype.is_floating and not CoreConfig(isa).has_floats:
         cycles *= 20
     return cycles * layer.output.count
 

@@ -27,7 +27,6 @@ from cotune_sw.operators import (
     Pool,
     Shape,
     Softmax,
-    Standalone,
     Window,
 )
 
@@ -146,20 +145,12 @@ def layer(
     operator: Operator, name: str = "layer", *, sources: Sequence[Tensor] = (), count: int = 1
 ) -> Layer:
     """Reads the tensors in `sources`, and new ones for any further operand."""
-
-    def tensor(name: str, shape: Sequence[int]) -> Tensor:
-        return Tensor(name, tuple(shape), operator.dtype, count=count)
-
-    if isinstance(operator, Standalone):
-        *operands, output = (
-            Tensor(f"{name}_{index}", (size,), dtype, count=count)
-            for index, (dtype, size) in enumerate((*operator.inputs, operator.output))
-        )
-        return Layer(name, operator, (*sources, *operands[len(sources) :]), output)
-    arity = 2 if isinstance(operator, Add) else 1
-    fresh = [tensor(f"{name}_in{i}", operator.input_shape) for i in range(len(sources), arity)]
-    output = tensor(name, getattr(operator, "output_shape", operator.input_shape))
-    return Layer(name, operator, (*sources, *fresh), output)
+    fresh = [
+        Tensor(f"{name}_in{index}", tuple(shape), dtype, count=count)
+        for index, (dtype, shape) in enumerate(operator.inputs)
+    ]
+    output = Tensor(name, tuple(operator.output.shape), operator.output.dtype, count=count)
+    return Layer(name, operator, (*sources, *fresh[len(sources) :]), output)
 
 
 def step(

@@ -6,14 +6,20 @@ from dataclasses import dataclass, replace
 
 from cotune.basis import Basis
 from cotune.measuring.measure import StepMeasurement, Trial, measure_step, measure_within
-from cotune.software_tuning.geometry import Geometry
 from cotune.software_tuning.slices import Slicing, plan_slices, simulated_share
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
-from cotune_sw.kernels import Naive, Pooled, Schedule, Streamed, generate, schedules
-from cotune_sw.kernels.traits import fewest_cycles, grains, rough_cycles
-from cotune_sw.layers import Layer, Step, Tensor
-from cotune_sw.operators import Add, DType, Operator, Shape, Standalone
+from cotune_sw.kernels import (
+    Schedule,
+    as_seen,
+    generate,
+    plan_of,
+    rescaling_of,
+    schedules,
+)
+from cotune_sw.kernels.schedule import Rescaling
+from cotune_sw.layers import Layer, Step
+from cotune_sw.operators import Operator, Shape
 
 _SOFT_FLOAT_SLOWDOWN = 30
 
@@ -30,33 +36,39 @@ class Timing:
 
 @dataclass(frozen=True)
 class Bench:
-    """One geometry on one system. Every run is checked against the reference, and stored.
+    """The layers of one identity on one system. Every run is checked, and stored.
 
-    `name` is that of a layer with this geometry, for error messages.
+    Runs are of a stand-in with seeded constants, so no figure depends on which layer, of which
+    network, was met first. `name` is that of one such layer, for error messages.
     """
 
     name: str
-    geometry: Geometry
+    outline: Operator
+    rescaling: Rescaling  # the cheapest that is exact for the layers' own constants
     core: CoreConfig
     memory: MemoryTiming
 
+    @staticmethod
+    def of(name: str, operator: Operator, core: CoreConfig, memory: MemoryTiming) -> "Bench":
+        return Bench(name, as_seen(operator).outline(), rescaling_of(operator), core, memory)
+
     @property
-    def outline(self) -> Operator:
-        return self.geometry.outline()
+    def identity(self) -> tuple[str, Rescaling]:
+        return self.outline.identity, self.rescaling
 
     def schedules(self) -> list[Schedule]:
-        """Those that suit every layer of this geometry, the most promising first."""
+        """Those that suit every layer of this identity, the most promising first."""
         return [
-            it
-            if isinstance(it, Naive | Pooled | Streamed)
-            else replace(it, rescaling=self.geometry.rescaling)
+            replace(it, rescaling=self.rescaling) if hasattr(it, "rescaling") else it  # type: ignore[call-arg]
             for it in schedules(self.outline, self.core)
         ]
 
     def rough_cycles(self, schedule: Schedule) -> float:
         """Without running anything."""
-        is_soft = self.geometry.dtype is DType.FLOAT32 and not self.core.has_floats
-        return rough_cycles(self.outline, schedule) * (_SOFT_FLOAT_SLOWDOWN if is_soft else 1)
+        is_soft = self.outline.dtype.is_floating and not self.core.has_floats
+        return plan_of(self.outline, schedule).rough_cycles() * (
+            _SOFT_FLOAT_SLOWDOWN if is_soft else 1
+        )
 
     def timing_cycles(self, schedule: Schedule) -> float:
         """About how many cycles `time` simulates."""
@@ -68,11 +80,11 @@ class Bench:
         None if they exceed `most_cycles`, at which the run is stopped.
         """
         shape = self._slicing(schedule).smallest
-        part = rough_cycles(self.geometry.cropped(shape).outline(), schedule)
-        scale = rough_cycles(self.outline, schedule) / part
+        part = plan_of(self.outline.cropped(shape).outline(), schedule).rough_cycles()
+        scale = plan_of(self.outline, schedule).rough_cycles() / part
         if most_cycles == math.inf:
             return self.run(schedule, shape).cycles * scale
-        if fewest_cycles(self.outline, schedule) > most_cycles:
+        if plan_of(self.outline, schedule).fewest_cycles() > most_cycles:
             return None
         measured = measure_within(self._trial(schedule, shape), math.ceil(most_cycles / scale))
         return measured.cycles * scale if measured else None
@@ -94,18 +106,13 @@ class Bench:
         return measure_step(trial.step, trial.kernel, trial.config, trial.timing)
 
     def _trial(self, schedule: Schedule, output_shape: Shape) -> Trial:
-        operator = self.geometry.cropped(output_shape).stand_in()
-        forms: list[tuple[tuple[int, ...], DType]]
-        if isinstance(operator, Standalone):
-            forms = [((size,), dtype) for dtype, size in (*operator.inputs, operator.output)]
-        else:
-            forms = [(operator.input_shape, operator.dtype)] * (1 + isinstance(operator, Add))
-            forms.append((output_shape, operator.dtype))
-        inputs = tuple(Tensor(f"input{index}", *form) for index, form in enumerate(forms[:-1]))
-        layer = Layer(self.name, operator, inputs, Tensor("output", *forms[-1]))
+        operator = self.outline.cropped(output_shape).stand_in()
+        layer = Layer.alone(self.name, operator)
         kernel = generate(operator, schedule)
         return Trial(Step((layer,)), kernel, SocConfig(self.core), self.memory)
 
     def _slicing(self, schedule: Schedule) -> Slicing:
-        shape = self.geometry.output_shape
-        return plan_slices(shape, grains(self.outline, schedule), self.rough_cycles(schedule))
+        shape = self.outline.output_shape
+        return plan_slices(
+            shape, plan_of(self.outline, schedule).grains(), self.rough_cycles(schedule)
+        )

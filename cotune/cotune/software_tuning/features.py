@@ -3,30 +3,28 @@
 import math
 from dataclasses import asdict
 
-from cotune.software_tuning.geometry import Geometry
-from cotune_sw.kernels import Schedule, Tiled
-from cotune_sw.kernels.traits import cost_shares, rough_cycles
-from cotune_sw.operators import Convolution
+from cotune_sw.kernels import Schedule, Tiled, plan_of
+from cotune_sw.operators import Operator, Window
 
 Features = dict[str, float | str]
 
 
-def features(geometry: Geometry, schedule: Schedule) -> Features:
+def features(outline: Operator, schedule: Schedule) -> Features:
     """Sizes are logarithms. A choice that the schedule does not have is left out."""
-    outline, window = geometry.outline(), geometry.window
-    height, width, filters = geometry.output_shape
-    work = outline.macs if isinstance(outline, Convolution) else height * width * filters
+    plan, window = plan_of(outline, schedule), getattr(outline, "window", Window())
+    height, width, filters = outline.output_shape
+    work = outline.macs or height * width * filters
     sizes: dict[str, object] = {
-        "operator": geometry.type,
-        "dtype": geometry.dtype.value,
+        "operator": outline.type,
+        "dtype": outline.dtype.value,
         "height": height,
         "width": width,
         "outputs": filters,
-        "depth": geometry.input_shape.channels // geometry.groups,
+        "depth": outline.input_shape.channels // getattr(outline, "groups", 1),
         "window": math.prod(window.kernel),
         "stride": math.prod(window.stride),
         "kernel": type(schedule).__name__,
-        "rough cycles a product": rough_cycles(outline, schedule) / work,
+        "rough cycles a product": plan.rough_cycles() / work,
     }
     for name, value in asdict(schedule).items():
         parts = value if isinstance(value, dict) else {"": value}
@@ -35,7 +33,7 @@ def features(geometry: Geometry, schedule: Schedule) -> Features:
         block = schedule.block
         sizes["sums"] = block.rows * block.columns * block.filters
         sizes["tile pixels"] = schedule.tile_rows * schedule.tile_columns
-    return {name: _encode(value) for name, value in sizes.items()} | cost_shares(outline, schedule)
+    return {name: _encode(value) for name, value in sizes.items()} | plan.cost_shares()
 
 
 def _encode(value: object) -> float | str:

@@ -32,7 +32,7 @@ _OWN_WEIGHT = 10  # of a trial of the layer itself, against one of another
 class Observation:
     """One trial, as a model is trained on it."""
 
-    layer: str  # the digest of its geometry and system
+    layer: str  # the digest of its identity and system
     system: str
     features: Features
     cycles: float  # for a stopped trial, where it was stopped
@@ -66,8 +66,8 @@ class LayerSearch:
         self.budget = min(settings.trials or wanted, len(self.space))
         self.tried: dict[Schedule, Observation] = {}
         self._system = f"{bench.core!r} {bench.memory}"
-        self._layer = TRIALS.key(repr(bench.geometry), self._system).digest
-        self._features = {it: features(bench.geometry, it) for it in self.space}
+        self._layer = TRIALS.key(bench.identity, self._system).digest
+        self._features = {it: features(bench.outline, it) for it in self.space}
         self._rough = {it: bench.rough_cycles(it) for it in self.space}
         self._random = np.random.default_rng(settings.seed)
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from cotune.software_tuning.bench import Bench
 from cotune_sw.kernels import Schedule, Tiled, Vectored, naive_schedule
-from cotune_sw.kernels.schedule import Extended
 
 # A layer of at least so many cycles gets so many trials of blocks, then of tilings.
 _TRIALS = ((1_500_000, 3, 2), (300_000, 2, 1), (50_000, 2, 0), (0, 1, 0))
@@ -21,7 +20,7 @@ def search(bench: Bench, tries: bool = True) -> Schedule:
     size = bench.rough_cycles(candidates[0])
     blocks, tilings = next(counts for least, *counts in _TRIALS if size * tries >= least)
     trials = list(_first_of_each(candidates, _block))[:blocks]
-    if tries and isinstance(candidates[0], Extended):
+    if tries and candidates[0].extension:
         trials += _plain_challenger(bench, candidates, trials, size)
     if size < _TINY_LAYER_CYCLES:
         trials.append(naive_schedule(bench.outline))
@@ -37,7 +36,7 @@ def _plain_challenger(
     bench: Bench, candidates: list[Schedule], trials: list[Schedule], size: float
 ) -> list[Schedule]:
     """Rough counts of different kernels compare badly, so an extension must prove a near thing."""
-    plain = next((it for it in candidates if not isinstance(it, Extended)), None)
+    plain = next((it for it in candidates if not it.extension), None)
     is_near = plain and plain not in trials and bench.rough_cycles(plain) < _NEAR_RATIO * size
     return [plain] if plain and is_near else []
 

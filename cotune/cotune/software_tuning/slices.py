@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from cotune_sw.kernels.extended import Grain
+from cotune_sw.kernels.plan import Grain
 from cotune_sw.operators import Shape
 
 # Compiling and loading a slice takes as long as simulating this many cycles.

@@ -1,16 +1,17 @@
-"""Tunes the layers of a network in software, each distinct geometry once."""
+"""Tunes the layers of a network in software, those of one identity together."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated, NamedTuple, TypeVar
+
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
 from cotune.basis import Basis
 from cotune.measuring.effort import Effort
 from cotune.measuring.measure import MEASURING_MODULES
 from cotune.progress import Progress, silent
 from cotune.software_tuning.bench import Bench, Timing
-from cotune.software_tuning.geometry import Geometry
 from cotune.software_tuning.learning import TRIALS, LayerSearch, Settings, run_searches
 from cotune.software_tuning.search import search
 from cotune.store.tables import Key, Table
@@ -18,20 +19,24 @@ from cotune.workers.executor import Executor
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig
 from cotune_sw.kernels import Schedule, naive_schedule
-from cotune_sw.layers import Layer, Step
-from cotune_sw.memory_plan import is_alias
+from cotune_sw.layers import Layer
 
 STAGE = "Tuning software"
 _FINALISTS = 2  # a trial runs one slice, so the best few are then timed in full
 
 Result = TypeVar("Result")
+_Stored = Annotated[
+    Schedule,
+    PlainSerializer(lambda it: {"kind": type(it).__name__, **asdict(it)}),
+    PlainValidator(lambda it: TypeAdapter(Schedule.kinds[it["kind"]]).validate_python(it)),
+]
 
 
 @dataclass(frozen=True)
 class TunedLayer:
     """The best schedule found, and what one instance takes with it, from cold caches."""
 
-    schedule: Schedule
+    schedule: _Stored
     cycles: int
     naive_cycles: int
     instructions: int
@@ -51,7 +56,7 @@ class Learned(NamedTuple):
 
 @dataclass(frozen=True)
 class _Choice:
-    schedule: Schedule
+    schedule: _Stored
 
 
 _SOURCES = (*MEASURING_MODULES, "cotune.software_tuning")
@@ -74,7 +79,7 @@ class Tuner:
         """A reshape that the memory planner turns into an alias takes no cycles."""
         if self.effort.now().learns_software:
             self.learn(layers, Settings())
-        found = self._each_geometry(_TUNED, _tune, layers)
+        found = self._each_identity(_TUNED, _tune, layers)
         for name, learned in self.learned(layers).items():
             found[name] = min(found[name], learned, key=lambda it: it.cycles)
         return {
@@ -86,14 +91,14 @@ class Tuner:
     def choose(self, layers: Sequence[Layer]) -> dict[str, Schedule]:
         """The schedules that `tune` picks, without the runs that give its figures."""
         chosen = {it.name: naive_schedule(it.operator) for it in layers}
-        for found in (self._each_geometry(_CHOICES, _choose, layers), self.learned(layers)):
+        for found in (self._each_identity(_CHOICES, _choose, layers), self.learned(layers)):
             chosen |= {name: it.schedule for name, it in found.items()}
         return chosen
 
     def learn(self, layers: Sequence[Layer], settings: Settings) -> dict[str, Learned]:
         """Searches with what the store knows, and keeps each schedule that beats `tune`'s."""
         benches = self._benches(layers)
-        distinct = {bench.geometry: bench for bench in benches}
+        distinct = {bench.identity: bench for bench in benches}
         searches = [LayerSearch(bench, settings) for bench in distinct.values()]
         run_searches(searches, TRIALS.values(), self.executor, self.effort.deadline, self.progress)
         finalists = [(it.bench, each) for it in searches for each in it.leaders()[:_FINALISTS]]
@@ -107,8 +112,8 @@ class Tuner:
             if tuned.cycles < before.cycles:
                 _LEARNED.put(_key(_LEARNED, bench), tuned)
             kept = tuned.cycles < before.cycles or best == before.schedule
-            results[bench.geometry] = Learned(tuned, len(it.tried), len(it.space), kept)
-        return {bench.name: results[bench.geometry] for bench in benches}
+            results[bench.identity] = Learned(tuned, len(it.tried), len(it.space), kept)
+        return {bench.name: results[bench.identity] for bench in benches}
 
     def learned(self, layers: Iterable[Layer]) -> dict[str, TunedLayer]:
         """What `learn` has kept for these layers, in this network or another."""
@@ -119,12 +124,12 @@ class Tuner:
         return self.executor.map(_time, work)
 
     def bench(self, layer: Layer) -> Bench:
-        return Bench(layer.name, Geometry.of(layer.operator), self.core, self.memory)
+        return Bench.of(layer.name, layer.operator, self.core, self.memory)
 
     def _benches(self, layers: Iterable[Layer]) -> list[Bench]:
-        return [self.bench(layer) for layer in layers if not is_alias(Step((layer,)))]
+        return [self.bench(layer) for layer in layers if not layer.operator.is_alias]
 
-    def _each_geometry(
+    def _each_identity(
         self,
         table: Table[Result],
         function: Callable[[Effort, Bench], Result],
@@ -146,8 +151,8 @@ class Tuner:
 
 
 def _key(table: Table, bench: Bench, *options: object) -> Key:
-    subject = f"{bench.name}: {bench.geometry.type}, on {bench.core}"
-    return table.key(repr(bench.geometry), bench.core, bench.memory, options, subject=subject)
+    subject = f"{bench.name}: {bench.outline.type}, on {bench.core}"
+    return table.key(bench.identity, bench.core, bench.memory, options, subject=subject)
 
 
 def _choose(effort: Effort, bench: Bench) -> _Choice:

@@ -18,11 +18,12 @@ from typing import Generic, NamedTuple, TypeVar
 import pydantic
 
 from cotune.errors import CotuneError
-from cotune.fingerprint import fingerprint, installation_digest, tool_versions
+from cotune.fingerprint import installation_digest, tool_versions
 from cotune.workers.executor import Executor
 from cotune_hw.cache import source_digest
 from cotune_sims.paths import cache_dir
 from cotune_sims.tools import verilator
+from cotune_sw.fingerprint import fingerprint
 
 FORMAT = 1
 _GENERATOR_PACKAGES = ("cotune_hw", "cotune_sw", "cotune_sims")

@@ -1,4 +1,4 @@
-"""Tables that make the epilogue's adder match an int8 `Add` and `Lookup` bit for bit."""
+"""Tables that make the epilogue match an int8 `Add` and the lookups around it, bit for bit."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from cotune_hw.slot.constants import TABLE_FRACTION_BITS, TABLE_ROW, TABLE_ROWS
 from cotune_sw.kernel import Unsupported
-from cotune_sw.operators import ADD_HEADROOM_BITS, Add, Lookup, Rescale, Shape
+from cotune_sw.operators import ADD_HEADROOM_BITS, Add, Rescale, Shape
 from cotune_sw.reference import evaluate
 
 _ONE = 1 << TABLE_FRACTION_BITS
@@ -20,16 +20,21 @@ class Tables(NamedTuple):
     sum_zero_point: int
 
 
-def epilogue_tables(add: Add | None, own_operand: int, lookup: Lookup | None) -> Tables:
-    """`own_operand` says which of the add's inputs is the value that the accelerator computed."""
+def epilogue_tables(
+    before: np.ndarray, add: Add | None, own_operand: int, after: np.ndarray
+) -> Tables:
+    """For a lookup, an add and another lookup, whose entry `x + 128` is the result for x.
+
+    `own_operand` says which of the add's inputs is the value that the accelerator computed.
+    """
     activation = _VALUES.astype(np.int64)
     own, other = activation * _ONE, activation * 0
     if add:
         operands = _solve(add)
         own, other = operands[own_operand], operands[1 - own_operand]
         activation = np.clip(activation, int(add.clamp.low), int(add.clamp.high))
-    if lookup:
-        activation = lookup.table[activation + 128].astype(np.int64)
+    own = own[before[_VALUES.astype(np.int64) + 128].view(np.uint8)]
+    activation = after[activation + 128].astype(np.int64)
     rows = np.zeros(TABLE_ROWS, np.int64)
     for name, column in {"own": own, "other": other, "activation": activation}.items():
         field = TABLE_ROW[name]
@@ -70,8 +75,8 @@ def _sum_bounds(add: Add) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _nearest_table(add: Add, operand: int) -> np.ndarray:
-    assert add.input_rescales and add.output_rescale
-    scale = _factor(add.input_rescales[operand]) * _factor(add.output_rescale)
+    assert add.input_rescales and add.rescale
+    scale = _factor(add.input_rescales[operand]) * _factor(add.rescale)
     centred = _VALUES.astype(np.int64) - add.input_zero_points[operand]
     return np.rint(centred * scale * 2**ADD_HEADROOM_BITS * _ONE).astype(np.int64)
 

@@ -6,15 +6,14 @@ from cotune_hw.bus import BEAT_BYTES
 from cotune_hw.floating import epilogue as floating
 from cotune_hw.slot.constants import BLOCK_CHANNELS, CHANNEL, ENTRIES, HEADER, SHIFTS, TABLE_ROWS
 from cotune_sw.drivers.fields import pack
-from cotune_sw.drivers.lowering import Geometry, Lowered
+from cotune_sw.drivers.lowering import Lowered, Sizes
 from cotune_sw.kernel import Unsupported
-from cotune_sw.operators import DType
 
 
-def constants_bytes(lowered: Lowered | Geometry, places: int) -> int:
+def constants_bytes(lowered: Lowered | Sizes, places: int) -> int:
     """The size of `epilogue_constants` for that many places."""
-    geometry = lowered.geometry if isinstance(lowered, Lowered) else lowered
-    if geometry.dtype is DType.FLOAT32:
+    sizes = lowered.sizes if isinstance(lowered, Lowered) else lowered
+    if sizes.dtype.is_floating:
         return BEAT_BYTES * (floating.HEADER_WORDS + places)
     blocks = -(-places // BLOCK_CHANNELS)
     return BEAT_BYTES * (1 + blocks * (BLOCK_CHANNELS + 1) + TABLE_ROWS * bool(lowered.tables))

@@ -4,7 +4,7 @@ A schedule checks its own fields. Whether it suits an operator is checked by `ge
 """
 
 from dataclasses import dataclass
-from typing import Literal, get_args, get_origin
+from typing import ClassVar, Literal, get_args, get_origin
 
 from cotune_sw.kernel import Unsupported
 
@@ -12,6 +12,7 @@ Rescaling = Literal["general", "short", "folded"]
 Hold = Literal["inputs", "weights"]
 Staging = Literal["in_place", "copy", "im2col"]
 Outer = Literal["filters", "pixels"]
+SCALAR = ""  # in place of an extension's name
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,18 @@ class _Validated:
 
 
 @dataclass(frozen=True)
-class Naive:
+class Schedule(_Validated):
+    """`extension` names the core extension that its kernels need, if any."""
+
+    extension: ClassVar[str] = SCALAR
+    kinds: ClassVar[dict[str, type["Schedule"]]] = {}  # by name, for reading stored ones
+
+    def __init_subclass__(cls) -> None:
+        Schedule.kinds[cls.__name__] = cls
+
+
+@dataclass(frozen=True)
+class Naive(Schedule):
     """Plain loops over the operator's definition, left to the compiler."""
 
 
@@ -55,7 +67,7 @@ class Passes(_Validated):
 
 
 @dataclass(frozen=True)
-class Tiled(_Validated):
+class Tiled(Schedule):
     """A convolution, depthwise or dense layer, as tiles of output pixels made of blocks."""
 
     block: Block
@@ -78,7 +90,7 @@ class Tiled(_Validated):
 
 
 @dataclass(frozen=True)
-class Winograd(_Validated):
+class Winograd(Schedule):
     """A 3×3 convolution, as squares of outputs that share their multiplications."""
 
     size: Literal[2, 4]  # the side of a square; 2 in float32
@@ -91,7 +103,7 @@ class Winograd(_Validated):
 
 
 @dataclass(frozen=True)
-class Pooled(_Validated):
+class Pooled(Schedule):
     """A pool that keeps several channels in registers."""
 
     channels: int
@@ -99,16 +111,18 @@ class Pooled(_Validated):
 
 
 @dataclass(frozen=True)
-class Unrolled(_Validated):
-    """An add, a lookup, a reshape or a softmax, with `unroll` elements in each turn of a loop."""
+class Unrolled(Schedule):
+    """Plain loops, with `unroll` elements in each turn of a loop."""
 
     unroll: int
     rescaling: Rescaling = "general"
 
 
 @dataclass(frozen=True)
-class Vectored(_Validated):
+class Vectored(Schedule):
     """A kernel for a vector unit of this size. One that runs along memory uses only `length`."""
+
+    extension = "zve32x"
 
     vlen: int
     lanes: int
@@ -131,15 +145,13 @@ class Vectored(_Validated):
 
 
 @dataclass(frozen=True)
-class Streamed(_Validated):
+class Streamed(Schedule):
     """A kernel for the stream extension. A tile is what one job has in the scratchpad."""
+
+    extension = "xssr"
 
     sums: int  # that stay in registers
     along: Literal["channels", "columns"] = "channels"  # which outputs they are
     tile_rows: int = 1
     tile_columns: int = 1
     passes: int = 1  # equal ranges of the input channels, each a job of its own
-
-
-Extended = Vectored | Streamed
-Schedule = Naive | Tiled | Winograd | Pooled | Unrolled | Extended

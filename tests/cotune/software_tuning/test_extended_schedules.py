@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from cotune.software_tuning.geometry import Geometry
 
 from cotune.basis import Basis
 from cotune.software_tuning.bench import Bench
-from cotune.software_tuning.geometry import Geometry
 from cotune_hw.bus import MemoryTiming
 from cotune_sw.kernels import generate
-from cotune_sw.kernels.extended import plan
+from cotune_sw.kernels.plan import plan
 from cotune_sw.kernels.schedule import Extended
 from tests import operators
 from tests.accelerators.bench import random_step

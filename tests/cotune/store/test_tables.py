@@ -11,10 +11,10 @@ import pytest
 
 import cotune
 from cotune.errors import CotuneError
-from cotune.fingerprint import fingerprint
 from cotune.store.tables import Key, Table, store_path
 from cotune.workers.executor import Executor
 from cotune_hw.cache import cache_dir, cached_folder, source_digest
+from cotune_sw.fingerprint import fingerprint
 from tests.cotune.command_line import invoke, invoke_json
 
 WRITER = """

@@ -13,13 +13,12 @@ from cotune_sw.firmware import Task, build_firmware
 from cotune_sw.fixed_point import make_rescale
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels import Naive, Schedule, Streamed, Vectored, generate, schedules
-from cotune_sw.kernels.extended import extended_schedules, plan
-from cotune_sw.operators import Clamp
-from cotune_sw.standalone.elementwise import Elementwise
-from cotune_sw.standalone.real import Real
-from cotune_sw.streams.space import stream_schedules
-from cotune_sw.vectors.assembly import MACRO
-from cotune_sw.vectors.space import vector_schedules
+from cotune_sw.kernels.plan import extended_schedules, plan
+from cotune_sw.kernels.stream.space import stream_schedules
+from cotune_sw.kernels.vector.assembly import MACRO
+from cotune_sw.kernels.vector.space import vector_schedules
+from cotune_sw.operators import Clamp, Elementwise
+from cotune_sw.operators.formulas.real import Real
 from tests import operators as make
 from tests.hw.core.programs import FLOAT, FLOAT_VECTOR, INTEGER, STREAMS, VECTOR
 from tests.sw.kernels import rtl

@@ -12,12 +12,19 @@ from cotune.graph.views import View
 from cotune.readers.yaml import schema
 from cotune.readers.yaml.outline import Node, matrices
 from cotune_sw.layers import Layer, Tensor
-from cotune_sw.operators import Clamp, DType, Standalone, image_shape
-from cotune_sw.standalone.conversion import Dequantize, Quantize
-from cotune_sw.standalone.elementwise import Elementwise, Formula, Operand
-from cotune_sw.standalone.layer_norm import LayerNorm
-from cotune_sw.standalone.matrix_product import MatrixProduct
-from cotune_sw.standalone.real import Real
+from cotune_sw.operators import (
+    Clamp,
+    DType,
+    Elementwise,
+    LayerNorm,
+    MatrixProduct,
+    Operand,
+    Operator,
+    image_shape,
+)
+from cotune_sw.operators.formulas import Formula
+from cotune_sw.operators.formulas.conversion import Dequantize, Quantize
+from cotune_sw.operators.formulas.real import Real
 
 
 def float_layers(
@@ -31,7 +38,7 @@ def float_layers(
     """A layer normalisation or a matrix product, with the conversions that it needs."""
     layers: list[Layer] = []
 
-    def add(operator: Standalone, inputs: list[Tensor], shape: tuple[int, ...]) -> Tensor:
+    def add(operator: Operator, inputs: list[Tensor], shape: tuple[int, ...]) -> Tensor:
         name = names.unique(f"{node.name}_{operator.type}")
         result = Tensor(name, shape, operator.output[0], count=node.count)
         is_main = isinstance(operator, LayerNorm | MatrixProduct)
@@ -49,7 +56,7 @@ def float_layers(
         for it in dict.fromkeys(sources)
     }
     inputs = [floats[it] for it in sources]
-    operator: Standalone
+    operator: Operator
     if isinstance(node.entry, schema.MatmulEntry):
         shapes = matrices(node.entry, *node.sources)
         if node.entry.transpose:

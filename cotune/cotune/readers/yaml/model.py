@@ -25,7 +25,9 @@ from cotune_sw.operators import (
     Clamp,
     Convolution,
     DType,
+    Elementwise,
     Lookup,
+    Operand,
     Operator,
     Pool,
     Reshape,
@@ -33,8 +35,7 @@ from cotune_sw.operators import (
     Softmax,
     image_shape,
 )
-from cotune_sw.standalone.elementwise import Elementwise, Operand
-from cotune_sw.standalone.real import Real
+from cotune_sw.operators.formulas.real import Real
 
 
 def read(path: Path, settings: Settings) -> Network:

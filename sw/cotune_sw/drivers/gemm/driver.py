@@ -35,7 +35,7 @@ class _Driver:
         self._lowered = lower(step)
         self._schedule = schedule
         self._mapping = mapping = map_convolution(
-            design, self._lowered.geometry, schedule.layout, schedule.fold
+            design, self._lowered.sizes, schedule.layout, schedule.fold
         )
         tiling.check(mapping, schedule)
         self._item_bytes = design.item_bytes
@@ -83,7 +83,7 @@ class _Driver:
             lanes = self._mapping.design.lanes
             stripes = [stripe for part in channel_cuts for stripe in self._mapping.stripes(part)]
             places = np.concatenate([np.pad(s, (0, -len(s) % lanes)) for s in stripes])
-            filters = places % self._mapping.geometry.filters
+            filters = places % self._mapping.sizes.filters
             offset = -_MAXIMUM_OFFSET * self._lowered.maximum
             self._store(key, epilogue_constants(self._lowered, filters, lanes, bias_offset=offset))
         return self.commands.reset(*self._stored[key])
@@ -107,7 +107,7 @@ class _Driver:
                 "taps_y": mapping.window.kernel.y,
                 "taps_x": mapping.taps_x,
                 "diagonal": mapping.layout is Layout.DIAGONAL,
-                "uniform": mapping.geometry.uniform,
+                "uniform": mapping.sizes.uniform,
                 "first_entry": first_entry,
                 "output_items": extent.size_bytes // self._item_bytes,
             },

@@ -9,7 +9,7 @@ import numpy as np
 from cotune_hw.bus import BEAT_BYTES
 from cotune_hw.gemm.design import GemmDesign
 from cotune_sw.drivers.gemm.schedule import Layout
-from cotune_sw.drivers.lowering import Geometry
+from cotune_sw.drivers.lowering import Sizes
 from cotune_sw.kernel import Unsupported
 from cotune_sw.operators import Shape, Window
 
@@ -22,7 +22,7 @@ class Mapping:
     """
 
     design: GemmDesign
-    geometry: Geometry
+    sizes: Sizes
     layout: Layout
     fold: int
     input: Shape
@@ -32,13 +32,13 @@ class Mapping:
 
     @functools.cached_property
     def window(self) -> Window:
-        return self.geometry.window
+        return self.sizes.window
 
     @functools.cached_property
     def grouped(self) -> bool:
         """Whether outputs read different channels, so that a channel tile slices the input."""
         if self.layout is Layout.TAPS:
-            return self.geometry.groups > 1
+            return self.sizes.groups > 1
         return self.layout is Layout.DIAGONAL
 
     @functools.cached_property
@@ -63,8 +63,8 @@ class Mapping:
         """OHWI weights as outputs × kernel rows × `taps_x` × the inputs of a run."""
         if self.layout is Layout.DIAGONAL:
             return np.tile(weights, (self.fold, 1, 1, 1))
-        merged = self.geometry.groups if self.layout is Layout.RUNS else self._merged_groups
-        weights = _block_diagonal(weights, self.geometry.groups, merged, absent)
+        merged = self.sizes.groups if self.layout is Layout.RUNS else self._merged_groups
+        weights = _block_diagonal(weights, self.sizes.groups, merged, absent)
         if self.layout is Layout.TAPS:
             return weights
         filters, kernel_y, _, channels = weights.shape
@@ -83,14 +83,14 @@ class Mapping:
             rows = block.reshape(len(stripe), -1).T
             width = self.design.weight_row_beats * BEAT_BYTES // matrix.itemsize
             padded = np.pad(rows, ((0, 0), (0, width - len(stripe))))
-            if self.geometry.uniform:
+            if self.sizes.uniform:
                 return padded[0].tobytes()
             parts.append(padded.tobytes())
         return b"".join(parts)
 
     @property
     def _merged_groups(self) -> int:
-        return self.group_outputs * self.geometry.groups // self.geometry.filters
+        return self.group_outputs * self.sizes.groups // self.sizes.filters
 
 
 @functools.cache
@@ -112,11 +112,11 @@ def _block_diagonal(
     return blocks.reshape(filters, *kernel, merged * channels)
 
 
-def map_convolution(design: GemmDesign, geometry: Geometry, layout: Layout, fold: int) -> Mapping:
+def map_convolution(design: GemmDesign, sizes: Sizes, layout: Layout, fold: int) -> Mapping:
     """Raises `Unsupported` if the layout or the fold does not suit the convolution."""
-    if geometry.dtype != design.dtype:
-        raise Unsupported(f"the layer is {geometry.dtype}, and the design {design.dtype}")
-    shape, window, groups = geometry.input_shape, geometry.window, geometry.groups
+    if sizes.dtype != design.dtype:
+        raise Unsupported(f"the layer is {sizes.dtype}, and the design {design.dtype}")
+    shape, window, groups = sizes.input_shape, sizes.window, sizes.groups
     height, width = window.output_size(shape)
     if window == Window() and height * width % fold == 0:
         # Pixels are independent, so tiles need not follow the image's rows.
@@ -124,9 +124,9 @@ def map_convolution(design: GemmDesign, geometry: Geometry, layout: Layout, fold
         shape = Shape(height, width, shape.channels)
     if width % fold:
         raise Unsupported(f"a row of {width} pixels does not fold by {fold}")
-    if geometry.uniform and layout is not Layout.DIAGONAL:
+    if sizes.uniform and layout is not Layout.DIAGONAL:
         raise Unsupported("pools and element-wise layers use the diagonal layout")
-    output = Shape(height, width // fold, fold * geometry.filters)
+    output = Shape(height, width // fold, fold * sizes.filters)
 
     if layout is Layout.RUNS:
         span = (fold - 1) * window.stride.x + window.extent.x
@@ -134,13 +134,13 @@ def map_convolution(design: GemmDesign, geometry: Geometry, layout: Layout, fold
     elif layout is Layout.TAPS:
         if fold > 1:
             raise Unsupported("the taps layout does not fold")
-        inputs, outputs = shape.channels // groups, geometry.filters // groups
+        inputs, outputs = shape.channels // groups, sizes.filters // groups
         merged = max(1, min(groups, design.rows // inputs, design.columns // outputs))
         inputs, outputs = merged * inputs, merged * outputs
     else:
-        if not groups == shape.channels == geometry.filters:
+        if not groups == shape.channels == sizes.filters:
             raise Unsupported("the diagonal layout needs one filter for each channel")
         if fold > 1 and window.stride.x > 1:
             raise Unsupported("the diagonal layout folds only at stride 1")
         inputs = outputs = min(design.rows, design.columns, output.channels)
-    return Mapping(design, geometry, layout, fold, shape, output, inputs, outputs)
+    return Mapping(design, sizes, layout, fold, shape, output, inputs, outputs)

@@ -119,7 +119,7 @@ def _tile(
     x: tiling.Span,
     channels: range,
 ) -> _Tile:
-    design, geometry = mapping.design, mapping.geometry
+    design, sizes = mapping.design, mapping.sizes
     item_bytes = design.item_bytes
     pixels = len(y.outputs) * len(x.outputs)
     stripes = mapping.stripe_widths(len(channels))
@@ -133,10 +133,10 @@ def _tile(
             input_cycles += extent.transfer_cycles(memory)
         whole, rest = divmod(len(piece.run), design.rows)
         for rows, count in ((design.rows, whole), (rest, rest > 0)):
-            compute += runs * count * max(shortest_pass, 0 if geometry.uniform else rows + 1)
+            compute += runs * count * max(shortest_pass, 0 if sizes.uniform else rows + 1)
         walking += runs * (whole + (rest > 0)) + _STRIPE_CYCLES * len(stripes) + 1
         weight_rows += runs * (1 if mapping.layout is Layout.DIAGONAL else len(piece.run))
-    if geometry.uniform:
+    if sizes.uniform:
         weight_rows = 1
 
     _, extent = box(mapping.output, y.outputs, x.outputs, channels, item_bytes)
@@ -182,7 +182,7 @@ class _Timeline:
         self._load_latency = _LOAD_CYCLES + memory.latency_cycles
         self._array_latency = _SCALE_CYCLES + array_latency(design) + add_latency(design.dtype)
         self._lookahead = _prefetch_beats(design)
-        self._residual = mapping.geometry.residual
+        self._residual = mapping.sizes.residual
         self._store_gap = _TILE_STORE_CYCLES + self._load_latency * self._residual
         self._fenced = schedule.fence is Fence.TILE
 
@@ -190,7 +190,7 @@ class _Timeline:
         self._reloads_constants = entries > ENTRIES
         if self._reloads_constants:
             entries = tiling.entries(mapping, len(channel_runs[0][0]))
-        beats = constants_bytes(mapping.geometry, entries * design.lanes) / BEAT_BYTES
+        beats = constants_bytes(mapping.sizes, entries * design.lanes) / BEAT_BYTES
         self._constants = beats * _cycles_per_beat(memory)
 
         self._pending_residual = 0.0

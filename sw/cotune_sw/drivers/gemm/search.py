@@ -14,7 +14,7 @@ from cotune_sw.drivers.gemm import tiling
 from cotune_sw.drivers.gemm.mapping import Mapping, map_convolution
 from cotune_sw.drivers.gemm.model import predict_cycles
 from cotune_sw.drivers.gemm.schedule import GemmSchedule, Layout
-from cotune_sw.drivers.lowering import Geometry
+from cotune_sw.drivers.lowering import Sizes
 from cotune_sw.kernel import Unsupported
 
 _KEPT_SCHEDULES = 3
@@ -23,14 +23,14 @@ _NEAR_BOUND = 1.01  # no search goes on once it is this close to what the array 
 
 @functools.lru_cache(maxsize=4096)
 def best_schedules(
-    design: GemmDesign, geometry: Geometry, memory: MemoryTiming
+    design: GemmDesign, sizes: Sizes, memory: MemoryTiming
 ) -> list[tuple[GemmSchedule, int]]:
     """A few schedules and their predicted cycles, best first. Raises `Unsupported`."""
-    if geometry.dtype != design.dtype:
-        raise Unsupported(f"the layer is {geometry.dtype}, and the design {design.dtype}")
+    if sizes.dtype != design.dtype:
+        raise Unsupported(f"the layer is {sizes.dtype}, and the design {design.dtype}")
     found: dict[GemmSchedule, int] = {}
     tried: list[Mapping] = []
-    for mapping in sorted(_mappings(design, geometry), key=_bound):
+    for mapping in sorted(_mappings(design, sizes), key=_bound):
         # After the most promising, a mapping is worth a look only if it fetches fewer weights.
         if found and (
             _bound(mapping) >= min(found.values())
@@ -45,15 +45,15 @@ def best_schedules(
     return sorted(found.items(), key=lambda pair: pair[1])[:_KEPT_SCHEDULES]
 
 
-def _mappings(design: GemmDesign, geometry: Geometry) -> Iterator[Mapping]:
+def _mappings(design: GemmDesign, sizes: Sizes) -> Iterator[Mapping]:
     """Each possible mapping. A fold counts only if it beats the smaller ones."""
-    ragged = geometry.filters % min(design.rows, design.columns)
+    ragged = sizes.filters % min(design.rows, design.columns)
     for layout in (Layout.DIAGONAL, Layout.TAPS, Layout.RUNS):
         least = math.inf
         folds = design.columns if ragged and layout is not Layout.TAPS else 1
         for fold in range(1, folds + 1):
             with contextlib.suppress(Unsupported):
-                mapping = map_convolution(design, geometry, layout, fold)
+                mapping = map_convolution(design, sizes, layout, fold)
                 if (bound := _bound(mapping)) < least:
                     least = bound
                     yield mapping

@@ -40,14 +40,14 @@ def stencil_commands(
     weights = [constants.weights(tile, taps, plan) for tile, taps, plan in passes]
 
     commands = CommandList(REGISTERS, schedule.fence)
-    loaded, geometry = None, None
+    loaded, sizes = None, None
     for index, (tile, taps, plan) in enumerate(passes):
         epilogue, first_entry = loads[tile.filters]
         if taps is parts[0]:
             commands.reset(*(epilogue if epilogue != loaded else ()))
             loaded = epilogue
-        # Packing registers is slow, and most passes have the geometry of the one before.
-        if geometry != (geometry := (plan.input, plan.scan, plan.loops)):
+        # Packing registers is slow, and most passes have the sizes of the one before.
+        if sizes != (sizes := (plan.input, plan.scan, plan.loops)):
             commands.set(**pass_registers(view, tile, plan))
         reuses = index > 0 and weights[index - 1] == weights[index]
         keeps = weights[index + 1 : index + 2] == [weights[index]]
@@ -69,7 +69,7 @@ def stencil_commands(
 
 
 def pass_registers(view: View, tile: Tile, plan: Pass) -> dict[str, dict]:
-    """The registers that follow from a pass's geometry alone."""
+    """The registers that follow from a pass's sizes alone."""
     compute = {
         "pixels": len(tile.rows) * len(tile.columns),
         "lanewise": view.lanewise,

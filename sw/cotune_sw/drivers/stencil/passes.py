@@ -1,4 +1,4 @@
-"""The geometry of one pass: a box of the input streamed once through the window."""
+"""The sizes of one pass: a box of the input streamed once through the window."""
 
 import math
 from typing import Any, NamedTuple

@@ -1,0 +1,12 @@
+"""Kernels that every core runs. Importing a module registers its operator's."""
+
+from cotune_sw.kernels.scalar import (  # noqa: F401
+    convolution_space,
+    copy,
+    elementwise,
+    formulas,
+    layer_norm,
+    matrix_product,
+    pool,
+    softmax,
+)

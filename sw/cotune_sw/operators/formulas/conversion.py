@@ -1,0 +1,92 @@
+"""Formulas that change a value's number type. All are exact."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cotune_hw.numbers import DType
+from cotune_sw.c_text import clamp_code, literal
+from cotune_sw.fixed_point import round_half_away
+from cotune_sw.operators.formulas import Formula
+
+# Adding this to a small float32 leaves it in the low bits, rounded to a whole number.
+_ROUNDER, _ROUNDER_BITS = "0x1.8p23f", 0x4B400000
+
+
+@dataclass(frozen=True)
+class Quantize(Formula):
+    """`round(x / scale) + zero_point`, dividing in float32. A NaN gives the lowest value."""
+
+    output_dtype: DType
+    scale: float
+    zero_point: int
+    ties_to_even: bool  # as ONNX rounds; TensorFlow Lite rounds ties away from zero
+    type = "quantize"
+
+    def compute(self, *operands: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            steps = operands[0].astype(np.float32) / np.float32(self.scale)
+        steps = np.fmin(np.fmax(steps, -256), 256)
+        whole = np.rint(steps) if self.ties_to_even else round_half_away(steps)
+        return np.clip(whole + self.zero_point, *self.output_dtype.range)
+
+    def statements(self) -> list[str]:
+        # A product rounds as the far slower quotient does, unless it lies close to a tie.
+        reciprocal = literal(1 / self.scale, DType.FLOAT32)
+        return [
+            f"float steps$ = a$ * {reciprocal};",
+            "steps$ = __builtin_fminf(__builtin_fmaxf(steps$, -256.0f), 256.0f);",
+            f"union {{ float value; int32_t bits; }} whole$ = {{steps$ + {_ROUNDER}}};",
+            f"float rest$ = whole$.value - {_ROUNDER};",
+            "rest$ = __builtin_fabsf(steps$ - rest$);",
+            "if (RARELY(rest$ > 0.499f)) whole$.value = LOCAL(near_tie)(a$);",
+            f"int32_t y$ = whole$.bits - {_ROUNDER_BITS - self.zero_point};",
+            clamp_code("y$", self.output_dtype.range, DType.INT8),
+        ]
+
+    def helpers(self) -> list[str]:
+        away = f"""
+    if (__builtin_fabsf(steps + {_ROUNDER} - {_ROUNDER} - steps) == 0.5f)
+        steps += __builtin_copysignf(0.5f, steps);"""
+        return [
+            f"""\
+static inline float LOCAL(near_tie)(float x) {{
+    float steps = x / {literal(self.scale, DType.FLOAT32)};{"" if self.ties_to_even else away}
+    return steps + {_ROUNDER};
+}}"""
+        ]
+
+
+@dataclass(frozen=True)
+class Dequantize(Formula):
+    scale: float  # a float32 value
+    zero_point: int
+    type = "dequantize"
+    output_dtype = DType.FLOAT32
+    cycles = 8
+
+    def compute(self, *operands: np.ndarray) -> np.ndarray:
+        return (operands[0].astype(np.float64) - self.zero_point) * self.scale
+
+    def statements(self) -> list[str]:
+        scale = literal(self.scale, DType.FLOAT32)
+        return [f"float y$ = a$ - {self.zero_point};", f"y$ *= {scale};"]
+
+
+@dataclass(frozen=True)
+class FlipSign(Formula):
+    """From uint8 to int8 or back, by moving the zero point 128 steps."""
+
+    output_dtype: DType
+    type = "quantize"
+    cycles = 4
+
+    def compute(self, *operands: np.ndarray) -> np.ndarray:
+        return operands[0].astype(np.int16) + self._offset
+
+    def statements(self) -> list[str]:
+        return [f"int32_t y$ = a$ + {self._offset};"]
+
+    @property
+    def _offset(self) -> int:
+        return 128 if self.output_dtype is DType.UINT8 else -128

@@ -1,0 +1,45 @@
+"""Max and average pools."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cotune_hw.numbers import Clamp
+from cotune_sw.operators.base import SMALLEST_NORMAL, sum_error
+from cotune_sw.operators.windowed import Windowed
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(Windowed):
+    """The `maxpool` or the `avgpool` of a window. Padded positions are left out of both.
+
+    An int8 mean rounds halves away from zero. Input and output share their quantisation.
+    """
+
+    clamp: Clamp
+
+    @property
+    def rough_cycles(self) -> int:
+        return math.prod(self.output_shape) * (10 + 10 * math.prod(self.window.kernel))
+
+    def compute(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        if self.type == "maxpool":
+            return np.clip(
+                self.patches(inputs[0], self.dtype.range.low).max(axis=(2, 3)), *self.clamp
+            )
+        return np.clip(self._mean(inputs[0]), *self.clamp)
+
+    def error(self, inputs: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
+        if self.type == "maxpool":
+            return np.zeros(result.shape)
+        terms = math.prod(self.window.kernel) + 1
+        return sum_error(terms) * self._mean(np.abs(inputs[0])) + 2 * SMALLEST_NORMAL
+
+    def _mean(self, image: np.ndarray) -> np.ndarray:
+        sums = self.patches(image, 0).sum(axis=(2, 3), dtype=np.float64)
+        counts = self.patches(np.ones((*image.shape[:2], 1)), 0).sum(axis=(2, 3))
+        if self.dtype.is_floating:
+            return sums / counts
+        return np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)

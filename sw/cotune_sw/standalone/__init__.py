@@ -1,1 +1,0 @@
-"""Operators that run in software only. Each module holds one, with its reference and its C."""
