@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from scipy.signal import correlate
 
-from cotune_sw import reference
 from cotune_sw.fixed_point import apply_rescale, make_rescale, quantize_multiplier, softmax_int8
 from cotune_sw.reference import agrees, disagreement, evaluate, evaluate_step
 from tests import operators as make
@@ -38,7 +37,7 @@ def test_softmax_of_many_equal_values_rounds_to_nothing(channels):
 
 @pytest.mark.parametrize("block_elements", [50, 2**21])
 def test_convolution_with_padding_per_side(monkeypatch, block_elements):
-    monkeypatch.setattr(reference, "_BLOCK_ELEMENTS", block_elements)
+    monkeypatch.setattr("cotune_sw.operators.convolution._BLOCK_ELEMENTS", block_elements)
     operator = make.convolution((7, 9, 4), 6, (2, 3), stride=(1, 2), padding=(3, 0, 1, 4), groups=2)
     (image,) = make.inputs(make.step(operator))
     padded = np.pad(image.astype(int) - operator.input_zero_point, ((3, 0), (1, 4), (0, 0)))

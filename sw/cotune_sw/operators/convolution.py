@@ -112,7 +112,7 @@ class Convolution(Windowed):
     def stand_in(self) -> Self:
         random, size = np.random.default_rng(0), self.weights.shape
         if self.dtype.is_floating:
-            weights: np.ndarray = random.standard_normal(size, np.float32)
+            weights: np.ndarray = np.asarray(random.standard_normal(size, np.float32))
             weights /= np.float32(math.sqrt(math.prod(size[1:])))
             bias: np.ndarray = random.standard_normal(size[0], np.float32) / np.float32(4)
         else:

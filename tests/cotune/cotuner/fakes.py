@@ -29,7 +29,7 @@ BASE = Resources(lut=3000, ff=2000, dsp=4, bram=4)
 
 
 def operations(layer):
-    return getattr(layer.operator, "macs", math.prod(layer.output.shape))
+    return layer.operator.macs or math.prod(layer.output.shape)
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,9 @@ class Family:
     types: tuple[str, ...]
     sizes: tuple[int, ...] = (4, 8, 15, 16, 32, 64, 128, 256)
     useful: int = 1000
+
+    def takes(self, step):
+        return True
 
     def designs(self, steps, dtype, fpga_family, parameters=""):
         return [

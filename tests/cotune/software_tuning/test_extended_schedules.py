@@ -4,14 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cotune.software_tuning.geometry import Geometry
 
 from cotune.basis import Basis
 from cotune.software_tuning.bench import Bench
 from cotune_hw.bus import MemoryTiming
-from cotune_sw.kernels import generate
-from cotune_sw.kernels.plan import plan
-from cotune_sw.kernels.schedule import Extended
+from cotune_sw.kernels import generate, plan_of
 from tests import operators
 from tests.accelerators.bench import random_step
 from tests.hw.core.programs import FLOAT_VECTOR, STREAMS, VECTOR
@@ -25,8 +22,8 @@ def benches(core, dtype, count, seed=0, **sizes):
     random = np.random.default_rng(seed)
     for _ in range(count):
         operator = random_step(random, dtype=dtype, **sizes).head.operator
-        bench = Bench("layer", Geometry.of(operator), core, MemoryTiming())
-        yield operator, bench, [it for it in bench.schedules() if isinstance(it, Extended)]
+        bench = Bench.of("layer", operator, core, MemoryTiming())
+        yield operator, bench, [it for it in bench.schedules() if it.extension]
 
 
 @each_core
@@ -36,10 +33,10 @@ def test_every_schedule_suits_the_layer_and_each_of_its_slices(core, dtype):
         for schedule in schedules[::4]:
             assert generate(operator, schedule).source
             if core.has_vectors:
-                assert plan(operator, replace(schedule, rescaling="general"))
+                assert plan_of(operator, replace(schedule, rescaling="general"))
             for shape in bench._slicing(schedule).shapes:
                 checked += (
-                    plan(bench.geometry.cropped(shape).outline(), schedule).rough_cycles() > 0
+                    plan_of(bench.outline.cropped(shape).outline(), schedule).rough_cycles() > 0
                 )
     assert checked > 100
 
@@ -60,8 +57,8 @@ def test_slices_are_within_3_percent_of_a_whole_run(core, dtype):
         operators.depthwise((800, 40, 24), dtype=dtype),
     ]
     for operator in layers:
-        bench = Bench("layer", Geometry.of(operator), core, MemoryTiming())
+        bench = Bench.of("layer", operator, core, MemoryTiming())
         schedule = bench.schedules()[0]
         sliced, whole = bench.time(schedule), bench.run(schedule, operator.output_shape).cycles
-        assert isinstance(schedule, Extended) and sliced.basis is Basis.EXTRAPOLATED
+        assert schedule.extension and sliced.basis is Basis.EXTRAPOLATED
         assert abs(sliced.cycles - whole) <= min(sliced.error_cycles, 0.03 * whole)

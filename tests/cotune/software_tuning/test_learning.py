@@ -84,7 +84,7 @@ def test_past_the_deadline_one_round_still_gives_a_schedule():
 
 def test_a_trial_that_cannot_win_is_stopped_and_not_run_again(monkeypatch):
     bench = bench_of(convolution((8, 8, 4), 8))
-    trial = bench._trial(bench.schedules()[0], bench.geometry.output_shape)
+    trial = bench._trial(bench.schedules()[0], bench.outline.output_shape)
     assert measure.measure_within(trial, 5000) is None
     with monkeypatch.context() as patch:
         patch.setattr(measure, "_measure", None)

@@ -4,13 +4,12 @@ import pytest
 
 from cotune.basis import Basis
 from cotune.software_tuning.bench import Bench
-from cotune.software_tuning.geometry import Geometry
 from cotune.software_tuning.search import quickly_timed
 from cotune.software_tuning.slices import UNSEEN_SHARE, Slicing, plan_slices
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig
 from cotune_sw.kernels import Naive
-from cotune_sw.kernels.traits import Grain
+from cotune_sw.kernels.plan import Grain
 from cotune_sw.operators import Shape
 from tests.operators import addition, convolution, dense, depthwise, pool, softmax
 from tests.sw.kernels.rtl import ISAS
@@ -19,7 +18,7 @@ slow = pytest.mark.slow
 
 
 def bench_of(operator):
-    return Bench("layer", Geometry.of(operator), CoreConfig(ISAS[operator.dtype]), MemoryTiming())
+    return Bench.of("layer", operator, CoreConfig(ISAS[operator.dtype]), MemoryTiming())
 
 
 def test_weights_recover_a_time_that_is_linear_along_each_axis():
@@ -87,7 +86,7 @@ def test_slices_of_billions_of_cycles_stay_small(shape, filters, kernel, dtype):
 def test_extrapolation_is_within_3_percent_of_a_whole_run(operator, is_naive):
     bench = bench_of(operator)
     schedule = Naive() if is_naive else bench.schedules()[0]
-    timing, whole = bench.time(schedule), bench.run(schedule, bench.geometry.output_shape)
+    timing, whole = bench.time(schedule), bench.run(schedule, bench.outline.output_shape)
     assert timing.basis is Basis.EXTRAPOLATED
     assert timing.cycles == pytest.approx(whole.cycles, rel=0.03)
     assert abs(timing.cycles - whole.cycles) <= timing.error_cycles

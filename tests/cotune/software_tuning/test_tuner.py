@@ -8,7 +8,6 @@ from cotune.measuring import measure, simulation
 from cotune.measuring.checking import WrongResult
 from cotune.readers import read_network
 from cotune.software_tuning import Tuner, bench
-from cotune.software_tuning.geometry import Geometry
 from cotune.workers.executor import Executor
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig
@@ -83,7 +82,6 @@ def test_a_wrong_output_is_an_error_that_names_the_layer(compiles, monkeypatch):
 def test_a_layer_that_needs_general_rescaling_gets_a_schedule_that_it_can_use():
     usual = dense(16, 4)
     unusual = replace(usual, bias=np.int32([2**30, 0, 0, 0]))
-    assert Geometry.of(usual) != Geometry.of(unusual)
     chosen = tune([layer(usual, "usual"), layer(unusual, "unusual")], Tuner.choose)
     run(unusual, [chosen["unusual"]])
 

@@ -9,6 +9,7 @@ from cotune_sw.operators import Add, Clamp, DType, Shape
 from cotune_sw.reference import evaluate
 
 VALUES = np.arange(256, dtype=np.uint8).view(np.int8)
+SAME = np.arange(-128, 128, dtype=np.int8)
 EXACT_TIES = [(1, 1, 2), (1, 2, 4), (1, 3, 6), (0.1, 0.3, 0.2)]
 RANDOM = np.exp(np.random.default_rng(0).uniform(-1.5, 1.5, (20, 3))).tolist()
 
@@ -22,7 +23,7 @@ def addition(scales, low=-128):
 @pytest.mark.parametrize("scales", EXACT_TIES + RANDOM)
 def test_the_tables_give_the_operators_result_for_every_pair(scales, low):
     add = addition(scales, low)
-    tables = epilogue_tables(add, 0, None)
+    tables = epilogue_tables(SAME, add, 0, SAME)
     rows = [TABLE_ROW.from_bits(word) for word in np.frombuffer(tables.rows, "<u8").tolist()]
     own, other, activation = (np.array([row[name] for row in rows]) for name, _ in TABLE_ROW)
     sums = (own[:, None] + other) / 2**TABLE_FRACTION_BITS
@@ -34,4 +35,4 @@ def test_the_tables_give_the_operators_result_for_every_pair(scales, low):
 
 def test_scales_beyond_the_tables_are_refused():
     with pytest.raises(Unsupported):
-        epilogue_tables(addition((1, 1, 0.001)), 0, None)
+        epilogue_tables(SAME, addition((1, 1, 0.001)), 0, SAME)

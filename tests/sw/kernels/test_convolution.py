@@ -4,10 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cotune_sw.kernels.traits import rescaling_of
 
 from cotune_sw.kernel import Unsupported
-from cotune_sw.kernels import Block, Naive, Passes, Tiled, Winograd, generate, schedules
+from cotune_sw.kernels import (
+    Block,
+    Naive,
+    Passes,
+    Tiled,
+    Winograd,
+    generate,
+    rescaling_of,
+    schedules,
+)
 from cotune_sw.kernels.scalar.convolution_space import gemm_ladder
 from cotune_sw.operators import Rescale
 from tests.operators import convolution, dense, depthwise

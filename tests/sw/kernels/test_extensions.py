@@ -12,11 +12,10 @@ from cotune_sw.compiler import CompileError
 from cotune_sw.firmware import Task, build_firmware
 from cotune_sw.fixed_point import make_rescale
 from cotune_sw.kernel import Kernel, Unsupported
-from cotune_sw.kernels import Naive, Schedule, Streamed, Vectored, generate, schedules
-from cotune_sw.kernels.plan import extended_schedules, plan
-from cotune_sw.kernels.stream.space import stream_schedules
+from cotune_sw.kernels import Naive, Schedule, Streamed, Vectored, generate, plan_of, schedules
+from cotune_sw.kernels import schedules as all_schedules
+from cotune_sw.kernels.plan import SPECIALISERS
 from cotune_sw.kernels.vector.assembly import MACRO
-from cotune_sw.kernels.vector.space import vector_schedules
 from cotune_sw.operators import Clamp, Elementwise
 from cotune_sw.operators.formulas.real import Real
 from tests import operators as make
@@ -47,6 +46,10 @@ WINDOWS = {
 }
 
 
+def extended_schedules(operator, core):
+    return [it for it in all_schedules(operator, core) if it.extension]
+
+
 def formula(name, *operands, parameters=(), **options):
     return Elementwise(Real(name, parameters, **options), operands)
 
@@ -67,11 +70,12 @@ FLOATS = {
 
 def some_schedules(operator, core, count=3):
     """The favourite, one of each staging and kind of pass, and others from the whole space."""
-    space = vector_schedules(operator, core) if core.has_vectors else stream_schedules(operator)
+    extension = (Vectored if core.has_vectors else Streamed).extension
+    space = SPECIALISERS[type(operator), extension].schedules(operator, core)
     legal = []
     for schedule in dict.fromkeys(space):
         try:
-            plan(operator, schedule)
+            plan_of(operator, schedule)
         except Unsupported:
             continue
         legal.append(schedule)

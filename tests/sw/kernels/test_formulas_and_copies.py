@@ -1,4 +1,4 @@
-"""The standalone kernels on the RTL, at the edges of their domains.
+"""The kernels of formulas, copies and the like on the RTL, at the edges of their domains.
 
 A run raises unless every step matches its operator's NumPy result. That those results are right
 is tested against LiteRT and onnxruntime, with the readers.

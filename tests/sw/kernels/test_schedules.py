@@ -13,9 +13,9 @@ from cotune_sw.kernels import (
     Unrolled,
     Winograd,
     generate,
+    rescaling_of,
     schedules,
 )
-from cotune_sw.kernels.traits import rescaling_of
 from tests.operators import addition, convolution, dense, depthwise, pool, softmax, table_lookup
 
 CONV = convolution((8, 8, 6), 4)

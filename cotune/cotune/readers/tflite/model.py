@@ -21,7 +21,7 @@ from cotune.readers.tflite.file import FileGraph, FileOperator, FileTensor, read
 from cotune.readers.tflite.site import Site, encoding_of
 from cotune_hw.numbers import TENSOR_TYPES
 from cotune_sw.operators import DType
-from cotune_sw.standalone.conversion import Quantize
+from cotune_sw.operators.formulas.conversion import Quantize
 
 CONVERTERS = tflite_operators.CONVERTERS | tflite_moves.CONVERTERS | dilation.CONVERTERS
 _CONSTANT_TYPES = ("float32", "float16", "int8", "uint8", "int32", "int64", "bool")

@@ -180,7 +180,7 @@ class _Builder:
 
     def _convolution(self, node: Node, image: Shape, output: Tensor, bounds: Clamp) -> Convolution:
         assert node.entry and node.weight_shape
-        make = partial(Convolution, node.entry.type, self._dtype, image, node.window, node.groups)  # type: ignore[arg-type]
+        make = partial(Convolution, node.entry.type, self._dtype, image, node.window, node.groups)
         clamp = clamp_for(bounds, output)
         if self._filters:
             return make(*self._filters[node.name], clamp)

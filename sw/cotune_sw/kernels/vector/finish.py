@@ -1,4 +1,4 @@
-"""From sums to outputs, on vectors. `cotune_sw.kernels.finish` derives the int8 forms."""
+"""From sums to outputs, on vectors. `cotune_sw.kernels.scalar.finish` derives the int8 forms."""
 
 from collections.abc import Callable, Sequence
 
