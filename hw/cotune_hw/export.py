@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import os
 from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +19,7 @@ from cotune_hw.coprocessor import SlotDesign
 
 SOC_MODULE = "cotune_soc"
 ADDED_FILE = "\n// Added as it is: "  # starts the line before each file that Amaranth did not write
+_YOSYS_CHOICE = "AMARANTH_USE_YOSYS"
 
 
 class _Platform:
@@ -46,19 +48,27 @@ def to_verilog(component: wiring.Component, name: str) -> str:
 
 @contextlib.contextmanager
 def _quick_export() -> Iterator[None]:
+    """Amaranth has no way to leave a memory's contents out, so this patches a private method.
+
+    That is why pyproject.toml pins its version. `emit_memory` must write the contents alone.
+    """
     emit_contents = rtlil.ModuleEmitter.emit_memory
 
     def emit_unless_zero(emitter: Any, index: int, memory: Any) -> None:
         if any(memory.init):
             emit_contents(emitter, index, memory)
 
-    collecting = gc.isenabled()
+    collecting, chosen = gc.isenabled(), os.environ.get(_YOSYS_CHOICE)
+    os.environ[_YOSYS_CHOICE] = "builtin"  # the pinned one: Amaranth would prefer the machine's
     gc.disable()  # it would take a third of the time, and find nothing to free
     rtlil.ModuleEmitter.emit_memory = emit_unless_zero
     try:
         yield
     finally:
         rtlil.ModuleEmitter.emit_memory = emit_contents
+        del os.environ[_YOSYS_CHOICE]
+        if chosen is not None:
+            os.environ[_YOSYS_CHOICE] = chosen
         if collecting:
             gc.enable()
 
