@@ -43,12 +43,21 @@ def base_resources(core: CoreConfig, fpga_family: str) -> Resources:
 
     Vector registers fit the same block RAMs at every VLEN, so one run stands for all.
     """
-    for run in read_fit(f"base-{fpga_family}")["runs"]:
-        if CoreConfig(**run["core"]) == replace(core, vlen=max(VLENS)):
-            return Resources(**run["resources"])
+    if run := _base_run(core, fpga_family):
+        return Resources(**run["resources"])
     from cotune_bitstreams.synthesis import synthesize
 
     return synthesize(SocConfig(core), fpga_family).resources
+
+
+def base_delay_ps(core: CoreConfig) -> int | None:
+    """The logic delay on 7-series of the system with an empty slot, if it has a stored run."""
+    return _base_run(core, "xc7").get("logic_delay_ps")
+
+
+def _base_run(core: CoreConfig, fpga_family: str) -> dict[str, Any]:
+    runs, longest = read_fit(f"base-{fpga_family}")["runs"], replace(core, vlen=max(VLENS))
+    return next((run for run in runs if CoreConfig(**run["core"]) == longest), {})
 
 
 def slot_resources(family: str, dtype: str, fpga_family: str, structure: Structure) -> Resources:

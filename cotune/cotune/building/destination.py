@@ -1,106 +1,35 @@
-"""An output folder. It changes only once it is complete, and loses nothing of the user's."""
+"""The folder of a build, and the bitstreams that belong to it. None is ever lost."""
 
-import abc
 import contextlib
-import hashlib
-import os
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path, PurePosixPath
+import logging
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
 
-from cotune.errors import InputError
+from cotune.building.reuse import intact_files, read_products, routed_in
+from cotune.building.toolchains import PRODUCTS, Routed, Toolchain
+from cotune.errors import CotuneError
+from cotune.writing.files import naming
+from cotune.writing.folders import OutputFolder
+from cotune.writing.update import file_hash
+from cotune_bitstreams.shell.registers import register_map
+from cotune_bitstreams.shell.rtl import Rtl
 from cotune_host.errors import BuildError
-from cotune_host.manifest import MANIFEST_NAME, BuildFolder, Manifest, read_manifest, write_manifest
+from cotune_host.manifest import (
+    BITSTREAM_NAME,
+    MANIFEST_NAME,
+    Manifest,
+    read_manifest,
+    write_manifest,
+)
+from cotune_hw.cache import cache_dir, cached_folder, digest, finished_entries
 
-
-class OutputFolder(abc.ABC):
-    """A new or empty folder, or an earlier one of its kind whose files are as cotune left them."""
-
-    kind: str
-    index_name: str  # the file that lists the others
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            self._replaceable = self._earlier_files()
-            nearest = next(it for it in (path, *path.absolute().parents) if os.path.lexists(it))
-            tempfile.TemporaryFile(dir=nearest).close()
-        except OSError as error:
-            raise InputError(f"{path}: cannot be written: {error.strerror}") from error
-
-    @abc.abstractmethod
-    def read_hashes(self) -> Mapping[str, str] | None:
-        """Each file's SHA-256 as the index has it, or None if there is no such index."""
-
-    def adopt(self, names: Iterable[str]) -> None:
-        """Allows replacing files whose contents the new folder keeps."""
-        self._replaceable |= set(names)
-
-    def check_free(self, names: Iterable[str]) -> None:
-        for name in sorted(set(names) - self._replaceable):
-            folders = [self.path / it for it in PurePosixPath(name).parents[:-1]]
-            for path in (self.path / name, *(it for it in folders if not it.is_dir())):
-                if os.path.lexists(path):
-                    raise InputError(
-                        f"{path} is in the way, and cotune did not write it; "
-                        "move it, or choose another --out"
-                    )
-
-    def write(self, files: Mapping[str, bytes]) -> None:
-        """`files` include the index."""
-        with self._staged(files):
-            pass
-
-    @contextlib.contextmanager
-    def _staged(self, files: Mapping[str, bytes]) -> Iterator[Path]:
-        """Writes everything beside its place first, so that a full disk changes nothing."""
-        self.check_free(files)
-        names = [*(it for it in files if it != self.index_name), self.index_name]
-        created = [it for it in (self.path, *self.path.parents) if not it.exists()]
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as scratch:
-                staged = Path(scratch)
-                for name, data in files.items():
-                    (staged / name).parent.mkdir(parents=True, exist_ok=True)
-                    (staged / name).write_bytes(data)
-                yield staged
-                for name in self._replaceable - set(names):
-                    self._remove(name)
-                for name in names:
-                    (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                    (staged / name).replace(self.path / name)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                for folder in created:
-                    folder.rmdir()
-            raise
-
-    def _remove(self, name: str) -> None:
-        """With the folders that it leaves empty."""
-        (self.path / name).unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            for folder in PurePosixPath(name).parents[:-1]:
-                (self.path / folder).rmdir()
-
-    def _earlier_files(self) -> set[str]:
-        if not self.path.exists() or not any(self.path.iterdir()):
-            return set()
-        if (hashes := self.read_hashes()) is None:
-            raise InputError(
-                f"{self.path} is neither empty nor an earlier {self.kind}; choose another --out"
-            )
-        for name, expected in hashes.items():
-            file = self.path / name
-            if file.exists() and hashlib.sha256(file.read_bytes()).hexdigest() != expected:
-                raise InputError(
-                    f"{file} has changed since it was built; delete it, or choose another --out"
-                )
-        return {self.index_name, *hashes}
+_log = logging.getLogger(__name__)
 
 
 class Destination(OutputFolder):
-    """The folder of a build."""
+    """A bitstream that leaves the folder, or has not reached it yet, waits in the cache."""
 
     kind, index_name = "build", MANIFEST_NAME
 
@@ -109,12 +38,72 @@ class Destination(OutputFolder):
             return read_manifest(self.path).files
         return None
 
-    def earlier(self) -> BuildFolder | None:
-        """The build that is there now, if it is whole."""
-        with contextlib.suppress(BuildError):
-            return BuildFolder(self.path)
+    def loose_names(self) -> set[str]:
+        """Also what the vendor's script wrote, if it was run by hand."""
+        is_ours = intact_files(self.path, [BITSTREAM_NAME], self.read_hashes() or {})
+        return {MANIFEST_NAME, *(() if is_ours else PRODUCTS)}
+
+    def workspace(self, rtl: Rtl) -> Path:
+        """Where a toolchain works. It stays until the build is published."""
+        return cache_dir() / "routing" / self._key(register_map(rtl.design)["values"])
+
+    def kept(self, rtl: Rtl, toolchain: Toolchain, *, in_cache: bool) -> Routed | None:
+        """A bitstream of this RTL that was made for this folder."""
+        workspace = self.workspace(rtl)
+        shelved = finished_entries(cache_dir() / "bitstreams") if in_cache else []
+        for folder in (self.path, *(it for it in shelved if it.name.startswith(workspace.name))):
+            with contextlib.suppress(BuildError):
+                if routed := routed_in(folder, rtl, toolchain):
+                    return routed
+        with contextlib.suppress(OSError, ValueError):
+            if in_cache:
+                return replace(read_products(workspace, toolchain), folder=workspace)
         return None
 
-    def publish(self, files: Mapping[str, bytes], manifest: Manifest) -> Manifest:
-        with self._staged(files) as staged:
-            return write_manifest(staged, manifest, files)
+    def publish(
+        self, files: Mapping[str, bytes], manifest: Manifest
+    ) -> tuple[Manifest, Path | None]:
+        """The manifest with its hashes, and where the folder's earlier bitstream went."""
+        with self.staged(files) as staged:
+            manifest = write_manifest(staged, manifest, files)
+            shelved = self._shelve(manifest.files.get(BITSTREAM_NAME))
+        if manifest.bitstream:
+            key = self._key(manifest.registers.values)
+            shutil.rmtree(cache_dir() / "routing" / key, ignore_errors=True)
+        return manifest, shelved
+
+    def _shelve(self, new_hash: str | None) -> Path | None:
+        """Copies the whole earlier build, since a bitstream is of no use without the rest."""
+        own = self.check_free(())
+        hashes = {name: file_hash(self.path / name) for name in sorted(own)}
+        if hashes.get(BITSTREAM_NAME, new_hash) == new_hash:
+            return None
+
+        def copy(folder: Path) -> None:
+            for name in own:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(self.path / name, folder / name)
+
+        design = read_manifest(self.path).registers.values if MANIFEST_NAME in own else {}
+        entry = cache_dir() / "bitstreams" / f"{self._key(design)}-{digest(hashes)}"
+        with naming(entry, CotuneError):
+            return cached_folder(entry, copy)
+
+    def _key(self, design: Mapping[str, int]) -> str:
+        return digest(str(self.path.resolve()), sorted(design.items()))
+
+
+@contextlib.contextmanager
+def saying_where(routed: Routed | None) -> Iterator[None]:
+    """If the block fails, tells the user where a bitstream waits for the next try."""
+    if not (routed and routed.folder):
+        yield
+        return
+    where = f"The bitstream is kept in {routed.folder}, where the same command will find it."
+    try:
+        yield
+    except CotuneError as error:
+        raise type(error)(f"{error}\n{where}") from error
+    except BaseException:
+        _log.warning("%s", where)
+        raise

@@ -1,15 +1,19 @@
 """Takes the hardware and the bitstream from an earlier build."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from os import PathLike
+from pathlib import Path
 
 from cotune.building.toolchains import Routed, Toolchain
 from cotune.errors import InputError
 from cotune.readers import read_board
+from cotune.writing.update import file_hash
+from cotune_bitstreams.board import Resources
 from cotune_bitstreams.shell.registers import register_map
 from cotune_bitstreams.shell.rtl import Rtl
 from cotune_host.errors import BuildError
-from cotune_host.manifest import BuildFolder
+from cotune_host.manifest import BuildFolder, read_manifest
 
 BOARD_FILE = "board.yaml"
 
@@ -34,7 +38,7 @@ class EarlierBuild:
         self.budget = ",".join(f"{name}={amount}" for name, amount in whole_chip.items())
 
     def routed(self, rtl: Rtl, toolchain: Toolchain) -> Routed:
-        if routed := routed_in(self.folder, rtl, toolchain):
+        if routed := routed_in(self.folder.path, rtl, toolchain):
             return routed
         raise InputError(
             f"{self.folder.path}: this network needs other RTL than that build has, or another "
@@ -42,12 +46,32 @@ class EarlierBuild:
         )
 
 
-def routed_in(folder: BuildFolder, rtl: Rtl, toolchain: Toolchain) -> Routed | None:
-    """The folder's bitstream, if it has one and that is of this RTL."""
-    same_design = folder.manifest.registers.values == register_map(rtl.design)["values"]
-    if not (same_design and (folder.path / toolchain.products[0]).exists()):
+def routed_in(folder: Path, rtl: Rtl, toolchain: Toolchain) -> Routed | None:
+    """A build's bitstream, if it is of this RTL. Its other files need not be there.
+
+    Raises `BuildError` if it cannot be trusted.
+    """
+    manifest, name = read_manifest(folder), toolchain.products[0]
+    same_design = manifest.registers.values == register_map(rtl.design)["values"]
+    if not (same_design and (folder / name).exists()):
         return None
+    intact = intact_files(folder, toolchain.products, manifest.files)
+    if name in intact and manifest.fmax_mhz:
+        files = {it: (folder / it).read_bytes() for it in intact}
+        return Routed(files, manifest.fmax_mhz, Resources(**manifest.resources))  # type: ignore[arg-type]
     try:
-        return toolchain.read({it: (folder.path / it).read_bytes() for it in toolchain.products})
+        if name in manifest.files:
+            raise ValueError("it has changed since it was built")
+        return read_products(folder, toolchain)
     except (OSError, ValueError) as error:
-        raise InputError(f"{folder.path}: its bitstream cannot be used: {error}") from error
+        raise BuildError(f"{folder}: its bitstream cannot be used: {error}") from error
+
+
+def read_products(folder: Path, toolchain: Toolchain) -> Routed:
+    """Raises `OSError` or `ValueError` unless they are all there and show that timing was met."""
+    return toolchain.read({it: (folder / it).read_bytes() for it in toolchain.products})
+
+
+def intact_files(folder: Path, names: Iterable[str], hashes: Mapping[str, str]) -> list[str]:
+    present = (name for name in names if (folder / name).is_file())
+    return [name for name in present if file_hash(folder / name) == hashes.get(name)]

@@ -1,9 +1,8 @@
 """From a board's RTL to its bitstream, with the tools of its FPGA family."""
 
 import shutil
-import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -18,7 +17,6 @@ from cotune_host import vivado_reports
 from cotune_host.bitfile import Bitfile, device_of
 from cotune_host.fabric_clock import fabric_clock
 from cotune_host.manifest import AGENT, BRIDGE
-from cotune_hw.cache import cache_dir
 from cotune_hw.config import CoreConfig, SocConfig
 
 Files = Mapping[str, bytes]
@@ -33,6 +31,7 @@ class Routed:
     files: Files
     fmax_mhz: float
     resources: Resources
+    folder: Path | None = None  # in the cache, if a tool left it there
 
 
 class Toolchain(Protocol):
@@ -41,7 +40,7 @@ class Toolchain(Protocol):
     register_base: int
     products: tuple[str, ...]  # the bitstream's name, then the reports'
     how_to_finish: str
-    how_to_load: str
+    how_to_load: str  # with `{folder}` for the build's
 
     def rtl(self, config: SocConfig) -> Rtl: ...
 
@@ -49,8 +48,8 @@ class Toolchain(Protocol):
 
     def is_installed(self) -> bool: ...
 
-    def run(self, sources: Mapping[str, str]) -> Routed:
-        """Raises `CotuneError` if a tool fails or timing is missed."""
+    def run(self, sources: Mapping[str, str], folder: Path) -> Routed:
+        """It may work in `folder`. Raises `CotuneError` if a tool fails or timing is missed."""
 
     def read(self, products: Files) -> Routed:
         """Raises `ValueError` unless they are whole, and timing was met."""
@@ -75,7 +74,7 @@ class Vivado:
         "To make the bitstream, copy the folder to a machine with Vivado, run "
         f"`vivado {' '.join(vivado.ARGUMENTS)}` in it, and copy it back."
     )
-    how_to_load = "Start the agent on the board, then run `cotune deploy` on this folder."
+    how_to_load = "Start the agent on the board, then run `cotune deploy {folder} --device URL`."
 
     def __init__(self, board: Board, clock_mhz: float) -> None:
         if device_of(board.part) is None or board.bridge:
@@ -94,10 +93,9 @@ class Vivado:
     def is_installed(self) -> bool:
         return vivado.is_installed()
 
-    def run(self, sources: Mapping[str, str]) -> Routed:
-        # After a failure this stays, since its reports say what to change.
-        (cache_dir() / "vivado").mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(dir=cache_dir() / "vivado"))
+    def run(self, sources: Mapping[str, str], folder: Path) -> Routed:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
         status = vivado.implement(sources, folder)
         paths = [folder / name for name in self.products]
         products = {path.name: path.read_bytes() for path in paths if path.exists()}
@@ -106,11 +104,9 @@ class Vivado:
                 self._timing(products)
             if status or len(products) < len(paths):
                 raise ValueError(f"Vivado failed with status {status}:\n{vivado.errors(folder)}")
-            routed = self.read(products)
+            return replace(self.read(products), folder=folder)
         except ValueError as error:
             raise CotuneError(f"{error}\nVivado's log and reports are in {folder}") from error
-        shutil.rmtree(folder)
-        return routed
 
     def read(self, products: Files) -> Routed:
         fmax_mhz = self._timing(products).fmax_mhz(self.board.clock_mhz)
@@ -133,11 +129,11 @@ class Trellis:
     products: tuple[str, ...] = (trellis.BITSTREAM, trellis.REPORT)
     how_to_finish = (
         "To make the bitstream, build again with Yosys and nextpnr installed "
-        "(pip install '.[synth]') and without --no-bitstream."
+        "(`pip install 'cotune[synth]'`) and without --no-bitstream."
     )
     how_to_load = (
-        f"Load it with `openFPGALoader -b ulx3s {trellis.BITSTREAM}` or your board's own loader, "
-        "then run `cotune deploy` on this folder."
+        f"Load it with `openFPGALoader -b ulx3s {{folder}}/{trellis.BITSTREAM}` or your board's "
+        "own loader, then run `cotune deploy {folder} --device serial:PORT`."
     )
 
     def __init__(self, board: Board, clock_mhz: float) -> None:
@@ -153,11 +149,12 @@ class Trellis:
     def is_installed(self) -> bool:
         return trellis.is_installed()
 
-    def run(self, sources: Mapping[str, str]) -> Routed:
+    def run(self, sources: Mapping[str, str], folder: Path) -> Routed:
         folder = trellis.implement(sources, self.board)
         paths = [folder / name for name in self.products]
         try:
-            return self.read({path.name: path.read_bytes() for path in paths if path.exists()})
+            products = {path.name: path.read_bytes() for path in paths if path.exists()}
+            return replace(self.read(products), folder=folder)
         except ValueError as error:
             raise CotuneError(f"{error}\nThe slowest path is in {folder / trellis.LOG}") from error
 
@@ -170,3 +167,6 @@ class Trellis:
                 f"build again with --clock-mhz {int(fmax_mhz)}"
             )
         return Routed(products, round(fmax_mhz, 2), trellis.resources(report))
+
+
+PRODUCTS = {*Vivado.products, *Trellis.products}

@@ -13,7 +13,7 @@ from cotune.options import (
 )
 
 _READ, _TARGET = options_of(ReadOptions), options_of(TargetOptions)
-_PLAN = options_of(SearchOptions, "share", "overlap", "jobs")
+_PLAN = options_of(SearchOptions, "share", "overlap", "effort", "time_limit", "jobs")
 _DESIGN = Option(str, "D", "best, none, or a design such as stencil:3.", "best")
 _ONE_DESIGN = {
     "design": Option(str, "DESIGN", "A family and any parameters, such as gemm:8x8.", MISSING, ""),

@@ -1,6 +1,7 @@
 """Chooses a design, checks its firmware on the RTL, and writes all that a board needs."""
 
 import functools
+import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import yaml
 
 from cotune.basis import Basis
 from cotune.building.bare_metal import bare_metal_sources
-from cotune.building.destination import Destination
+from cotune.building.clocks import check_core_clock, check_system_clock
+from cotune.building.destination import Destination, saying_where
 from cotune.building.result import BuildResult
-from cotune.building.reuse import BOARD_FILE, EarlierBuild, routed_in
+from cotune.building.reuse import BOARD_FILE, EarlierBuild
 from cotune.building.software import Software, check_and_pack
 from cotune.building.toolchains import Routed, Toolchain, toolchain_for
 from cotune.cotuner.candidate import Accelerator, Candidate
@@ -55,6 +57,8 @@ def build(
     core: str | None = None,
     share: bool = True,
     overlap: bool = False,
+    effort: str = "normal",
+    time_limit: float | None = None,
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> BuildResult:
@@ -65,7 +69,7 @@ def build(
     `out` is as it was.
     """
     read = ReadOptions(path, dtype, input_shape, calibrate)
-    search = SearchOptions(share, overlap, jobs=jobs)
+    search = SearchOptions(share, overlap, effort, time_limit, jobs)
     destination, earlier = Destination(Path(out)), None
     if reuse is not None:
         hardware = {"--design": design, "--board": board, "--clock-mhz": clock_mhz}
@@ -76,16 +80,21 @@ def build(
     system = TargetOptions(DEFAULT_BOARD if board is None else board, budget, core, plugins)
     with start_job(read, system, search, [BEST if design is None else design], progress) as job:
         network, wanted = job.workload.network, _clocked(job.target.board, clock_mhz)
+        board_mhz = job.target.board.clock_mhz
         toolchain = toolchain_for(job.target.board, wanted.clock_mhz)
         job = replace(job, target=job.target.on(toolchain.board))
+        if not earlier:  # which has been routed
+            check_core_clock(job.target.core, toolchain.board.clock_mhz)
         bench, candidate = choose_design(job)
         job = replace(job, target=bench.target)
         if candidate.accelerator.resources is None:
             raise CotuneError(f"the size of {candidate.accelerator.name} is unknown: {NO_YOSYS}")
+        if not earlier:
+            check_system_clock(job.target, candidate.accelerator, board_mhz)
         program = bench.program(candidate)
         firmware = program.compile(wanted.memory_bytes)
         rtl = toolchain.rtl(program.config)
-        routed = _kept_bitstream(destination, earlier, rtl, toolchain)
+        routed = earlier.routed(rtl, toolchain) if earlier else None
         progress("Checking the firmware", 0, 1)
         software = check_and_pack(program, firmware, candidate)
         progress("Checking the firmware", 1, 1)
@@ -97,8 +106,9 @@ def build(
             files |= portable_files(network.layers, network.inputs, network.outputs)
         files |= _kit_files(job, candidate)
         destination.check_free([*files, *toolchain.products])
+        routed = routed or destination.kept(rtl, toolchain, in_cache=bitstream)
         if not routed and bitstream and toolchain.is_installed():
-            routed = toolchain.run(sources)
+            routed = toolchain.run(sources, destination.workspace(rtl))
         if routed:
             files |= routed.files
             manifest = replace(
@@ -107,8 +117,10 @@ def build(
                 fmax_mhz=routed.fmax_mhz,
                 resources=asdict(routed.resources),
             )
-        manifest = destination.publish(files, manifest)
-    notes = (*network.notes, *_notes(wanted, toolchain, routed))
+        with saying_where(routed):
+            manifest, shelved = destination.publish(files, manifest)
+    advice = _notes(wanted, toolchain, routed, destination.path, shelved)
+    notes = (*network.notes, *job.effort.deadline.notes(), *advice)
     return _result(destination.path, manifest, candidate.accelerator, notes)
 
 
@@ -117,17 +129,6 @@ def _clocked(board: Board, clock_mhz: float | None) -> Board:
     if clock_mhz is not None and not lowest <= clock_mhz <= highest:
         raise InputError(f"--clock-mhz is {clock_mhz:g}; it must be from {lowest} to {highest}")
     return replace(board, clock_mhz=float(clock_mhz or board.clock_mhz))
-
-
-def _kept_bitstream(
-    destination: Destination, earlier: EarlierBuild | None, rtl: Rtl, toolchain: Toolchain
-) -> Routed | None:
-    """That of `--build`, or else that of the folder being replaced if its hardware is the same."""
-    replaced = destination.earlier()
-    in_place = routed_in(replaced, rtl, toolchain) if replaced else None
-    if in_place:
-        destination.adopt(in_place.files)
-    return earlier.routed(rtl, toolchain) if earlier else in_place
 
 
 def _manifest(
@@ -183,11 +184,16 @@ def _kit_files(job: Job, candidate: Candidate) -> dict[str, bytes]:
     return {f"kit/{name}": data for name, data in files.items()}
 
 
-def _notes(wanted: Board, toolchain: Toolchain, routed: Routed | None) -> list[str]:
-    notes = []
+def _notes(
+    wanted: Board, toolchain: Toolchain, routed: Routed | None, folder: Path, shelved: Path | None
+) -> list[str]:
+    notes = (
+        [f"The folder's earlier bitstream is kept, with its build, in {shelved}"] if shelved else []
+    )
     if (clock_mhz := toolchain.board.clock_mhz) != wanted.clock_mhz:
         notes.append(f"The PLL cannot make {wanted.clock_mhz:g} MHz, so it makes {clock_mhz:g}.")
-    return [*notes, toolchain.how_to_load if routed else toolchain.how_to_finish]
+    how_to_load = toolchain.how_to_load.format(folder=shlex.quote(str(folder)))
+    return [*notes, how_to_load if routed else toolchain.how_to_finish]
 
 
 def _result(

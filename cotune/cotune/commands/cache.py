@@ -87,7 +87,7 @@ def _builds() -> list[StoredBuilds]:
     found = {kind: finished_entries(cache_dir() / kind) for kind in _BUILD_FOLDERS}
     return [
         StoredBuilds(
-            kind, len(folders), sum(f.stat().st_size for it in folders for f in it.iterdir())
+            kind, len(folders), sum(f.stat().st_size for it in folders for f in it.rglob("*"))
         )
         for kind, folders in found.items()
         if folders

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path, PurePosixPath
 
-from cotune.building.destination import OutputFolder
 from cotune.cotuner.candidate import NO_ACCELERATOR
 from cotune.cotuner.choices import BEST
 from cotune.cotuner.cores import AUTO, read_core
@@ -16,6 +15,7 @@ from cotune.kits.result import Kit
 from cotune.options import DEFAULT_BOARD, File, Files
 from cotune.readers import read_board
 from cotune.samples.subject import choose_subject, core_for, read_dtype, read_family
+from cotune.writing.folders import OutputFolder
 
 
 class _KitFolder(OutputFolder):

@@ -60,6 +60,8 @@ def run(
     share: bool = True,
     overlap: bool = False,
     trace: File | None = None,
+    effort: str = "normal",
+    time_limit: float | None = None,
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> RunResult:
@@ -71,7 +73,7 @@ def run(
     """
     read = ReadOptions(path, dtype, input_shape, calibrate)
     system = TargetOptions(board, budget, core, plugins, device, builds)
-    search = SearchOptions(share, overlap, jobs=jobs)
+    search = SearchOptions(share, overlap, effort, time_limit, jobs)
     on_board = is_board(device, builds, SIMULATOR, _REFERENCE)
     if trace is not None and device != SIMULATOR:
         raise InputError("--trace needs --device sim: nothing else has a waveform")
@@ -159,7 +161,7 @@ def _result(
         basis=first.basis,
         inferences=len(outputs),
         layers=layer_rows(network, first, job.target, clock),
-        notes=network.notes,
+        notes=(*network.notes, *job.effort.deadline.notes()),
         outputs=_outputs(network, batch, outputs),
     )
 

@@ -25,7 +25,7 @@ def check_outputs(
     """
     taken = {_identity(Path(it)): f"{it}, which is an input" for it in inputs}
     for path in (Path(it) for it in outputs if it is not None):
-        with _naming(path, InputError):
+        with naming(path, InputError):
             if _is_stream(path):
                 continue
             if other := taken.get(_identity(path)):
@@ -43,7 +43,7 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
     with contextlib.ExitStack() as written:
         for path, data in contents.items():
             scratch = written.enter_context(replacing(path))
-            with _naming(path, CotuneError):
+            with naming(path, CotuneError):
                 scratch.write_bytes(data)
         with signals_held():
             written.close()
@@ -58,15 +58,15 @@ def replacing(path: Path) -> Iterator[Path]:
     is_stream, target = _is_stream(path), Path(os.path.realpath(path))
     scratch = path if is_stream else target.with_name(f".cotune-{uuid.uuid4().hex}.partial")
     try:
-        with _naming(path, CotuneError):
+        with naming(path, CotuneError):
             if not is_stream:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 scratch.touch()
                 if target.exists():
                     shutil.copymode(target, scratch)
-        with _naming(path, CotuneError, only=scratch):
+        with naming(path, CotuneError, only=scratch):
             yield scratch
-        with _naming(path, CotuneError):
+        with naming(path, CotuneError):
             if not is_stream:
                 flush_to_disk(scratch)
                 scratch.replace(target)
@@ -120,7 +120,7 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _naming(path: Path, kind: type[CotuneError], only: Path | None = None) -> Iterator[None]:
+def naming(path: Path, kind: type[CotuneError], only: Path | None = None) -> Iterator[None]:
     """Says that `path` failed, for any `OSError` or for those about the file `only`."""
     try:
         yield

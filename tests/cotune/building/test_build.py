@@ -170,7 +170,7 @@ def test_another_network_reuses_a_bitstream(network, vivado, folder, tmp_path):
     assert contents(folder) == contents(tmp_path / "out") | {"notes.txt": b"mine"}
 
 
-def test_a_bitstream_of_other_rtl_is_not_reused_or_lost(build, vivado, folder):
+def test_a_bitstream_of_other_rtl_is_not_reused(build, vivado, folder):
     vivado()
     finish_elsewhere(folder)
     manifest = json.loads((folder / "manifest.json").read_text())
@@ -178,7 +178,6 @@ def test_a_bitstream_of_other_rtl_is_not_reused_or_lost(build, vivado, folder):
     (folder / "manifest.json").write_text(json.dumps(manifest))
     before = contents(folder)
     assert "other RTL" in build(folder.parent / "out", "--build", folder).errors
-    assert "cotune.bit is in the way" in build(folder, "--design", DESIGN).errors
     assert contents(folder) == before
     assert not (folder.parent / "out").exists()
 
@@ -206,21 +205,14 @@ def test_a_users_files_are_never_replaced(build, folder, tmp_path):
     assert (folder / "top.v").read_text() == "edited"
 
 
-def test_a_full_disk_leaves_no_folder(build, tmp_path, monkeypatch):
-    def fail(*arguments):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr("cotune.building.destination.write_manifest", fail)
-    outcome = build(tmp_path / "new" / "out", "--design", DESIGN, "--no-bitstream")
-    assert (outcome.status, "No space left" in outcome.errors) == (1, True)
-    assert list(tmp_path.iterdir()) == []
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         (["--clock-mhz", "0"], "from 1 to 1000"),
         (["--clock-mhz", "nan"], "from 1 to 1000"),
+        (["--clock-mhz", "250", "--no-bitstream"], "its logic alone takes 5,"),
+        (["--clock-mhz", "200", "--design", "none", "--no-bitstream"], "cannot run at 200 MHz"),
+        (["--board", "ulx3s-85f", "--clock-mhz", "250", "--no-bitstream"], "cannot run at 250"),
         (["--clock-mhz", "300"], "at most 250"),
         (["--board", "ulx3s-85f", "--clock-mhz", "15"], "lower the baud rate"),
         (["--build", "absent"], "is this a folder from `cotune build`"),

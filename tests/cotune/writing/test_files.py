@@ -69,15 +69,14 @@ def contents(folder="."):
     return {it: it.read_bytes() for it in Path(folder).rglob("*") if it.is_file()}
 
 
-def limited(command, limit_bytes, **options):
+def limited(command, limit_bytes):
     """In a process whose writes fail beyond that size, as they do on a full disk."""
     return subprocess.run(
-        [sys.executable, "-B", "-m", "cotune", *map(str, command)],
+        [sys.executable, "-B", "-m", "cotune", *command],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit_bytes,) * 2),
         capture_output=True,
         text=True,
         timeout=300,
-        **options,
     )
 
 

@@ -1,0 +1,42 @@
+"""Refuses a clock that a design's logic cannot meet, before any tool has routed it."""
+
+import math
+
+from cotune.cotuner.candidate import Accelerator
+from cotune.cotuner.target import Target
+from cotune.errors import InputError
+from cotune.families import is_plugin
+from cotune.families.queries import has_yosys
+from cotune_bitstreams.resources import base_delay_ps
+from cotune_bitstreams.synthesis import LOGIC_DELAY_LIMIT_PS, synthesize
+from cotune_hw.config import CoreConfig
+
+_TIMED_FAMILY = "xc7"  # Yosys has delays for no other, and an ECP5's logic is slower still
+
+
+def check_core_clock(core: CoreConfig, clock_mhz: float) -> None:
+    """By the stored run of Yosys, so it needs no tool and no time."""
+    _check(f"the {core} core", base_delay_ps(core), clock_mhz)
+
+
+def check_system_clock(target: Target, accelerator: Accelerator, board_mhz: float) -> None:
+    """`target` has the clock to check, and `board_mhz` is the board's own.
+
+    The whole system is synthesised, if Yosys is installed, where the accelerator could decide:
+    a built-in one keeps within the limit on logic delay, but of a plug-in nothing is known.
+    """
+    clock_mhz = target.board.clock_mhz
+    check_core_clock(target.core, clock_mhz)
+    trusted_mhz = board_mhz if is_plugin(accelerator.kind) else 1e6 / LOGIC_DELAY_LIMIT_PS
+    if accelerator.design is not None and clock_mhz > trusted_mhz and has_yosys():
+        delay_ps = synthesize(target.soc(accelerator), _TIMED_FAMILY).logic_delay_ps
+        _check(f"the system with {accelerator.name}", delay_ps, clock_mhz)
+
+
+def _check(subject: str, delay_ps: int | None, clock_mhz: float) -> None:
+    if delay_ps and delay_ps * clock_mhz > 1e6:
+        raise InputError(
+            f"{subject} cannot run at {clock_mhz:g} MHz: in Yosys, on 7-series, its logic alone "
+            f"takes {delay_ps:,} ps, so the clock must be below {math.ceil(1e6 / delay_ps)} MHz, "
+            "and far enough below to leave time for wires. Choose a lower --clock-mhz."
+        )
