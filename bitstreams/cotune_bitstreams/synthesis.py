@@ -13,6 +13,7 @@ from pathlib import Path
 from amaranth.lib import wiring
 
 from cotune_bitstreams.board import Resources
+from cotune_bitstreams.fabrics import FABRICS
 from cotune_hw.cache import cache_dir, cached_folder, digest, tools_dir
 from cotune_hw.config import SocConfig
 from cotune_hw.export import SOC_MODULE, soc_verilog, to_verilog
@@ -20,43 +21,6 @@ from cotune_hw.export import SOC_MODULE, soc_verilog, to_verilog
 logger = logging.getLogger(__name__)
 
 LOGIC_DELAY_LIMIT_PS = 5500  # on 7-series; it leaves routing the rest of a 100 MHz cycle
-
-# The first stage is left out since it declares cells that no design here uses. The last would
-# strip flip-flops and LUT RAM of their delays, and `sta` would then miss every path from them.
-_SCRIPTS = {
-    "xc7": (
-        "read_verilog -lib -specify +/xilinx/cells_sim.v",
-        "hierarchy -check",
-        "synth_xilinx -family xc7 -flatten -abc9 -noiopad -run prepare:check",
-        "tee -q -o cells.json stat -json",
-        "read_verilog -lib -specify +/xilinx/cells_sim.v",
-        "tee -q -o timing.txt sta",
-    ),
-    "ecp5": ("synth_ecp5 -run :check", "tee -q -o cells.json stat -json"),
-}
-
-# What each cell occupies, by a pattern for its type.
-_CELLS = {
-    "xc7": {
-        "LUT[1-6]|INV|SRL16E|SRLC32E|RAM(32|64)X1S": Resources(lut=1),
-        "RAM(32|64)X1D|RAM128X1S": Resources(lut=2),
-        "RAM(32|64)M|RAM128X1D|RAM256X1S": Resources(lut=4),
-        "FD[RSCP]E(_1)?": Resources(ff=1),
-        "DSP48E1": Resources(dsp=1),
-        "RAMB18E1": Resources(bram=0.5),
-        "RAMB36E1": Resources(bram=1),
-        r"CARRY4|MUXF[78]|BUFG|\$scopeinfo": Resources(),
-    },
-    "ecp5": {
-        "LUT4": Resources(lut=1),
-        "CCU2C": Resources(lut=2),
-        "TRELLIS_DPR16X4": Resources(lut=6),  # four hold the bits and two decode writes
-        "TRELLIS_FF": Resources(ff=1),
-        "MULT18X18D": Resources(dsp=1),
-        "DP16KD|PDPW16KD": Resources(bram=1),
-        r"PFUMX|L6MUX21|\$scopeinfo": Resources(),
-    },
-}
 
 # Yosys spends seconds on each kind of 7-series block RAM laying out its initial contents, which
 # change no count. A header in the working directory is found before its own.
@@ -78,7 +42,7 @@ class Synthesis:
 
     resources: Resources
     cells: Mapping[str, int]  # by type
-    logic_delay_ps: int | None  # the longest path through cells, without wires; 7-series only
+    logic_delay_ps: int | None  # the longest path through cells, without wires, if Yosys has delays
     critical_path: str  # its cells and nets, from its end to its start
 
 
@@ -93,8 +57,7 @@ def synthesize_component(component: wiring.Component, fpga_family: str) -> Synth
 
 
 def synthesize_verilog(verilog: str, module: str, fpga_family: str) -> Synthesis:
-    check_fpga_family(fpga_family)
-    script = ("read_verilog -sv top.v", f"hierarchy -top {module}", *_SCRIPTS[fpga_family])
+    script = ("read_verilog -sv top.v", f"hierarchy -top {module}", *FABRICS[fpga_family].script)
 
     def run(folder: Path) -> None:
         prepare_yosys()
@@ -107,13 +70,8 @@ def synthesize_verilog(verilog: str, module: str, fpga_family: str) -> Synthesis
     key = digest(verilog, script, yosys_version())
     folder = cached_folder(cache_dir() / "synthesis" / key, run)
     cells = json.loads((folder / "cells.json").read_bytes())["design"]["num_cells_by_type"]
-    timing = (folder / "timing.txt").read_text("utf-8") if fpga_family == "xc7" else ""
+    timing = "".join(path.read_text("utf-8") for path in folder.glob("timing.txt"))
     return Synthesis(count_resources(cells, fpga_family), cells, *_critical_path(timing))
-
-
-def check_fpga_family(fpga_family: str) -> None:
-    if fpga_family not in _SCRIPTS:
-        raise ValueError(f"the FPGA family is {fpga_family!r}; it must be xc7 or ecp5")
 
 
 def yosys_version() -> str:
@@ -130,7 +88,7 @@ def count_resources(cells: Mapping[str, int], fpga_family: str) -> Resources:
     """The fabric that these cells occupy, with LUT RAM, shift registers and inverters as LUTs."""
     total = Resources()
     for name, count in cells.items():
-        for pattern, cost in _CELLS[fpga_family].items():
+        for pattern, cost in FABRICS[fpga_family].cells.items():
             if re.fullmatch(pattern, name):
                 total += Resources(*(count * amount for amount in vars(cost).values()))
                 break

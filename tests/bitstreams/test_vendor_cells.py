@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from cotune.readers import read_board
-from cotune_bitstreams.ecp5.pll import Pll
 from cotune_bitstreams.ecp5.top import as_built, ecp5_rtl
 from cotune_bitstreams.ecp5.trellis import constraints, device_options
+from cotune_bitstreams.fabrics.ecp5_pll import Pll
 from cotune_bitstreams.synthesis import prepare_yosys, run_yosys
 from cotune_bitstreams.zynq.top import zynq_rtl
 from cotune_bitstreams.zynq.vivado import scripts

@@ -10,8 +10,8 @@ from amaranth.lib.wiring import In, Out
 from cotune_bitstreams.board import Board, Bridge
 from cotune_bitstreams.ecp5.block_memory import BlockMemory, check_memory
 from cotune_bitstreams.ecp5.bridge import UartBridge
-from cotune_bitstreams.ecp5.pll import Pll
 from cotune_bitstreams.ecp5.uart import Uart, check_bit_time
+from cotune_bitstreams.fabrics.ecp5_pll import Pll
 from cotune_bitstreams.shell.rtl import Rtl, export_rtl
 from cotune_bitstreams.shell.supervisor import Supervisor
 from cotune_bitstreams.shell.system import System

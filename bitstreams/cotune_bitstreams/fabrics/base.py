@@ -1,0 +1,36 @@
+"""What cotune knows about an FPGA family."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from cotune_bitstreams.board import Resources
+
+
+class Ram(NamedTuple):
+    """One shape of a primitive that holds memory."""
+
+    width: int
+    depth: int
+    cost: int  # in Yosys's own units, which decide its choice
+    size: Resources
+    cost_by_use: int = 0  # more, if every bit of the width is in use
+
+
+def block_shapes(depth: int, widths: tuple[int, ...], cost: int, bram: float) -> list[Ram]:
+    size = Resources(bram=bram)
+    return [Ram(width, depth >> step, cost, size) for step, width in enumerate(widths)]
+
+
+@dataclass(frozen=True)
+class Fabric:
+    name: str
+    toolchain: str  # of a board file that names none
+    script: Sequence[str]  # for Yosys; it writes cells.json, and timing.txt if it has delays
+    cells: Mapping[str, Resources]  # what each cell occupies, by a pattern for its type
+    block_bytes: int  # in one unit of `Resources.bram`, without parity
+    block_rams: Sequence[Ram]
+    lut_rams: Sequence[Ram]
+    product_dsps: Callable[[int, int, bool], int]  # given the wide bits, the narrow, and if signed
+    packs_int8: bool  # whether one DSP can make two products that share an operand
+    pll: Callable[[float, float], Any] | None = None  # as `ecp5_pll.Pll.at_most`

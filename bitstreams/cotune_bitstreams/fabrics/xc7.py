@@ -1,0 +1,48 @@
+"""Xilinx 7-series, which is also the Zynq-7000's fabric."""
+
+from math import ceil
+
+from cotune_bitstreams.board import Resources
+from cotune_bitstreams.fabrics.base import Fabric, Ram, block_shapes
+
+
+def _product_dsps(wide: int, narrow: int, signed: bool) -> int:
+    if narrow < 2 or wide + narrow < 9:
+        return 0
+    # A DSP48E1 is 25 by 18 and signed, and Yosys cuts what exceeds that into 17-bit pieces.
+    wide, narrow = wide + (not signed), narrow + (not signed)
+    return (1 + ceil(max(0, wide - 25) / 17)) * (1 + ceil(max(0, narrow - 18) / 17))
+
+
+XC7 = Fabric(
+    name="xc7",
+    toolchain="vivado",
+    # The first stage is left out since it declares cells that no design here uses. The last would
+    # strip flip-flops and LUT RAM of their delays, and `sta` would then miss every path from them.
+    script=(
+        "read_verilog -lib -specify +/xilinx/cells_sim.v",
+        "hierarchy -check",
+        "synth_xilinx -family xc7 -flatten -abc9 -noiopad -run prepare:check",
+        "tee -q -o cells.json stat -json",
+        "read_verilog -lib -specify +/xilinx/cells_sim.v",
+        "tee -q -o timing.txt sta",
+    ),
+    cells={
+        "LUT[1-6]|INV|SRL16E|SRLC32E|RAM(32|64)X1S": Resources(lut=1),
+        "RAM(32|64)X1D|RAM128X1S": Resources(lut=2),
+        "RAM(32|64)M|RAM128X1D|RAM256X1S": Resources(lut=4),
+        "FD[RSCP]E(_1)?": Resources(ff=1),
+        "DSP48E1": Resources(dsp=1),
+        "RAMB18E1": Resources(bram=0.5),
+        "RAMB36E1": Resources(bram=1),
+        r"CARRY4|MUXF[78]|BUFG|\$scopeinfo": Resources(),
+    },
+    block_bytes=4096,
+    block_rams=[
+        *block_shapes(16384, (1, 2, 4, 9, 18, 36), cost=129, bram=0.5),
+        *block_shapes(32768, (1, 2, 4, 9, 18, 36, 72), cost=257, bram=1),
+    ],
+    lut_rams=[Ram(6, 32, 1, Resources(lut=4), 7), Ram(3, 64, 1, Resources(lut=4), 7)],
+    product_dsps=_product_dsps,
+    packs_int8=True,
+)
