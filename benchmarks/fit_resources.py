@@ -70,7 +70,7 @@ def fit_base(fpga_family: str, isas: list[str]) -> None:
     cores = (
         CoreConfig(isa, lanes=lanes)
         for isa in isas
-        for lanes in (LANES if CoreConfig(isa).has_vectors else [CoreConfig().lanes])
+        for lanes in (LANES if "lanes" in CoreConfig(isa).parameters else [CoreConfig().lanes])
     )
     for core in cores:
         result = synthesize(SocConfig(core), fpga_family)

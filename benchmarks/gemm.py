@@ -7,8 +7,8 @@ import numpy as np
 
 from cotune_hw.gemm.design import GemmDesign
 from tests import operators
-from tests.accelerators.bench import random_step
-from tests.accelerators.system import measure
+from tests.hw.slot_bench import random_step
+from tests.sw.drivers.system import measure
 
 LARGE = GemmDesign(16, 16, lanes=8, scratchpad=64, accumulator=256, output=32)
 SMALL = GemmDesign(4, 4, lanes=2, scratchpad=4, accumulator=32, output=2)
@@ -25,7 +25,7 @@ if __name__ == "__main__":
         random, errors = np.random.default_rng(1), []
         for _ in range(40):
             step = random_step(
-                random, side=24, channels=48 // design.item_bytes, dtype=design.dtype
+                random, side=24, channels=48 // design.dtype.size_bytes, dtype=design.dtype
             )
             measured, predicted = measure(design, step)
             errors.append(abs(predicted / measured.chained.cycles - 1))

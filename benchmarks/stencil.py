@@ -10,8 +10,8 @@ import numpy as np
 
 from cotune_hw.stencil.design import StencilDesign
 from tests import operators
-from tests.accelerators.bench import random_step
-from tests.accelerators.system import measure
+from tests.hw.slot_bench import random_step
+from tests.sw.drivers.system import measure
 
 INT8_DESIGNS = (
     StencilDesign(3, 1024, 8, 2, epilogue=8, weights=512, partials=1024, pool=True, packed=True),
@@ -55,7 +55,7 @@ def model() -> Iterator[str]:
     yield "| design | layers | median error | worst error |"
     for design in MODEL_DESIGNS:
         random = np.random.default_rng(1)
-        channels = 48 // design.item_bytes
+        channels = 48 // design.dtype.size_bytes
         errors = []
         for _ in range(40):
             step = random_step(random, side=24, channels=channels, dtype=design.dtype)

@@ -63,7 +63,7 @@ class MemoryPort:
 
 MEMORY_PORT = MemoryPort()  # of every board's top level, and of plug-ins
 READ_BUS, WRITE_BUS = MEMORY_PORT.read, MEMORY_PORT.write
-BEAT_BYTES, BURST_BYTES = MEMORY_PORT.beat_bytes, MEMORY_PORT.burst_bytes
+BEAT_BYTES = MEMORY_PORT.beat_bytes
 
 
 @dataclass(frozen=True)

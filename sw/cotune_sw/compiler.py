@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -10,6 +9,7 @@ from importlib import resources
 from pathlib import Path
 
 from cotune_hw.cache import tools_dir
+from cotune_hw.config import CoreConfig
 from cotune_sw.subset_check import refused_instructions
 
 FLAGS = (
@@ -47,8 +47,9 @@ def compile_program(
     can be included. `linker_script` is text too.
     """
     files = {name: text.encode() for name, text in {**sources, "program.ld": linker_script}.items()}
+    cpu = "+".join(["generic_rv32", "m", *CoreConfig(isa).cpu_features, "zicsr", "zifencei"])
     arguments = [
-        *("-target", "riscv32-freestanding", f"-mcpu={_cpu(isa)}"),
+        *("-target", "riscv32-freestanding", f"-mcpu={cpu}"),
         *FLAGS,
         *(f"-I{Path(path).absolute()}" for path in include_dirs),
         *(name for name in sources if name.endswith(_COMPILED_SUFFIXES)),
@@ -98,12 +99,3 @@ def check_vector_subset(elf: bytes, isa: str) -> None:
     if refused := list(refused_instructions(text["sh_addr"], text.data(), isa)):
         some = ", ".join(refused[:4])
         raise CompileError(f"the firmware has vector instructions that {isa} does not run: {some}")
-
-
-def _cpu(isa: str) -> str:
-    match = re.fullmatch(r"rv32i(m?f?)((?:_[xz][a-z0-9]+)*)", isa)
-    if not match:
-        raise ValueError(f"the ISA is {isa!r}; it must look like rv32im or rv32imf_zve32f")
-    # Kernels write the other extensions as assembly. A compiler that knew of vectors would use
-    # instructions that the core lacks.
-    return "+".join(["generic_rv32", *match[1], "zicsr", "zifencei"])

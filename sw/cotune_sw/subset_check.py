@@ -14,7 +14,7 @@ def refused_instructions(address: int, code: bytes, isa: str) -> Iterator[str]:
     An encoding does not show the vtype that it will meet, so the core traps on a wrong one.
     """
     core = CoreConfig(isa)
-    known = [(it.mask, it.match) for it in subset(core.has_floats) if core.has_vectors]
+    known = [(it.mask, it.match) for it in subset(core.has("f")) if core.has("zve32x")]
     words, firsts = np.unique(np.frombuffer(code, "<u4"), return_index=True)
     for first, word in sorted(zip(firsts.tolist(), words.tolist(), strict=True)):
         if is_vector_instruction(word) and not any(word & mask == match for mask, match in known):

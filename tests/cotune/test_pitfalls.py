@@ -12,7 +12,6 @@ from cotune.network.reference import sample_inputs
 from cotune.readers import read_network
 from cotune_hw import export
 from cotune_hw.gemm.design import GemmDesign
-from tests.accelerators.test_stencil_system import DESIGN as STENCIL
 from tests.cotune.command_line import invoke
 from tests.cotune.test_end_to_end import DESIGN
 from tests.onnx_models import (
@@ -22,6 +21,7 @@ from tests.onnx_models import (
     refusal,
     run_onnxruntime,
 )
+from tests.sw.drivers.stencil.test_driver import DESIGN as STENCIL
 
 
 def conv(model, source, *shape, **attributes):

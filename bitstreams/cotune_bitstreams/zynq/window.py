@@ -7,6 +7,7 @@ from amaranth.lib.wiring import In, Out
 from cotune_bitstreams.shell.supervisor import PAGE_NUMBER_BITS, PAGE_SHIFT
 from cotune_hw.arbiter import BURSTS_OUTSTANDING
 from cotune_hw.bus import BURST_BEATS, READ_BUS, WRITE_BUS
+from cotune_hw.slot.pipeline import fires
 
 
 class Window(wiring.Component):
@@ -45,10 +46,10 @@ class Window(wiring.Component):
     def _confine_reads(self, m: Module) -> None:
         system, memory = self.read, self.memory_read
         outside = self._pass_inside(m, system.ar, memory.ar)
-        _pass(m, memory.r, system.r)
+        wiring.connect(m, wiring.flipped(memory.r), wiring.flipped(system.r))
         unanswered = Signal(range(BURSTS_OUTSTANDING + 1), name="unanswered_reads")
-        answered = _taken(memory.r) & memory.r.payload.last
-        m.d.sync += unanswered.eq(unanswered + _taken(memory.ar) - answered)
+        answered = fires(memory.r) & memory.r.payload.last
+        m.d.sync += unanswered.eq(unanswered + fires(memory.ar) - answered)
 
         beats_left = Signal(range(BURST_BEATS))
         with m.FSM(name="reads"):
@@ -70,13 +71,13 @@ class Window(wiring.Component):
     def _confine_writes(self, m: Module) -> None:
         system, memory = self.write, self.memory_write
         outside = self._pass_inside(m, system.aw, memory.aw)
-        _pass(m, memory.b, system.b)
+        wiring.connect(m, wiring.flipped(memory.b), wiring.flipped(system.b))
         unanswered = Signal(range(BURSTS_OUTSTANDING + 1), name="unanswered_writes")
-        m.d.sync += unanswered.eq(unanswered + _taken(memory.aw) - _taken(memory.b))
+        m.d.sync += unanswered.eq(unanswered + fires(memory.aw) - fires(memory.b))
 
         # Addresses taken, less bursts of data taken. At 0, data belongs to the address on offer.
         owed = Signal(signed(unanswered.shape().width + 1))
-        m.d.sync += owed.eq(owed + _taken(memory.aw) - (_taken(memory.w) & memory.w.payload.last))
+        m.d.sync += owed.eq(owed + fires(memory.aw) - (fires(memory.w) & memory.w.payload.last))
         m.d.comb += memory.w.payload.eq(system.w.payload)
         with m.If((owed > 0) | ((owed == 0) & memory.aw.valid)):
             m.d.comb += [memory.w.valid.eq(system.w.valid), system.w.ready.eq(memory.w.ready)]
@@ -97,15 +98,3 @@ class Window(wiring.Component):
                     m.next = "passing"
         with m.If(fsm.ongoing("discarding") | fsm.ongoing("refusing")):
             m.d.comb += [memory.aw.valid.eq(0), system.aw.ready.eq(0)]
-
-
-def _pass(m: Module, source: stream.Interface, sink: stream.Interface) -> None:
-    m.d.comb += [
-        sink.payload.eq(source.payload),
-        sink.valid.eq(source.valid),
-        source.ready.eq(sink.ready),
-    ]
-
-
-def _taken(channel: stream.Interface) -> Value:
-    return channel.valid & channel.ready

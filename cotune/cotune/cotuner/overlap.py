@@ -14,7 +14,7 @@ from cotune.measuring.simulation import Program, run_programs
 from cotune.progress import Progress
 from cotune.software_tuning.slices import UNSEEN_SHARE
 from cotune.workers.executor import Executor
-from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.core.vector.transfer import ACCESS_BYTES
 from cotune_sw.firmware import InstanceShare, RowShare, Task
 from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels import generate
@@ -75,7 +75,7 @@ def _proposals(
 
     band_heights: set[int] = set()
     # A kernel may rely on the alignment that its own instances would have.
-    aligned = all(it.instance_bytes % BEAT_BYTES == 0 for it in (step.output, *step.inputs))
+    aligned = all(it.instance_bytes % ACCESS_BYTES == 0 for it in (step.output, *step.inputs))
     if isinstance(operator, Windowed) and (aligned or count == 1):
         height = operator.output_shape.height
         band_heights = {int(height * share) for share in shares} - {0}

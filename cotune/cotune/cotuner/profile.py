@@ -10,7 +10,7 @@ from cotune.cotuner.target import Target
 from cotune.measuring.execution import Counts
 from cotune.network import Network
 from cotune.results import LayerRow, Shares
-from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.bus import MEMORY_PORT
 from cotune_sw.layers import Step
 from cotune_sw.memory_plan import plan_memory
 from cotune_sw.runtime import STACK_BYTES
@@ -85,4 +85,4 @@ def _bandwidth_bound(step: Step) -> int:
     source, *others = dict.fromkeys(step.inputs)
     read_bytes = source.size_bytes * operator.read_share + operator.weight_bytes
     read_bytes += sum(tensor.size_bytes for tensor in others)
-    return math.ceil(max(read_bytes, step.output.size_bytes) / BEAT_BYTES)
+    return math.ceil(max(read_bytes, step.output.size_bytes) / MEMORY_PORT.beat_bytes)

@@ -15,6 +15,7 @@ from cotune_hw.bus import MemoryTiming
 from cotune_hw.gemm import registers
 from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.slot.epilogue import lane_choices
+from cotune_hw.slot.precision import precision_of
 from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.gemm.driver import drive
 from cotune_sw.drivers.gemm.mapping import Mapping, map_convolution
@@ -53,7 +54,7 @@ class GemmFamily(FittedFamily[GemmDesign]):
     ) -> Iterable[GemmDesign]:
         size, pairs = split_parameters(parameters)
         fixed = design_fields(pairs, GemmDesign, _array_size(size), dtype, fpga_family)
-        packed = dtype is DType.INT8 and fpga_family == "xc7"
+        packed = precision_of(dtype).packs and fpga_family == "xc7"
         designs = []
         for (rows, columns), buffers in itertools.product(_SHAPES[dtype], _BUFFERS):
             chosen: dict[str, Any] = {"rows": rows, "columns": columns, "packed": packed}
@@ -71,7 +72,7 @@ class GemmFamily(FittedFamily[GemmDesign]):
         return gemm_structure(design, fpga_family)
 
     def sweep(self, dtype: DType, fpga_family: str) -> Sweep[GemmDesign]:
-        return gemm_sweep(dtype.value, fpga_family)
+        return gemm_sweep(dtype, fpga_family)
 
     def estimates(self, design: GemmDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
         (best, cycles), *others = best_schedules(design, lower(step).sizes, memory)

@@ -43,7 +43,7 @@ class StencilFamily(FittedFamily[StencilDesign]):
         return stencil_structure(design, fpga_family)
 
     def sweep(self, dtype: DType, fpga_family: str) -> Sweep[StencilDesign]:
-        return stencil_sweep(dtype.value, fpga_family)
+        return stencil_sweep(dtype, fpga_family)
 
     def estimates(self, design: StencilDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
         (best, cycles), *others = best_schedules(design, lowered := lower(step), memory)

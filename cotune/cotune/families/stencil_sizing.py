@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.numbers import DType
 from cotune_hw.slot.epilogue import lane_choices
-from cotune_hw.stencil.design import (
+from cotune_hw.slot.precision import precision_of
+from cotune_hw.stencil.design import StencilDesign
+from cotune_hw.stencil.parameters import (
     COLUMN_CHOICES,
     DEPTH_CHOICES,
     LARGEST_WINDOW,
     LONGEST_ROW,
     PARTIALS_CHOICES,
     WEIGHTS_CHOICES,
-    StencilDesign,
 )
 from cotune_sw.drivers.lowering import Lowered, lower
 from cotune_sw.drivers.stencil.passes import ceil_div, pixel_chunks, result_width
@@ -27,7 +28,7 @@ from cotune_sw.layers import Step
 _USUAL_WINDOW = 3  # always tried: it also serves 1×1 layers, with nine beats of channels a window
 _MOST_WINDOWS = 5
 _FILTER_CHOICES = (1, 2, 4, 6, 8)
-_MOST_MULTIPLIERS = {"int8": 450, "float32": 110}  # what the largest board's DSPs can make
+_MOST_MULTIPLIERS = {DType.INT8: 450, DType.FLOAT32: 110}  # from the largest board's DSPs
 _SHALLOWEST = 32  # LUT memories save nothing below this depth
 
 
@@ -111,7 +112,7 @@ def _datapath_choices(
             for epilogue in options("epilogue", slower):
                 yield {
                     "pool": any(layer.maximum for layer in layers),
-                    "packed": can_pack and fixed["dtype"] == "int8" and filters > 1,
+                    "packed": can_pack and precision_of(fixed["dtype"]).packs and filters > 1,
                     **{"window": window, "lanes": lanes, "filters": filters, "fold": fold},
                     **{"epilogue": epilogue, **fixed},
                 }
@@ -131,7 +132,7 @@ def _buffers(design: StencilDesign, layers: Sequence[Lowered], limits: _Limits) 
     def most(need: Callable[[StencilDesign, View], int]) -> int:
         return max((need(design, view) for view in views), default=0)
 
-    column_bytes = max(design.window - 1, 1) * design.lanes * design.item_bytes
+    column_bytes = max(design.window - 1, 1) * design.lanes * design.types.input.size_bytes
     row_choices = [1 << bits for bits in range((LONGEST_ROW // design.lanes).bit_length())]
     row_beats = _choose(
         row_choices, most(_row_beats), _SHALLOWEST, limits.line_bytes / column_bytes
@@ -146,7 +147,7 @@ def _buffers(design: StencilDesign, layers: Sequence[Lowered], limits: _Limits) 
         WEIGHTS_CHOICES,
         max(2 * most(_words), limits.fewest_words),
         max(_SHALLOWEST, design.fold),
-        limits.weight_bytes / (design.word_beats(design.filters) * BEAT_BYTES),
+        limits.weight_bytes / (design.word_beats(design.filters) * design.port.beat_bytes),
     )
     sized = replace(
         design, row=row_beats * design.lanes, column=column, depth=depth, weights=weights

@@ -163,7 +163,7 @@ def _slow_cycles(layer: Layer, isa: str) -> int:
     """About what a plain software kernel takes."""
     operator = layer.operator
     cycles = 40 * math.prod(layer.output.shape) + 2 * operator.rough_cycles
-    if operator.dtype.is_floating and not CoreConfig(isa).has_floats:
+    if operator.dtype.is_floating and not CoreConfig(isa).has("f"):
         cycles *= 20
     return cycles * layer.output.count
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from cotune.basis import Basis
 from cotune.reporting.layout import shorten
 from cotune.results import Exploration, LayerRow
-from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.bus import MEMORY_PORT
 
 _BLUE, _ORANGE, _GREEN, _GREY = "#0072b2", "#d55e00", "#009e73", "#8a8f98"
 _KIND_COLOURS = {"gemm": _BLUE, "stencil": _ORANGE, "none": _GREY}
@@ -106,12 +106,12 @@ def _before_after(figure: Figure, layers: Sequence[LayerRow]) -> None:
 
 
 def _roofline(figure: Figure, layers: Sequence[LayerRow], peak_macs: float) -> None:
-    axes = figure.subplots()
-    intensity = np.array([it.macs / (BEAT_BYTES * (it.bandwidth_bound or 1)) for it in layers])
+    axes, beat_bytes = figure.subplots(), MEMORY_PORT.beat_bytes
+    intensity = np.array([it.macs / (beat_bytes * (it.bandwidth_bound or 1)) for it in layers])
     speed = np.array([it.macs / (it.cycles or 1) for it in layers])
-    ridge = peak_macs / BEAT_BYTES
+    ridge = peak_macs / beat_bytes
     roof = np.array([min(intensity.min(), ridge) / 2, ridge, max(intensity.max(), ridge) * 2])
-    axes.loglog(roof, np.minimum(roof * BEAT_BYTES, peak_macs), color=_GREY)
+    axes.loglog(roof, np.minimum(roof * beat_bytes, peak_macs), color=_GREY)
     axes.annotate(
         f"{peak_macs:g} multipliers", (ridge, peak_macs), (0, 5), textcoords="offset points"
     )

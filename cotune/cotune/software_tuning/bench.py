@@ -65,7 +65,7 @@ class Bench:
 
     def rough_cycles(self, schedule: Schedule) -> float:
         """Without running anything."""
-        is_soft = self.outline.dtype.is_floating and not self.core.has_floats
+        is_soft = self.outline.dtype.is_floating and not self.core.has("f")
         return plan_of(self.outline, schedule).rough_cycles() * (
             _SOFT_FLOAT_SLOWDOWN if is_soft else 1
         )

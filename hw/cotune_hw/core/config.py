@@ -103,5 +103,3 @@ class CoreConfig:
 
     has_floats = property(lambda self: self.has("f"))
     has_vectors = property(lambda self: self.has("zve32x"))
-    has_streams = property(lambda self: self.has("xssr"))
-    has_unit_clock = property(lambda self: bool(self.clocks))

@@ -12,7 +12,6 @@ from cotune_hw.slot.pipeline import Queue, delay, fires, named, valid_only
 from cotune_hw.slot.region import REGION, BurstSplitter
 
 BUFFER_BEATS = 4 * BURST_BEATS  # which cover main memory's latency
-BUFFER_BYTES = BUFFER_BEATS * MEMORY_PORT.beat_bytes
 
 
 def byte_source(port: MemoryPort) -> wiring.Signature:

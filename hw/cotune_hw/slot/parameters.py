@@ -21,10 +21,6 @@ class SlotParameters:
         return precision_of(self.dtype)
 
     @property
-    def item_bytes(self) -> int:
-        return self.dtype.size_bytes
-
-    @property
     def _dtype_setting(self) -> str:
         return f",dtype={self.dtype}" * (self.dtype != SlotParameters.dtype)
 

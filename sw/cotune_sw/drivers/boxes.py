@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cotune_hw.bus import BEAT_BYTES, BURST_BYTES, MemoryTiming
+from cotune_hw.bus import MemoryPort, MemoryTiming
 from cotune_sw.operators import Shape
 
 # From a burst's last beat until the DMA's next request has taken its place at the memory.
@@ -22,13 +22,14 @@ class Extent(NamedTuple):
     def size_bytes(self) -> int:
         return self.run_bytes * self.runs * self.rows
 
-    def transfer_cycles(self, memory: MemoryTiming) -> float:
+    def transfer_cycles(self, port: MemoryPort, memory: MemoryTiming) -> float:
         """How long it occupies the bus. Short runs are limited by the bursts in flight."""
-        aligned = self.run_bytes % BEAT_BYTES == 0 and self.run_stride % BEAT_BYTES == 0
-        beats = self.run_bytes / BEAT_BYTES + (not aligned) * (1 - 1 / BEAT_BYTES)
-        within_bursts = BURST_BYTES % self.run_bytes == 0 and self.run_stride % self.run_bytes == 0
-        whole_bursts = self.run_bytes % BURST_BYTES == 0
-        bursts = self.run_bytes / BURST_BYTES
+        beat, burst = port.beat_bytes, port.burst_bytes
+        aligned = self.run_bytes % beat == 0 and self.run_stride % beat == 0
+        beats = self.run_bytes / beat + (not aligned) * (1 - 1 / beat)
+        within_bursts = burst % self.run_bytes == 0 and self.run_stride % self.run_bytes == 0
+        whole_bursts = self.run_bytes % burst == 0
+        bursts = self.run_bytes / burst
         bursts = max(bursts, 1) if within_bursts or whole_bursts else bursts + 1
         waiting = bursts * (memory.latency_cycles + _TURNAROUND_CYCLES) + beats
         return self.runs * self.rows * max(beats, waiting / memory.bursts_in_flight)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cotune_hw.bus import BEAT_BYTES
 from cotune_hw.floating import epilogue as floating
 from cotune_hw.slot.constants import BLOCK_CHANNELS, CHANNEL, ENTRIES, HEADER, SHIFTS, TABLE_ROWS
+from cotune_hw.slot.epilogue import WORD_BYTES
 from cotune_sw.drivers.fields import pack
 from cotune_sw.drivers.lowering import Lowered, Sizes
 from cotune_sw.kernel import Unsupported
@@ -14,9 +14,9 @@ def constants_bytes(lowered: Lowered | Sizes, places: int) -> int:
     """The size of `epilogue_constants` for that many places."""
     sizes = lowered.sizes if isinstance(lowered, Lowered) else lowered
     if sizes.dtype.is_floating:
-        return BEAT_BYTES * (floating.HEADER_WORDS + places)
+        return WORD_BYTES * (floating.HEADER_WORDS + places)
     blocks = -(-places // BLOCK_CHANNELS)
-    return BEAT_BYTES * (1 + blocks * (BLOCK_CHANNELS + 1) + TABLE_ROWS * bool(lowered.tables))
+    return WORD_BYTES * (1 + blocks * (BLOCK_CHANNELS + 1) + TABLE_ROWS * bool(lowered.tables))
 
 
 def epilogue_constants(
@@ -49,7 +49,7 @@ def epilogue_constants(
     blocks = np.hstack([shifts.astype(np.uint8), channels.astype("<i8").view(np.uint8)])
     return b"".join(
         [
-            pack(HEADER, header).to_bytes(BEAT_BYTES, "little"),
+            pack(HEADER, header).to_bytes(WORD_BYTES, "little"),
             blocks.tobytes(),
             tables.rows if tables else b"",
         ]
@@ -61,4 +61,4 @@ def _float_constants(lowered: Lowered, filters: np.ndarray) -> bytes:
     header = dict(zip(("low", "high", "sum_low", "sum_high"), bounds.tolist(), strict=True))
     bits = pack(floating.HEADER, header | {"channels": len(filters), "residual": lowered.residual})
     biases = lowered.bias[filters].view(np.uint32).astype("<u8")
-    return bits.to_bytes(BEAT_BYTES * floating.HEADER_WORDS, "little") + biases.tobytes()
+    return bits.to_bytes(WORD_BYTES * floating.HEADER_WORDS, "little") + biases.tobytes()

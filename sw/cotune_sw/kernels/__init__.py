@@ -92,7 +92,7 @@ def _scalar(operator: Op) -> Specialiser[Op]:
 
 def _extended_schedules(operator: Operator, core: CoreConfig) -> list[Schedule]:
     cycles = {}
-    for extension in ["zve32x"] * core.has_vectors + ["xssr"] * core.has_streams:
+    for extension in core.extension_names:
         if specialiser := SPECIALISERS.get((type(operator), extension)):
             for schedule in dict.fromkeys(specialiser.schedules(operator, core)):
                 with contextlib.suppress(Unsupported):

@@ -118,7 +118,7 @@ class FakeJob(Job):
     def tune(self, layers):
         layers = [layer for layer in layers if not isinstance(layer.operator, Reshape)]
         self.log.tuned += [layer.name for layer in layers]
-        speed = self.target.core.lanes if self.target.core.has_vectors else 1
+        speed = self.target.core.lanes if self.target.core.has("zve32x") else 1
         cycles = {it: SOFTWARE_CYCLES_PER_OPERATION * operations(it) // speed for it in layers}
         return {
             layer: TunedLayer(None, it, 3 * it, it, Basis.COMPOSED, Basis.COMPOSED)

@@ -20,11 +20,11 @@ from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_sw.operators import DType
 from tests import operators
-from tests.accelerators import test_stencil_system
 from tests.conftest import ROOT
 from tests.cotune.test_end_to_end import DESIGN
+from tests.sw.drivers.stencil import test_driver as stencil_tests
 
-STENCIL = str(test_stencil_system.DESIGN)
+STENCIL = str(stencil_tests.DESIGN)
 NETWORK = """
 name: long
 dtype: int8

@@ -10,8 +10,8 @@ from cotune.software_tuning.bench import Bench
 from cotune_hw.bus import MemoryTiming
 from cotune_sw.kernels import generate, plan_of
 from tests import operators
-from tests.accelerators.bench import random_step
 from tests.hw.core.programs import FLOAT_VECTOR, STREAMS, VECTOR
+from tests.hw.slot_bench import random_step
 from tests.sw.kernels import rtl
 
 CORES = [(VECTOR, "int8"), (FLOAT_VECTOR, "float32"), (STREAMS, "float32")]
@@ -32,7 +32,7 @@ def test_every_schedule_suits_the_layer_and_each_of_its_slices(core, dtype):
     for operator, bench, schedules in benches(core, dtype, 30, side=150, channels=100):
         for schedule in schedules[::4]:
             assert generate(operator, schedule).source
-            if core.has_vectors:
+            if core.has("zve32x"):
                 assert plan_of(operator, replace(schedule, rescaling="general"))
             for shape in bench._slicing(schedule).shapes:
                 checked += (
@@ -53,7 +53,7 @@ def test_random_layers_on_the_rtl(core, dtype):
 @each_core
 def test_slices_are_within_3_percent_of_a_whole_run(core, dtype):
     layers = [
-        operators.convolution((400, 24, 4 if core.has_streams else 16), 16, dtype=dtype),
+        operators.convolution((400, 24, 4 if core.has("xssr") else 16), 16, dtype=dtype),
         operators.depthwise((800, 40, 24), dtype=dtype),
     ]
     for operator in layers:

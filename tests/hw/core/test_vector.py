@@ -29,9 +29,9 @@ OTHER_SIZES = [
 
 
 def check(core, seed, folder):
-    program = (FloatVectorProgram if core.has_floats else IntegerVectorProgram)(seed, core)
+    program = (FloatVectorProgram if core.has("f") else IntegerVectorProgram)(seed, core)
     text, data = program.text(600), program.data(DUMP - DATA)
-    assert len(program.used) >= len(subset(core.has_floats)) - 2
+    assert len(program.used) >= len(subset(core.has("f"))) - 2
     expected = np.frombuffer(on_qemu(text, core, data, folder), np.uint8)
     image = assemble(text, core.isa, data)
     for timing in TIMINGS:
@@ -107,7 +107,7 @@ def test_a_reserved_rounding_mode_traps():
 
 @pytest.mark.parametrize("core", [VECTOR, FLOAT_VECTOR], ids=str)
 def test_the_core_and_the_firmware_check_refuse_the_same_encodings(core):
-    draw, encodings = random.Random(0), subset(core.has_floats)
+    draw, encodings = random.Random(0), subset(core.has("f"))
     # Every funct6 in every category, masked or not, on registers that suit any operation.
     words = [
         funct7 << 25 | draw.choice([0, 8]) << 20 | vs1 << 15 | category << 12 | 16 << 7 | 0x57

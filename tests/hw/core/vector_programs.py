@@ -101,7 +101,7 @@ class VectorMixin:
             )
         ]
         for _ in range(draw.randint(1, 12)):
-            encodings = [it for it in subset(self.core.has_floats) if it.operation is not None]
+            encodings = [it for it in subset(self.core.has("f")) if it.operation is not None]
             memory = [it for it in encodings if it.widths is not Widths.WORDS]
             encoding = draw.choice(draw.choice([encodings, memory]) if sew == 32 else memory)
             if instruction := self._instruction(encoding, sew, lmul):

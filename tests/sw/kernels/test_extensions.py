@@ -70,7 +70,7 @@ FLOATS = {
 
 def some_schedules(operator, core, count=3):
     """The favourite, one of each staging and kind of pass, and others from the whole space."""
-    extension = (Vectored if core.has_vectors else Streamed).extension
+    extension = (Vectored if core.has("zve32x") else Streamed).extension
     space = SPECIALISERS[type(operator), extension].schedules(operator, core)
     legal = []
     for schedule in dict.fromkeys(space):

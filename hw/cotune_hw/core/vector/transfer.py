@@ -13,8 +13,8 @@ from cotune_hw.slot.pipeline import delay, named, valid_only
 
 BUFFER_ROWS = 32
 _ROWS_ON_THEIR_WAY = 6  # at most, when a buffer says that it is full
-_BEAT_BYTES = 8  # of the core's wider data port, at any width of the bus
-_BYTE_BITS = exact_log2(_BEAT_BYTES)
+ACCESS_BYTES = 8  # of the core's wider data port, at any width of the bus
+_BYTE_BITS = exact_log2(ACCESS_BYTES)
 
 
 class Transfer(wiring.Component):
@@ -38,7 +38,7 @@ class Transfer(wiring.Component):
                 "x_valid": Out(1),  # a piece is taken in a cycle with `m_wait` low
                 "x_address": Out(32),
                 "x_data": Out(64),
-                "x_strobes": Out(_BEAT_BYTES),
+                "x_strobes": Out(ACCESS_BYTES),
                 "m_wait": In(1),
                 "m_data": In(64),
                 "loaded": Out(stream.Signature(row_bits)),
@@ -57,9 +57,9 @@ class Transfer(wiring.Component):
 
         # With a skew, pieces alternate: the end of one beat, then the start of the next.
         in_second_beat = place[:_BYTE_BITS].any()
-        room = named(m, Mux(in_second_beat, skew, _BEAT_BYTES - skew)[: _BYTE_BITS + 1])
+        room = named(m, Mux(in_second_beat, skew, ACCESS_BYTES - skew)[: _BYTE_BITS + 1])
         is_last = named(m, ~left[_BYTE_BITS + 1 :].any() & (left[: _BYTE_BITS + 1] <= room))
-        mask = named(m, low_bits(left, _BEAT_BYTES) & low_bits(room, _BEAT_BYTES))
+        mask = named(m, low_bits(left, ACCESS_BYTES) & low_bits(room, ACCESS_BYTES))
         next_place = named(m, place + room)
         ends_row = is_last | next_place[self._offset_bits]
 

@@ -38,7 +38,7 @@ class _Driver:
             design, self._lowered.sizes, schedule.layout, schedule.fold
         )
         tiling.check(mapping, schedule)
-        self._item_bytes = design.item_bytes
+        self._types = design.types
         weights = self._lowered.weights()
         if not np.isfinite(weights).all():
             raise Unsupported("a weight that is not finite would spoil the array's idle rows")
@@ -68,7 +68,9 @@ class _Driver:
             shares_input = len(slices) == 1 and not mapping.grouped and part.stop < channels
             for piece in slices:
                 self._update(y, x, part, piece, last=piece is slices[-1], keep=shares_input)
-            offset, _ = box(mapping.output, y.outputs, x.outputs, part, self._item_bytes)
+            offset, _ = box(
+                mapping.output, y.outputs, x.outputs, part, self._types.output.size_bytes
+            )
             self.commands.finalize(offset, residual=self._lowered.residual)
 
     def _store(self, key: object, content: bytes) -> None:
@@ -90,7 +92,9 @@ class _Driver:
 
     def _describe_tile(self, y: Span, x: Span, channels: range, first_entry: int) -> None:
         mapping = self._mapping
-        _, extent = box(mapping.output, y.outputs, x.outputs, channels, self._item_bytes)
+        _, extent = box(
+            mapping.output, y.outputs, x.outputs, channels, self._types.output.size_bytes
+        )
         self.commands.set(
             output=extent._asdict(),
             ends_step=(y.outputs.stop, x.outputs.stop, channels.stop) == mapping.output,
@@ -109,7 +113,7 @@ class _Driver:
                 "diagonal": mapping.layout is Layout.DIAGONAL,
                 "uniform": mapping.sizes.uniform,
                 "first_entry": first_entry,
-                "output_items": extent.size_bytes // self._item_bytes,
+                "output_items": extent.size_bytes // self._types.output.size_bytes,
             },
         )
 
@@ -121,7 +125,7 @@ class _Driver:
             self._store(key, mapping.weight_stream(self._matrix, *key))
         weights_offset, weights_bytes = self._stored[key]
         input_offset, extent = box(
-            mapping.input, y.inputs, x.inputs, piece.inputs, self._item_bytes
+            mapping.input, y.inputs, x.inputs, piece.inputs, self._types.input.size_bytes
         )
         pixel_items = len(piece.inputs)
         row_items = len(x.inputs) * pixel_items

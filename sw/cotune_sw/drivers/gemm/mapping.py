@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cotune_hw.bus import BEAT_BYTES
 from cotune_hw.gemm.design import GemmDesign
 from cotune_sw.drivers.gemm.schedule import Layout
 from cotune_sw.drivers.lowering import Sizes
@@ -81,7 +80,7 @@ class Mapping:
         for stripe in self.stripes(channels):
             block = matrix[stripe.start : stripe.stop, :, :, run.start : run.stop]
             rows = block.reshape(len(stripe), -1).T
-            width = self.design.weight_row_beats * BEAT_BYTES // matrix.itemsize
+            width = self.design.weight_row_beats * self.design.port.beat_bytes // matrix.itemsize
             padded = np.pad(rows, ((0, 0), (0, width - len(stripe))))
             if self.sizes.uniform:
                 return padded[0].tobytes()

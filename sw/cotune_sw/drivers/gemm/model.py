@@ -10,12 +10,13 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cotune_hw.bus import BEAT_BYTES, BURST_BEATS, BURST_BYTES, MemoryTiming
+from cotune_hw.bus import BURST_BEATS, MemoryPort, MemoryTiming
 from cotune_hw.gemm.accumulator import add_latency, pass_spacing
 from cotune_hw.gemm.array import array_latency
-from cotune_hw.gemm.design import WEIGHT_BUFFER_ROWS, GemmDesign
+from cotune_hw.gemm.design import GemmDesign
+from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS
 from cotune_hw.slot.constants import ENTRIES
-from cotune_hw.slot.dma import BUFFER_BYTES
+from cotune_hw.slot.dma import BUFFER_BEATS
 from cotune_sw.drivers.boxes import Extent, box
 from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.epilogue import constants_bytes
@@ -94,7 +95,7 @@ def predict_prefetch(mapping: Mapping, schedule: GemmSchedule, memory: MemoryTim
 
 def _prefetch_beats(design: GemmDesign) -> int:
     """How much of its weights the design can fetch ahead."""
-    return WEIGHT_BUFFER_ROWS * design.weight_row_beats + BUFFER_BYTES // BEAT_BYTES
+    return WEIGHT_BUFFER_ROWS * design.weight_row_beats + BUFFER_BEATS
 
 
 def _runs(total: int, size: int, first: int = 0, last: int = 0) -> list[tuple[range, int]]:
@@ -120,7 +121,7 @@ def _tile(
     channels: range,
 ) -> _Tile:
     design, sizes = mapping.design, mapping.sizes
-    item_bytes = design.item_bytes
+    types, port = design.types, design.port
     pixels = len(y.outputs) * len(x.outputs)
     stripes = mapping.stripe_widths(len(channels))
     runs = len(stripes) * mapping.window.kernel.y * mapping.taps_x
@@ -129,8 +130,8 @@ def _tile(
     input_cycles = compute = weight_rows = walking = 0.0
     for piece in tiling.input_slices(mapping, schedule, channels):
         if mapping.grouped or schedule.update_channels or channels.start == 0:
-            _, extent = box(mapping.input, y.inputs, x.inputs, piece.inputs, item_bytes)
-            input_cycles += extent.transfer_cycles(memory)
+            _, extent = box(mapping.input, y.inputs, x.inputs, piece.inputs, types.input.size_bytes)
+            input_cycles += extent.transfer_cycles(port, memory)
         whole, rest = divmod(len(piece.run), design.rows)
         for rows, count in ((design.rows, whole), (rest, rest > 0)):
             compute += runs * count * max(shortest_pass, 0 if sizes.uniform else rows + 1)
@@ -139,23 +140,23 @@ def _tile(
     if sizes.uniform:
         weight_rows = 1
 
-    _, extent = box(mapping.output, y.outputs, x.outputs, channels, item_bytes)
+    _, extent = box(mapping.output, y.outputs, x.outputs, channels, types.output.size_bytes)
     return _Tile(
         input=input_cycles,
-        weights=weight_rows * design.weight_row_beats * _cycles_per_beat(memory),
+        weights=weight_rows * design.weight_row_beats * _cycles_per_beat(port, memory),
         compute=max(compute, walking, _TILE_COMMAND_CYCLES),
         first_stripe=compute / len(stripes) - pixels,
         head_start=(design.accumulator // pixels + 1) * compute / len(stripes) - pixels,
         last_pass=pixels,
         drain=pixels * tiling.entries(mapping, len(channels)) + _STRIPE_CYCLES * len(stripes),
         last_stripe_drain=pixels * -(-stripes[-1] // design.lanes),
-        store=max(extent.transfer_cycles(memory), pixels * len(channels) / design.lanes),
+        store=max(extent.transfer_cycles(port, memory), pixels * len(channels) / design.lanes),
     )
 
 
 @functools.cache
-def _cycles_per_beat(memory: MemoryTiming) -> float:
-    return Extent(BURST_BYTES).transfer_cycles(memory) / BURST_BEATS
+def _cycles_per_beat(port: MemoryPort, memory: MemoryTiming) -> float:
+    return Extent(port.burst_bytes).transfer_cycles(port, memory) / BURST_BEATS
 
 
 class _Timeline:
@@ -190,8 +191,8 @@ class _Timeline:
         self._reloads_constants = entries > ENTRIES
         if self._reloads_constants:
             entries = tiling.entries(mapping, len(channel_runs[0][0]))
-        beats = constants_bytes(mapping.sizes, entries * design.lanes) / BEAT_BYTES
-        self._constants = beats * _cycles_per_beat(memory)
+        beats = constants_bytes(mapping.sizes, entries * design.lanes) / design.port.beat_bytes
+        self._constants = beats * _cycles_per_beat(design.port, memory)
 
         self._pending_residual = 0.0
         self._started = False

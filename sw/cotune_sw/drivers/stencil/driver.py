@@ -62,7 +62,7 @@ def stencil_commands(
         )
         commands.update(plan.input_offset, weights[index])
         if taps is parts[-1]:
-            offset, extent = box(view.output, *tile, design.item_bytes)
+            offset, extent = box(view.output, *tile, design.types.output.size_bytes)
             commands.set(output=extent._asdict(), ends_step=index == len(passes) - 1)
             commands.finalize(offset, residual=view.lowered.residual)
     return commands, bytes(constants.data)

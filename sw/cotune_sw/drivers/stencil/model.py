@@ -10,9 +10,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cotune_hw.bus import BEAT_BYTES, BURST_BEATS, MemoryTiming
+from cotune_hw.bus import BURST_BEATS, MemoryPort, MemoryTiming
 from cotune_hw.slot.constants import ENTRIES
-from cotune_hw.slot.dma import BUFFER_BYTES
+from cotune_hw.slot.dma import BUFFER_BEATS
 from cotune_hw.stencil.design import StencilDesign
 from cotune_hw.stencil.engine import engine_latency
 from cotune_sw.drivers.boxes import Extent, box
@@ -80,8 +80,8 @@ def predict_cycles(
 
     load = _LOAD_CYCLES + memory.latency_cycles
     drain = engine_latency(design, lanewise=view.lanewise) + 2
-    _, last_tile = box(view.output, *tiles[-1][0], design.item_bytes)
-    last_burst = min(last_tile.run_bytes / BEAT_BYTES, BURST_BEATS)
+    _, last_tile = box(view.output, *tiles[-1][0], design.types.output.size_bytes)
+    last_burst = min(last_tile.run_bytes / design.port.beat_bytes, BURST_BEATS)
     finish = drain + _STORE_CYCLES + last_burst + memory.latency_cycles
     others = sum(count * it.period(drain) for it, count in passes) - first.period(drain)
     later_weights = sum(count * it.load_share * it.weights for it, count in passes) - first.weights
@@ -118,20 +118,18 @@ def predict_prefetch(
     tiles, parts = list(_tiles(view, schedule)), list(_kernel_parts(design, view, schedule))
     plan = plan_pass(design, view, tiles[0][0], parts[0][0])
     # The buffer's words may be only part full.
-    buffer_bytes = design.weights * plan.weight_bytes // plan.loops.words + BUFFER_BYTES
+    buffer_beats = design.weights * plan.word_beats + BUFFER_BEATS
     passes = list(_passes(design, view, schedule, tiles, memory))
     reads = sum(count * (it.input + it.load_share * it.weights) for it, count in passes)
     reads += math.prod(_constants(design, view, schedule, memory))
     predict = functools.partial(predict_cycles, design, lowered, schedule, memory)
-    return Prefetch.of(
-        predict, buffer_bytes // BEAT_BYTES, sum(count for _, count in passes), reads
-    )
+    return Prefetch.of(predict, buffer_beats, sum(count for _, count in passes), reads)
 
 
-def _transfer(extent: Extent, memory: MemoryTiming) -> float:
+def _transfer(extent: Extent, port: MemoryPort, memory: MemoryTiming) -> float:
     """Bus cycles beyond the first burst's latency, which hides the wait for a few short ones."""
     hidden = memory.latency_cycles / 2
-    return max(extent.size_bytes / BEAT_BYTES, extent.transfer_cycles(memory) - hidden)
+    return max(extent.size_bytes / port.beat_bytes, extent.transfer_cycles(port, memory) - hidden)
 
 
 def _sizes(total: int, size: int) -> list[tuple[range, int]]:
@@ -178,7 +176,7 @@ def _constants(
     total = spans * sum(each * count for each, (_, count) in zip(entries, sizes, strict=True))
     loads = 1 if total <= ENTRIES else ceil_div(tiles, ENTRIES // entries[0])
     size_bytes = constants_bytes(view.lowered, ceil_div(total, loads) * design.epilogue)
-    return _transfer(Extent(size_bytes), memory), loads
+    return _transfer(Extent(size_bytes), design.port, memory), loads
 
 
 def _passes(
@@ -194,7 +192,8 @@ def _passes(
     places = ceil_div(view.output.height, schedule.rows)
     places *= ceil_div(view.output.width, schedule.columns)
     for tile, tile_count in tiles:
-        store = _transfer(box(view.output, *tile, design.item_bytes)[1], memory)
+        _, output = box(view.output, *tile, design.types.output.size_bytes)
+        store = _transfer(output, design.port, memory)
         for index, (taps, count) in enumerate(parts):
             sharing = count if view.lowered.uniform else 1
             if part_count == 1:
@@ -228,7 +227,7 @@ def _price(
     scan, loops, gaps = plan.scan, plan.loops, plan.scan.gaps
     rows, columns = scan.y.outputs, scan.x.outputs
     work = max(_pixel_cycles(design, view, plan), store / (rows * columns))
-    transfer = _transfer(plan.input, memory)
+    transfer = _transfer(plan.input, design.port, memory)
     on_bus = transfer + store * view.lowered.residual
     box_beats = scan.y.size * scan.x.size * scan.pixel_beats
     beat = max(1, on_bus / box_beats)
@@ -251,8 +250,8 @@ def _price(
     lead = (gaps.first + first_beats) * beat + _REFILL_CYCLES
     scanning = box_beats * beat + empty_beats + _SCAN_GAP_CYCLES
     held_beats = gaps.first + design.depth / scan.windows * pixel_beats
-    held_beats += BUFFER_BYTES * scan.pixel_beats / scan.pixel_bytes
-    weights = _transfer(Extent(plan.weight_bytes), memory)
+    held_beats += BUFFER_BEATS * design.port.beat_bytes * scan.pixel_beats / scan.pixel_bytes
+    weights = _transfer(Extent(plan.weight_bytes), design.port, memory)
     return _Pass(
         lead=lead,
         body=body,

@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-from cotune_hw.bus import BEAT_BYTES
 from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.stencil.design import StencilDesign
 from cotune_sw.drivers.boxes import Extent, box
@@ -87,10 +86,7 @@ class Pass(NamedTuple):
     section_groups: int  # the groups whose channels lie side by side in one result's windows
     gathers: bool
     word_beats: int
-
-    @property
-    def weight_bytes(self) -> int:
-        return self.loops.words * self.word_beats * BEAT_BYTES
+    weight_bytes: int
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -146,7 +142,7 @@ def plan_pass(design: StencilDesign, view: View, tile: Tile, taps: Taps) -> Pass
     line_pixels = design.row_beats // (beats * y.dilation) if len(taps.rows) > 1 else math.inf
     columns, x = _columns(view, tile, taps, line_pixels)
     scan = _scan(design, taps, y, x, len(channels), beats, loops.terms if gathers else 0)
-    offset, extent = box(view.input, rows, columns, channels, design.item_bytes)
+    offset, extent = box(view.input, rows, columns, channels, design.types.input.size_bytes)
     word_beats = design.word_beats(min(len(tile.filters), 1 if view.lanewise else design.filters))
 
     _check("a row's beats", scan.line_beats, design.row_beats, "line buffer")
@@ -154,7 +150,8 @@ def plan_pass(design: StencilDesign, view: View, tile: Tile, taps: Taps) -> Pass
     _check("a result's windows", loops.terms, design.depth, "window buffer")
     _check("a pass's weight words", loops.words, design.weights, "weight buffer")
     _check("a pixel's chunks", pixel_chunks(design, view, len(tile.filters)), ENTRIES, "epilogue")
-    return Pass(offset, extent, scan, loops, section_groups, gathers, word_beats)
+    weight_bytes = loops.words * word_beats * design.port.beat_bytes
+    return Pass(offset, extent, scan, loops, section_groups, gathers, word_beats, weight_bytes)
 
 
 def _check(what: str, needed: int, limit: int, buffer: str) -> None:
@@ -219,7 +216,7 @@ def _scan(
     )
     line_beats = pitch * beats * y.dilation if len(taps.rows) > 1 else max(design.window, 2)
     column_beats = beats * x.dilation if len(taps.columns) > 1 else 1
-    pixel_bytes = channels * design.item_bytes
+    pixel_bytes = channels * design.types.input.size_bytes
     return Scan(
         y, x, gaps, pixel_bytes, beats, pitch, lead_rows, line_beats, column_beats, windows,
         masks=not gathered,

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cotune_hw.bus import BEAT_BYTES
 from cotune_hw.stencil.design import StencilDesign
 from cotune_sw.drivers.stencil.passes import Pass, Taps, result_width
 from cotune_sw.drivers.stencil.view import View
@@ -41,7 +40,7 @@ def weight_words(
         by_tap = aged.reshape(-1, beats, lanes, height * design.window).swapaxes(2, 3)
     by_tap = _padded(by_tap, 2, loops.phases * design.phase_taps, absent)
     words = by_tap.reshape(results, planes, loops.terms * loops.phases, -1).swapaxes(1, 2)
-    word_items = plan.word_beats * BEAT_BYTES // design.item_bytes
+    word_items = plan.word_beats * design.port.beat_bits // design.types.weight.bits
     return _padded(words.reshape(loops.words, -1), 1, word_items, absent).tobytes()
 
 

@@ -24,7 +24,7 @@ def vector_space(
     """`each_length` sees the elements of a vector, and how many such vectors can hold sums."""
 
     def schedules(operator: Op, core: CoreConfig) -> Iterator[Vectored]:
-        if operator.dtype.is_floating and not core.has_floats:
+        if operator.dtype.is_floating and not core.has("f"):
             return
         scalar = SPECIALISERS[type(operator), SCALAR]
         rescaling = scalar.rescaling(operator)

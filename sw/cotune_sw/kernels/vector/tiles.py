@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cotune_hw.bus import BEAT_BYTES
+from cotune_hw.core.vector.transfer import ACCESS_BYTES
 from cotune_sw.c_text import (
     hidden_sizes,
     kernel_source,
@@ -120,7 +120,7 @@ class Tiles:
         tile_blocks = (
             schedule.tile_rows // schedule.rows * schedule.tile_columns // schedule.columns
         )
-        panel_bytes = align(len(panels[0]), BEAT_BYTES)
+        panel_bytes = align(len(panels[0]), ACCESS_BYTES)
 
         call = lines(
             f"int row = MIN(next_row, rows - {schedule.rows});",

@@ -12,7 +12,7 @@ from cotune_hw.stencil.design import StencilDesign
 from cotune_sw.kernel import Unsupported
 from cotune_sw.operators import DType
 from tests import operators
-from tests.accelerators.bench import random_step
+from tests.hw.slot_bench import random_step
 
 FAMILY = FAMILIES["stencil"]
 STEPS = [

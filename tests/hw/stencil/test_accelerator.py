@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cotune_hw.bus import MemoryTiming
+from cotune_hw.bus import MemoryPort, MemoryTiming
 from cotune_hw.coprocessor import Activity
 from cotune_hw.stencil.design import StencilDesign
 from cotune_sw.drivers.lowering import lower
@@ -15,7 +15,7 @@ from cotune_sw.drivers.stencil.schedule import StencilSchedule
 from cotune_sw.drivers.stencil.search import best_schedules
 from cotune_sw.kernel import Unsupported
 from tests import operators
-from tests.accelerators.bench import Chain, random_step, run_chains
+from tests.hw.slot_bench import Chain, random_step, run_chains
 
 SMALLEST = StencilDesign(1, row=2, weights=8, depth=8, partials=32, pool=True)
 ODD = StencilDesign(
@@ -29,6 +29,7 @@ LARGEST = StencilDesign(
 FLOAT = StencilDesign(
     2, row=32, lanes=2, filters=3, fold=2, depth=8, partials=64, pool=True, dtype="float32"
 )
+WIDE_PORT = replace(EVEN, row=96, lanes=11, filters=2, epilogue=2, port=MemoryPort(16))
 WIDE_FLOAT = StencilDesign(
     5, row=128, epilogue=2, weights=256, partials=256, pool=True, dtype="float32"
 )
@@ -84,6 +85,9 @@ def random_chains(design, seeds, **sizes):
         pytest.param(PLAIN, range(200, 210), {"channels": 20}, marks=pytest.mark.slow),
         pytest.param(EVEN, range(300, 308), {"channels": 14}, marks=pytest.mark.slow),
         pytest.param(LARGEST, range(400, 403), {"side": 2, "channels": 3}, marks=pytest.mark.slow),
+        pytest.param(
+            WIDE_PORT, range(600, 604), {"side": 4, "channels": 20}, marks=pytest.mark.slow
+        ),
         pytest.param(WIDE_FLOAT, range(4), {"side": 4, "channels": 3}, marks=pytest.mark.slow),
     ],
     ids=str,

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 
-from cotune_hw.bus import MemoryTiming
+from cotune_hw.bus import MemoryPort, MemoryTiming
 from cotune_hw.coprocessor import Activity
 from cotune_hw.gemm.design import GemmDesign
 from cotune_sw.drivers.gemm.driver import drive
@@ -14,13 +14,14 @@ from cotune_sw.drivers.gemm.search import best_schedules
 from cotune_sw.drivers.lowering import lower
 from cotune_sw.kernel import Unsupported
 from tests import operators
-from tests.accelerators.bench import Chain, random_step, run_chains
+from tests.hw.slot_bench import Chain, random_step, run_chains
 
 SMALLEST = GemmDesign(1, 1, lanes=1, scratchpad=1, accumulator=16, output=1)
 ODD = GemmDesign(6, 5, lanes=2, scratchpad=1, accumulator=32, output=1)
 MIDDLE = GemmDesign(12, 16, lanes=4, scratchpad=8, accumulator=64, output=4, packed=False)
 LARGEST = GemmDesign(32, 32, lanes=8, scratchpad=256, accumulator=1024, output=256)
 FLOAT = GemmDesign(3, 3, 2, scratchpad=2, accumulator=16, output=1, packed=False, dtype="float32")
+WIDE_PORT = GemmDesign(3, 18, 2, scratchpad=1, accumulator=16, output=1, port=MemoryPort(16))
 WIDE_FLOAT = GemmDesign(8, 4, 1, scratchpad=8, accumulator=64, packed=False, dtype="float32")
 
 
@@ -71,6 +72,7 @@ def random_chains(design, seeds, **sizes):
         pytest.param(FLOAT, range(400, 408), {"side": 4, "channels": 4}),
         pytest.param(WIDE_FLOAT, range(500, 510), {"side": 5}, marks=pytest.mark.slow),
         pytest.param(ODD, range(100, 130), {}, marks=pytest.mark.slow),
+        pytest.param(WIDE_PORT, range(600, 604), {"side": 4}, marks=pytest.mark.slow),
         pytest.param(SMALLEST, range(6), {"side": 3, "channels": 3}, marks=pytest.mark.slow),
         pytest.param(MIDDLE, range(200, 212), {"channels": 24}, marks=pytest.mark.slow),
         pytest.param(LARGEST, range(300, 304), {"channels": 50}, marks=pytest.mark.slow),

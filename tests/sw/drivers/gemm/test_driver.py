@@ -10,8 +10,8 @@ from cotune_hw.gemm.design import GemmDesign
 from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.gemm.schedule import GemmSchedule, Layout
 from tests import operators
-from tests.accelerators.bench import random_step
-from tests.accelerators.system import TIMING, compare_cocotb_with_harness, measure
+from tests.hw.slot_bench import random_step
+from tests.sw.drivers.system import TIMING, compare_cocotb_with_harness, measure
 
 SMALL = GemmDesign(4, 4, lanes=2, scratchpad=4, accumulator=32, output=2)
 LARGE = GemmDesign(16, 16, lanes=8, scratchpad=64, accumulator=256, output=32)

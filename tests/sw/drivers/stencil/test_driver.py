@@ -11,8 +11,8 @@ from cotune_hw.stencil.design import StencilDesign
 from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.stencil.schedule import StencilSchedule
 from tests import operators
-from tests.accelerators.bench import random_step
-from tests.accelerators.system import compare_cocotb_with_harness, measure
+from tests.hw.slot_bench import random_step
+from tests.sw.drivers.system import compare_cocotb_with_harness, measure
 
 FAMILY = FAMILIES["stencil"]
 TIMING = MemoryTiming()
