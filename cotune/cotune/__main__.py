@@ -1,6 +1,6 @@
 """`python -m cotune`."""
 
-from cotune.cli.app import main
+from cotune.cli import main
 
 if __name__ == "__main__":
     main()

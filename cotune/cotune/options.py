@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from cotune.graph.settings import InputShape, Samples
 
 File = str | PathLike[str]
 Files = File | Sequence[File]
+Word = TypeVar("Word", bound=str | None)
 
 DEFAULT_BOARD = "pynq-z2"
 SIMULATOR = "sim"
@@ -31,6 +32,7 @@ class Option:
     help: str
     default: Any = None  # MISSING if it is required
     spelling: str | None = None  # if the keyword is not, or "" for a positional argument
+    any_case: bool = False  # its value is one of cotune's own words, which a record lower-cases
 
     def flag(self, keyword: str) -> str:
         usual = ("--no-" if self.default is True else "--") + keyword.replace("_", "-")
@@ -48,14 +50,28 @@ def options_of(record: Any, *keywords: str) -> dict[str, Option]:
     return {keyword: options[keyword] for keyword in keywords or options}
 
 
+def folded(word: Word) -> Word:
+    """One of cotune's own words, as it is compared: neither case nor blanks around it matter."""
+    return word.strip().lower() if isinstance(word, str) else word  # type: ignore[return-value]
+
+
+class _Record:
+    def __post_init__(self) -> None:
+        for keyword, option in options_of(self).items():
+            if option.any_case:
+                object.__setattr__(self, keyword, folded(getattr(self, keyword)))
+
+
 @dataclass(frozen=True, eq=False)
-class ReadOptions:
+class ReadOptions(_Record):
     """What to read, and how."""
 
     path: File = _option(
         Path, "NETWORK", "A YAML, .tflite, .onnx or Darknet .cfg model.", MISSING, spelling=""
     )
-    dtype: str | None = _option(str, "TYPE", "int8 or float32. int8 quantises a float32 model.")
+    dtype: str | None = _option(
+        str, "TYPE", "int8 or float32. int8 quantises a float32 model.", any_case=True
+    )
     input_shape: InputShape | None = _option(
         list[str], "[NAME=]SHAPE", "Sizes that the model leaves open, such as 1x3x96x96."
     )
@@ -65,7 +81,7 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class TargetOptions:
+class TargetOptions(_Record):
     """The system to design, and where it is measured."""
 
     board: File = _option(str, "NAME|FILE", "A board's name, or a board file.", DEFAULT_BOARD)
@@ -77,6 +93,7 @@ class TargetOptions:
         "ISA",
         "rv32im, rv32imf, rv32im_zve32x, rv32imf_zve32f, rv32imf_xssr, or auto to rank them. "
         "A vector core takes :vlen=N,lanes=N. By default, the plainest that the network needs.",
+        any_case=True,
     )
     plugins: Files = _option(list[Path], "FILE.py", "A family of your own.", (), "--plugin")
     device: str = _option(
@@ -86,14 +103,16 @@ class TargetOptions:
 
 
 @dataclass(frozen=True)
-class SearchOptions:
+class SearchOptions(_Record):
     """How widely and how hard to search, and on which processors."""
 
     share: bool = _option(bool, None, "An accelerator runs only its own layer type.", True)
     overlap: bool = _option(
         bool, None, "The core takes a share of hardware layers, if that wins.", False
     )
-    effort: str = _option(str, "quick|normal|thorough", "How deep the search goes.", "normal")
+    effort: str = _option(
+        str, "quick|normal|thorough", "How deep the search goes.", "normal", any_case=True
+    )
     time_limit: float | None = _option(
         float, "SECONDS", "After this long, do only what an answer needs."
     )
@@ -102,7 +121,7 @@ class SearchOptions:
 
 
 @dataclass(frozen=True)
-class RankOptions:
+class RankOptions(_Record):
     """What a ranking holds."""
 
     designs: Sequence[str] = _option(

@@ -9,7 +9,7 @@ from unittest import mock
 
 import pytest
 
-from cotune.cli.app import main
+from cotune.cli import main
 
 
 class Outcome(NamedTuple):

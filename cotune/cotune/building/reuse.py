@@ -34,8 +34,7 @@ class EarlierBuild:
         self.board_file = self.folder.path / BOARD_FILE
         self.core, self.design = self.folder.manifest.core, self.folder.manifest.design
         # It has been routed, so it fits whatever the budget was.
-        whole_chip = asdict(read_board(self.board_file).resources)
-        self.budget = ",".join(f"{name}={amount}" for name, amount in whole_chip.items())
+        self.budget = whole_chip(self.board_file)
 
     def routed(self, rtl: Rtl, toolchain: Toolchain) -> Routed:
         if routed := routed_in(self.folder.path, rtl, toolchain):
@@ -44,6 +43,12 @@ class EarlierBuild:
             f"{self.folder.path}: this network needs other RTL than that build has, or another "
             "version of cotune made it; build without --build"
         )
+
+
+def whole_chip(board_file: Path) -> str:
+    """As a `--budget`."""
+    resources = asdict(read_board(board_file).resources)
+    return ",".join(f"{name}={amount}" for name, amount in resources.items())
 
 
 def routed_in(folder: Path, rtl: Rtl, toolchain: Toolchain) -> Routed | None:

@@ -1,5 +1,5 @@
 """The command line, and what it prints."""
 
-from cotune.cli.app import main
+from cotune.cli.process import main
 
 __all__ = ["main"]

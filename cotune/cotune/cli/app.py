@@ -2,10 +2,8 @@
 
 import importlib.metadata
 import inspect
-import io
 import json
 import signal
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -99,16 +97,3 @@ def _print(result: Any, as_json: bool) -> None:
         from cotune.cli.terminal.reports import print_report
 
         print_report(result)
-
-
-def main() -> None:
-    """Exits with 0, with 2 for bad input, or with 1 for any other failure."""
-    # Unwinding on termination, as on Ctrl-C, is what ends the worker processes.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # names may not suit its encoding
-    try:
-        app(prog_name="cotune")
-    except cotune.CotuneError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, cotune.InputError) else 1)

@@ -1,10 +1,13 @@
 """`cotune.explore`: which accelerator a network deserves."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from cotune.building.advice import build_options
 from cotune.cotuner.choices import BEST, read_designs, start_job
 from cotune.cotuner.exploring import explore_on_rtl, explore_stored, explore_supplied
 from cotune.cotuner.search import Job
@@ -20,11 +23,13 @@ from cotune.options import (
     ReadOptions,
     SearchOptions,
     TargetOptions,
+    folded,
 )
 from cotune.progress import Progress, silent
-from cotune.reporting.commands import command_lines
+from cotune.reporting.commands import Commands, command_line
 from cotune.reporting.files import report_files, write_report
 from cotune.results import Exploration
+from cotune.writing.arrays import numpy_file
 from cotune.writing.files import check_outputs
 from cotune.writing.inputs import input_files
 
@@ -77,12 +82,20 @@ def explore(
         if on_board:
             result = _on_board(job, system, rank)
         elif costs is not None:
-            names = () if BEST in names else names
+            names = () if BEST in map(folded, names) else names
             result = explore_supplied(job, Path(costs), names, reconfigure_ms)
         else:
             result = explore_stored(job, effort, reconfigure_ms, synthesize)
     if out is not None:
-        write_report(result, Path(out), command_lines(read, system, search, rank, result))
+        folder, samples = Path(out), {}
+        if isinstance(calibrate, np.ndarray | Mapping):  # a command can only name a file
+            file = folder / f"calibration.{'npz' if isinstance(calibrate, Mapping) else 'npy'}"
+            read, samples = replace(read, calibrate=file), {file: numpy_file(calibrate)}
+        search = replace(search, jobs=None, cluster=None)  # they change no result
+        repeat, build = command_line("explore", read, system, rank, search), None
+        if costs is None and (advice := build_options(job, system, result.winner, folder)):
+            build = command_line("build", read, advice.system, search, more=advice.words)
+        write_report(result, folder, Commands(repeat, build), samples)
     return result
 
 

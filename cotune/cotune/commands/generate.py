@@ -12,7 +12,7 @@ from cotune.families.faults import blamed
 from cotune.families.plugins import load_families
 from cotune.kits.contents import FORMAT, INDEX_NAME, kit_contents
 from cotune.kits.result import Kit
-from cotune.options import DEFAULT_BOARD, File, Files
+from cotune.options import DEFAULT_BOARD, File, Files, folded
 from cotune.readers import read_board
 from cotune.samples.subject import choose_subject, core_for, read_dtype, read_family
 from cotune.writing.folders import OutputFolder
@@ -48,12 +48,12 @@ def generate(
     `CotuneError` for any other failure. After either, `out` is as it was.
     """
     families, description = load_families(plugins), read_board(board)
-    number_type, is_empty = read_dtype(design, dtype), design.strip() == NO_ACCELERATOR
-    if design.strip() == BEST:
+    number_type, is_empty = read_dtype(design, dtype), folded(design) == NO_ACCELERATOR
+    if folded(design) == BEST:
         raise InputError("only a network has a best design: take one from `cotune explore`")
     if is_empty and not soc:
         raise InputError("design 'none' has no accelerator; add --soc for the core alone")
-    if core is not None and (not soc or core.strip() == AUTO):
+    if core is not None and (not soc or folded(core) == AUTO):
         raise InputError("--core needs --soc, and the name of one core")
     system_core = (core_for(number_type) if core is None else read_core(core)) if soc else None
     with public_errors():

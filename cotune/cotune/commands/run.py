@@ -29,6 +29,7 @@ from cotune.options import (
     ReadOptions,
     SearchOptions,
     TargetOptions,
+    folded,
 )
 from cotune.problems import not_one_of
 from cotune.progress import Progress, silent
@@ -75,7 +76,7 @@ def run(
     system = TargetOptions(board, budget, core, plugins, device, builds)
     search = SearchOptions(share, overlap, effort, time_limit, jobs)
     on_board = is_board(device, builds, SIMULATOR, _REFERENCE)
-    if trace is not None and device != SIMULATOR:
+    if trace is not None and folded(device) != SIMULATOR:
         raise InputError("--trace needs --device sim: nothing else has a waveform")
     with start_job(read, system, search, [design], progress) as job:
         network = job.workload.network
@@ -84,7 +85,7 @@ def run(
         check_outputs([output, trace], sources)
         if output is not None:
             check_format(Path(output), len(network.outputs))
-        if device == _REFERENCE:
+        if folded(device) == _REFERENCE:
             result = _on_reference(network, batch)
         elif on_board:
             hardware = Hardware(device, builds, board, budget=budget, core=core)
@@ -139,8 +140,10 @@ def _on_rtl(job: Job, batch: Batch, trace: Path | None) -> RunResult:
 
 def _on_board(job: Job, batch: Batch, hardware: Hardware, design: str) -> RunResult:
     """`best` is the built design with the best plan."""
-    if design not in (choices := [BEST, NO_ACCELERATOR, *hardware.builds]):
-        raise InputError(not_one_of("design among the builds", design, choices))
+    choices = {folded(it): it for it in (BEST, NO_ACCELERATOR, *hardware.builds)}
+    if folded(design) not in choices:
+        raise InputError(not_one_of("design among the builds", design, choices.values()))
+    design = choices[folded(design)]
     names = hardware.builds if design == BEST else [design]
     requests = [read_designs([name], job.target.families) for name in names]
     plans = [choose_design(replace(job, requests=it)) for it in requests]

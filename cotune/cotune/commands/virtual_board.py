@@ -6,7 +6,7 @@ from cotune.deployment.folders import board_of
 from cotune.deployment.hardware import read_builds
 from cotune.errors import InputError
 from cotune.failures import public_errors
-from cotune.options import Files
+from cotune.options import Files, folded
 from cotune.problems import not_one_of
 from cotune_host.agent.loaders import LOADERS, PYNQ
 from cotune_host.channel import find_token
@@ -38,10 +38,10 @@ def virtual_board(
     `listen` is `HOST:PORT`, where port 0 picks a free one, or `pty`. `token` defaults to
     `COTUNE_TOKEN`. Raises `InputError` for a bad folder or option.
     """
-    if loader not in LOADERS:
+    if (loader := folded(loader)) not in LOADERS:
         raise InputError(not_one_of("loader", loader, LOADERS))
     with public_errors():
-        address = None if listen == PTY else parse_listen(listen)
+        address = None if folded(listen) == PTY else parse_listen(listen)
         if not isinstance(address, TcpAddress | None):
             raise InputError(f"--listen is {listen!r}; it must be HOST:PORT or {PTY}")
         builds = read_builds(folders)

@@ -18,7 +18,7 @@ from cotune.families.base import Family
 from cotune.families.plugins import load_families
 from cotune.measuring.effort import read_effort
 from cotune.network import Network
-from cotune.options import ReadOptions, SearchOptions, TargetOptions
+from cotune.options import ReadOptions, SearchOptions, TargetOptions, folded
 from cotune.problems import not_one_of
 from cotune.progress import Progress
 from cotune.readers import parse_budget, read_board, read_model
@@ -68,7 +68,7 @@ def read_target(
     def fits(it: Target) -> bool:
         return not it.base_resources.exceeding(limits)
 
-    if core is None or core.strip() != AUTO:
+    if core is None or folded(core) != AUTO:
         return target(plainest_core(network) if core is None else read_core(core))
     choices = [target(plainest_core(network)), target(CoreConfig())]
     plain = next(filter(fits, choices), choices[0])
@@ -82,7 +82,8 @@ def read_designs(
     requests: list[Request] = []
     for design in designs:
         name, _, parameters = (part.strip() for part in design.partition(":"))
-        if design.strip() == BEST:
+        name = folded(name)
+        if folded(design) == BEST:
             requests += map(Request, families)
         elif name in families:
             requests.append(Request(name, parameters, named=True))

@@ -3,6 +3,7 @@
 from cotune.errors import InputError
 from cotune.families.parameters import whole_number
 from cotune.network import Network
+from cotune.options import folded
 from cotune.problems import not_one_of
 from cotune_hw.config import ISAS, LANES, CoreConfig
 from cotune_sw.operators import DType
@@ -13,7 +14,7 @@ _VECTOR_PARAMETERS = ("vlen", "lanes")
 
 def read_core(text: str) -> CoreConfig:
     """Such as `rv32imf`, or `rv32im_zve32x:vlen=256,lanes=2`."""
-    isa, colon, parameters = (part.strip() for part in text.partition(":"))
+    isa, colon, parameters = (part.strip() for part in folded(text).partition(":"))
     if isa not in ISAS:
         raise InputError(not_one_of("core", text if isa == AUTO else isa, [*ISAS, AUTO]))
     values: dict[str, int] = {}

@@ -31,6 +31,8 @@ def explore_stored(job: Job, level: str, swap_ms: float | None, synthesize: bool
     """The ranking at this `level` of effort, from the store if it was found before."""
     if job.target.rivals and swap_ms is not None:
         raise InputError("--reconfigure-ms plans for one core: name it instead of auto")
+    if not job.requests:  # `--design none`, which like any named design must fit
+        check_core_fits(job.target)
     # Asking for its version also finds a missing Yosys before the long work.
     key = _key(job, level, swap_ms, synthesize and yosys_version())
     search = functools.partial(_rank_sound_families, job, swap_ms, synthesize)
@@ -112,7 +114,16 @@ def _verification(bench: Bench, winner: Candidate, target: Target) -> Verificati
     return Verification(winner.accelerator.name, winner.cycles, True, *slowed)
 
 
+def check_core_fits(target: Target) -> None:
+    if shortfall := target.shortfall(target.base_resources):
+        raise InputError(
+            f"the {target.core} core and its memory system alone do not fit: they need "
+            f"{shortfall}. Choose a smaller --core, or a larger --budget or --board."
+        )
+
+
 def choose_design(job: Job) -> tuple[Bench, Candidate]:
+    check_core_fits(job.target)
     # This is found before the long work; the exact size is known only once it is compiled.
     least_bytes = least_memory_bytes(job.workload.network, steps=())
     if least_bytes > job.target.board.memory_bytes:

@@ -21,7 +21,7 @@ from cotune.measuring.execution import Run, collect_run, cycle_limit, read_tenso
 from cotune.measuring.simulation import Program, WholeRun
 from cotune.network import Network
 from cotune.network.reference import sample_inputs
-from cotune.options import DEFAULT_BOARD, File, Files
+from cotune.options import DEFAULT_BOARD, File, Files, folded
 from cotune.problems import not_one_of
 from cotune_bitstreams.shell.rtl import SOC_FILE
 from cotune_host.board import Board
@@ -41,11 +41,12 @@ def read_builds(folders: Files) -> list[BuildFolder]:
 
 def is_board(device: str, folders: Files, *others: str) -> bool:
     """Whether `device` is a URL and not one of `others`. `--build` goes with a URL alone."""
-    if device not in others and ":" not in device:
+    word = folded(device)
+    if word not in others and ":" not in device:
         raise InputError(not_one_of("device", device, [*others, "tcp://HOST:PORT", "serial:PORT"]))
-    if device in others and folders:
+    if word in others and folders:
         raise InputError("--build needs --device tcp://HOST:PORT or serial:PORT")
-    return device not in others
+    return word not in others
 
 
 class Hardware:
@@ -61,7 +62,10 @@ class Hardware:
             raise InputError(f"--device {url} needs --build DIR, a folder from `cotune build`")
         self.builds = {build.manifest.design: build for build in builds}
         self._first = builds[0]
-        fixed["board"] = str(board) not in (DEFAULT_BOARD, self._first.manifest.board)
+        fixed["board"] = folded(str(board)) not in (
+            DEFAULT_BOARD,
+            folded(self._first.manifest.board),
+        )
         if given := [f"--{name}" for name, value in fixed.items() if value]:
             raise InputError(f"with --device URL and --build, leave out {', '.join(given)}")
         if len({(board_of(it), it.manifest.core) for it in builds}) > 1:

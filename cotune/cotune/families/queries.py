@@ -14,7 +14,7 @@ from cotune_hw.verilog_slot import as_verilog
 from cotune_sw.layers import Step
 from cotune_sw.operators import DType
 
-NO_YOSYS = 'it has no resource model, and Yosys is not installed (pip install ".[synth]")'
+NO_YOSYS = "it has no resource model, and Yosys is not installed (`pip install 'cotune[synth]'`)"
 
 
 class Size(NamedTuple):
@@ -58,9 +58,20 @@ def offered_designs(
             "resource model of them. Use --dtype int8, --design none, or another --board."
         )
     try:
-        return list(dict.fromkeys(family.designs(steps, dtype, fpga_family, parameters)))
+        return list(dict.fromkeys(_in_any_case(family, steps, dtype, fpga_family, parameters)))
     except ValueError as error:
         if is_plugin(family.name) and not named:
             return []
         design = f"{family.name}:{parameters}" if parameters else family.name
         raise InputError(f"design {design!r}: {error}") from error
+
+
+def _in_any_case(
+    family: Family[Any], steps: Sequence[Step], dtype: DType, fpga_family: str, parameters: str
+) -> list[Any]:
+    """A plug-in may give capitals a meaning, so it first sees the parameters as they were typed."""
+    if parameters != parameters.lower():
+        with contextlib.suppress(ValueError):
+            if designs := list(family.designs(steps, dtype, fpga_family, parameters)):
+                return designs
+    return list(family.designs(steps, dtype, fpga_family, parameters.lower()))

@@ -1,19 +1,17 @@
 """The command lines that repeat an exploration and build its winner."""
 
+import os
 import shlex
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, get_origin
 
 from cotune.options import (
-    SIMULATOR,
-    RankOptions,
-    ReadOptions,
-    SearchOptions,
-    TargetOptions,
     options_of,
 )
-from cotune.results import Exploration
+
+_TEXT = (str, PathLike)
 
 
 class Commands(NamedTuple):
@@ -21,32 +19,38 @@ class Commands(NamedTuple):
     build: str | None  # None if the winner cannot be built
 
 
-def command_lines(
-    read: ReadOptions,
-    system: TargetOptions,
-    search: SearchOptions,
-    rank: RankOptions,
-    result: Exploration,
-) -> Commands:
-    search = replace(search, jobs=None, cluster=None)  # they change no result
-    explore = _command("explore", read, system, rank, search)
-    if rank.costs is not None or not result.winner.deployable:
-        return Commands(explore, None)
-    system = replace(system, core=system.core and result.winner.core, device=SIMULATOR, builds=())
-    last = shlex.join(["--design", result.winner.design, "--out", "build"])
-    return Commands(explore, f"{_command('build', read, system, search)} {last}")
-
-
-def _command(verb: str, *records: object) -> str:
-    return shlex.join(["cotune", verb, *(word for it in records for word in _words(it))])
+def command_line(verb: str, *records: object, more: Sequence[object] = ()) -> str:
+    """With the options of `records` that differ from their defaults, then the words `more`."""
+    words = (word for record in records for word in _words(record))
+    return shlex.join(["cotune", verb, *words, *map(_text, more)])
 
 
 def _words(record: Any) -> Iterator[str]:
-    """The options that differ from their defaults."""
     for keyword, option in options_of(record).items():
         flag, value = option.flag(keyword), getattr(record, keyword)
-        if repr(value) == repr(option.default):
+        if value is None or repr(value) == repr(option.default):
             continue
-        for item in value if isinstance(value, list | tuple) else [value]:
-            yield from [flag] if flag else []
-            yield from [] if option.type is bool else [str(item)]
+        if option.type is bool:
+            yield flag
+        elif not flag:
+            yield _text(Path(value))
+        else:
+            for item in _repeated(value) if get_origin(option.type) is list else [value]:
+                yield from (flag, _text(item))
+
+
+def _repeated(value: Any) -> list[Any]:
+    """Python also takes one item alone, items by name, and one item that is a list of numbers."""
+    if isinstance(value, Mapping):
+        return [f"{name}={_text(item)}" for name, item in value.items()]
+    is_one = isinstance(value, _TEXT) or not all(isinstance(it, _TEXT) for it in value)
+    return [value] if is_one else list(value)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, PathLike):
+        path = os.fspath(value)
+        return f"./{path}" if path.startswith("-") else path
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return ",".join(map(str, value))
+    return str(value)

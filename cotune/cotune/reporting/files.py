@@ -18,8 +18,10 @@ def report_files(folder: Path) -> list[Path]:
     return [folder / name for name in ("result.json", "ranking.csv", "layers.csv", "report.html")]
 
 
-def write_report(result: Exploration, folder: Path, commands: Commands) -> None:
-    """Replaces the four files, and only once all four are written."""
+def write_report(
+    result: Exploration, folder: Path, commands: Commands, others: Mapping[Path, bytes]
+) -> None:
+    """Replaces the four files and the `others`, and only once all are written."""
     from cotune.reporting.page import render_page
 
     values = result.to_json()
@@ -30,7 +32,7 @@ def write_report(result: Exploration, folder: Path, commands: Commands) -> None:
         as_csv(values["layers"]),
         render_page(result, commands),
     )
-    write_files(dict(zip(report_files(folder), map(str.encode, texts), strict=True)))
+    write_files({**dict(zip(report_files(folder), map(str.encode, texts), strict=True)), **others})
 
 
 def as_csv(records: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> str:

@@ -11,6 +11,7 @@ from cotune.errors import InputError
 from cotune.families import is_plugin
 from cotune.families.base import Family
 from cotune.families.queries import offered_designs
+from cotune.options import folded
 from cotune.problems import not_one_of
 from cotune.samples.catalogue import basic_steps, typical_steps
 from cotune_bitstreams.board import Board
@@ -73,7 +74,7 @@ def core_for(dtype: DType) -> CoreConfig:
 
 
 def read_family(design: str, families: Mapping[str, Family[Any]]) -> Family[Any]:
-    name = design.partition(":")[0].strip()
+    name = folded(design.partition(":")[0])
     if name not in families:
         raise InputError(not_one_of("design", name, families))
     return families[name]
@@ -81,7 +82,8 @@ def read_family(design: str, families: Mapping[str, Family[Any]]) -> Family[Any]
 
 def read_dtype(design: str, dtype: str | None) -> DType:
     """That of the option or of the design string, by default int8."""
-    pairs = (part.partition("=") for part in design.partition(":")[2].split(","))
+    dtype = folded(dtype)
+    pairs = (part.partition("=") for part in folded(design).partition(":")[2].split(","))
     named = next((value.strip() for name, _, value in pairs if name.strip() == "dtype"), None)
     if dtype and named and dtype != named:
         raise InputError(f"design {design!r} has dtype={named}, but --dtype is {dtype}")

@@ -26,9 +26,7 @@ class Cluster:
         try:
             import distributed
         except ImportError as error:
-            raise CotuneError(
-                "--cluster needs Dask: pip install '.[cluster]' in cotune's folder"
-            ) from error
+            raise CotuneError("--cluster needs Dask: `pip install 'cotune[cluster]'`") from error
         if not address.strip():  # Dask would start a cluster of its own
             raise InputError("--cluster is empty; give an address such as tcp://HOST:8786")
         self._address = address

@@ -25,16 +25,24 @@ def check_format(path: Path, count: int) -> None:
 
 def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], inferences: int) -> None:
     """A CSV file has a line for each inference."""
-    content, suffix = io.BytesIO(), path.suffix.lower()
-    first = next(iter(arrays.values()))
-    if suffix == ".npz":
+    first, suffix = next(iter(arrays.values())), path.suffix.lower()
+    if suffix == ".csv":
+        text = io.BytesIO()
+        np.savetxt(text, first.reshape(inferences, -1), fmt="%s", delimiter=",")
+        write_files({path: text.getvalue()})
+    else:
+        write_files({path: numpy_file(arrays if suffix == ".npz" else first)})
+
+
+def numpy_file(arrays: np.ndarray | Mapping[str, np.ndarray]) -> bytes:
+    """An `.npy` file of one array, or an `.npz` file of arrays by name."""
+    content = io.BytesIO()
+    if isinstance(arrays, Mapping):
         # `np.savez` takes names as keywords, so it cannot store an output named "file".
         with zipfile.ZipFile(content, "w") as archive:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array)
-    elif suffix == ".csv":
-        np.savetxt(content, first.reshape(inferences, -1), fmt="%s", delimiter=",")
     else:
-        np.save(content, first)
-    write_files({path: content.getvalue()})
+        np.save(content, arrays)
+    return content.getvalue()

@@ -1,5 +1,6 @@
 """The report of `cotune deploy`."""
 
+import shlex
 from collections.abc import Iterator
 
 from rich.console import RenderableType
@@ -48,7 +49,7 @@ def _comparison(result: Comparison) -> Iterator[RenderableType]:
             f"Memory fits a latency of {memory.latency_cycles} cycles and "
             f"{memory.bursts_in_flight} bursts in flight.{outcome}"
         )
-        yield Text(plain(f"To tune for it: --board {memory.board_file}"), no_wrap=True)
+        yield Text(plain(f"To tune for it: --board {shlex.quote(memory.board_file)}"), no_wrap=True)
     if (arm := result.arm) and arm.time_ms and arm.fpga_speedup:
         yield (
             f"Portable C on one ARM core takes {milliseconds(arm.time_ms)} ms: "

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from cotune.commands.doctor import Diagnosis
-from cotune.reporting.layout import table
+from cotune.reporting.layout import plain, table
 
 
 def diagnosis_report(result: Diagnosis) -> Iterator[RenderableType]:
@@ -18,4 +18,6 @@ def diagnosis_report(result: Diagnosis) -> Iterator[RenderableType]:
     yield from (f"{tool.name}: {tool.remedy}" for tool in result.missing)
     yield f"Cache: {result.cache_dir}"
     yield f"Installed tools: {result.tools_dir}"
-    yield Text("Ready." if result.ready else "A required tool is missing.", "bold")
+    yield from map(plain, result.problems)
+    obstacle = "A folder cannot be written." if result.problems else "A required tool is missing."
+    yield Text("Ready." if result.ready else obstacle, "bold")

@@ -1,5 +1,6 @@
 """The report of `cotune explore`."""
 
+import shlex
 from collections.abc import Iterator
 
 from rich.console import RenderableType
@@ -116,7 +117,7 @@ def _ranking(result: Exploration) -> Iterator[RenderableType]:
         core = f" --core {row.core}" if result.has_several_cores else ""
         if core or row.design != _outline(row.design):
             # Never wrapped, so that it can be copied.
-            options = plain(f"#{place}{core} --design {row.design}")
+            options = plain(f"#{place}{core} --design {shlex.quote(row.design)}")
             yield Text(options, no_wrap=True, overflow="ignore")
 
 

@@ -43,7 +43,9 @@ def print_report(result: object) -> None:
     for part in _REPORTS[type(result)](result):
         if isinstance(part, Table) and _has_room_for_padding(console, part):
             part.padding = (0, 1, 0, 0)
-        console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
+        # The terminal wraps what may be copied, since a line break would cut a command in two.
+        is_copied = part.no_wrap if isinstance(part, Text) else "`" in str(part)
+        console.print(part, soft_wrap=bool(is_copied))
 
 
 def _has_room_for_padding(console: Console, part: Table) -> bool:
