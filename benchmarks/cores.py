@@ -28,7 +28,9 @@ def software(*paths: str | Path) -> None:
         network = read_network(path)
         plain, inputs = plainest_core(network), sample_inputs(network.inputs)
         for core in (plain, *extended_cores(plain)):
-            cycles = cotune.run(path, inputs, design="none", core=str(core)).cycles
+            cycles = cotune.run(
+                path, inputs, design="none", core=str(core), placeholders=True
+            ).cycles
             print(f"| {network.name} | `{core}` | {cycles:,} |", flush=True)
 
 

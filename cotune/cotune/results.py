@@ -194,6 +194,7 @@ class TunedRow:
 
     name: str
     type: str
+    core: str
     schedule: str
     cycles: int
     instructions: int
@@ -209,7 +210,7 @@ class TunedRow:
 @dataclass(frozen=True)
 class Tuning:
     network: str
-    core: str
+    core: str  # under `--core auto`, the default core; each row names its own
     strategy: str | None  # None on a board, which tries the most promising schedules in order
     layers: tuple[TunedRow, ...]
     notes: tuple[str, ...]

@@ -30,7 +30,9 @@ def _parser() -> argparse.ArgumentParser:
         metavar="HOST:PORT|serial:PORT",
         help="default: %(default)s",
     )
-    parser.add_argument("--loader", choices=LOADERS, help="default: PYNQ if it is installed")
+    parser.add_argument(
+        "--loader", type=str.lower, choices=LOADERS, help="default: PYNQ if it is installed"
+    )
     parser.add_argument(
         "--crystal-mhz", type=float, metavar="F", help="default: what the device tree says"
     )

@@ -185,7 +185,7 @@ class BuildFolder:
         if _hash(data) != self.manifest.files[name]:
             raise BuildError(
                 f"{self.path / name}: damaged or changed since the build; "
-                "copy the folder again, or build again"
+                "copy the folder again, or delete that file and build again"
             )
         return data
 

@@ -40,6 +40,8 @@ Address = Union[TcpAddress, SerialAddress]
 
 def parse_url(url: str) -> Address:
     """`tcp://HOST:PORT` or `serial:PORT`, the latter optionally with `?baud=N`."""
+    scheme, colon, rest = url.partition(":")
+    url = scheme.lower() + colon + rest
     with contextlib.suppress(ValueError):
         if url.startswith("serial:"):
             port, has_baud, baud = url[len("serial:") :].partition("?baud=")
@@ -57,7 +59,7 @@ def parse_url(url: str) -> Address:
 
 def parse_listen(text: str) -> Address:
     """A URL, or `HOST:PORT`, or `:PORT` for loopback."""
-    if text.startswith(("serial:", "tcp://")):
+    if text.lower().startswith(("serial:", "tcp://")):
         return parse_url(text)
     with contextlib.suppress(UsageError):
         if ":" in text:

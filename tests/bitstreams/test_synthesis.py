@@ -64,7 +64,7 @@ def test_lut_ram_shift_registers_and_inverters_count_as_luts():
 def test_without_yosys_the_error_names_the_extra(monkeypatch):
     version = metadata.version
     monkeypatch.setattr(metadata, "version", lambda name: version(name.replace("yowasp", "no")))
-    with pytest.raises(SynthesisError, match=r"\.\[synth\]"):
+    with pytest.raises(SynthesisError, match=r"cotune\[synth\]"):
         synthesize_component(Counter(), "xc7")
 
 

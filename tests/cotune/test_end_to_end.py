@@ -60,8 +60,10 @@ def test_explore_ranks_a_named_design_by_its_whole_run(write):
 @pytest.mark.parametrize("design", [DESIGN, "none"])
 def test_run_gives_the_reference_outputs_in_the_cycles_that_explore_reports(write, design):
     network = write(BLOCK)
-    result = cotune.run(network, IMAGES, design=design)
-    assert np.array_equal(result.output, cotune.run(network, IMAGES, device="reference").output)
+    result = cotune.run(network, IMAGES, design=design, placeholders=True)
+    assert np.array_equal(
+        result.output, cotune.run(network, IMAGES, device="reference", placeholders=True).output
+    )
     assert len(np.unique(result.output)) > 3
     assert result.cycles == sum(layer.cycles for layer in result.layers)
     fused = {
@@ -80,7 +82,9 @@ def test_trace_writes_a_waveform(write, tmp_path):
         " layers: [{type: maxpool, kernel: 2}]}"
     )
     files = ["--input", tmp_path / "x.npy", "--output", tmp_path / "y.npy"]
-    outcome = invoke("run", network, *files, "--design", "none", "--trace", tmp_path / "t.vcd")
+    outcome = invoke(
+        "run", network, "--placeholders", *files, "--design", "none", "--trace", tmp_path / "t.vcd"
+    )
     assert outcome.status == 0
     assert np.load(tmp_path / "y.npy").item() == IMAGES[0, :2, :2, 0].max()
     assert "program_counter" in (tmp_path / "t.vcd").read_text()
@@ -132,7 +136,10 @@ def test_a_search_stays_in_its_budget_and_run_takes_its_winner(write):
     assert {row.kind for row in result.ranking} == {"none", *FAMILIES}
     assert all(row.resources.dsp <= 24 for row in result.ranking)
     assert [row.basis for row in result.ranking[:3]] == ["simulated"] * 3
-    assert cotune.run(network, IMAGES[0], budget=budget).design == result.winner.design
+    assert (
+        cotune.run(network, IMAGES[0], budget=budget, placeholders=True).design
+        == result.winner.design
+    )
 
 
 @pytest.mark.slow

@@ -14,7 +14,9 @@ MATRIX = "type: reshape, input: {height: 1, width: 64, channels: 64}, shape: [64
 
 def cycles(path, **options):
     inputs = sample_inputs(read_network(path, options.get("dtype")).inputs)
-    return cotune.run(path, inputs, **{"design": "none", "jobs": 1} | options).cycles
+    return cotune.run(
+        path, inputs, **{"design": "none", "jobs": 1} | options, placeholders=True
+    ).cycles
 
 
 @pytest.mark.parametrize(
@@ -72,14 +74,21 @@ def test_a_build_ties_the_extensions_clock_and_deploys(write, tmp_path, monkeypa
     monkeypatch.setenv("COTUNE_TOKEN", "a secret of the tests")
     path = write(BLOCK)
     built = cotune.build(
-        path, tmp_path / "build", core="rv32im_zve32x", design="none", bitstream=False
+        path,
+        tmp_path / "build",
+        core="rv32im_zve32x",
+        design="none",
+        bitstream=False,
+        placeholders=True,
     )
     assert built.core == "rv32im_zve32x:vlen=512,lanes=4"
     for name in ("top.v", "block_design.v", "kit/rtl/cotune_system.v"):
         assert ".unit_clk(" in (built.folder / name).read_text("utf-8")
     with cotune.virtual_board(built.folder, "127.0.0.1:0") as board:
         result = cotune.deploy(built.folder, board.url, IMAGES)
-        on_board = cotune.run(path, IMAGES, device=board.url, builds=built.folder)
-    expected = cotune.run(path, IMAGES, device="reference").output
+        on_board = cotune.run(
+            path, IMAGES, device=board.url, builds=built.folder, placeholders=True
+        )
+    expected = cotune.run(path, IMAGES, device="reference", placeholders=True).output
     assert (result.output == expected).all() and (on_board.output == expected).all()
     assert result.core == on_board.core == built.core

@@ -30,7 +30,9 @@ def test_in_a_build(tmp_path):
     shape = {"height": 1, "width": 1, "channels": 8}
     network = {"name": HOSTILE, "layers": [layers[0] | {"input": shape}]}
     (tmp_path / "net.yaml").write_text(json.dumps(network))
-    build = cotune.build(tmp_path / "net.yaml", tmp_path / "out", design=DESIGN, bitstream=False)
+    build = cotune.build(
+        tmp_path / "net.yaml", tmp_path / "out", design=DESIGN, bitstream=False, placeholders=True
+    )
     manifest = json.loads((build.folder / "manifest.json").read_text("utf-8"))
     assert (manifest["network"], manifest["outputs"][0]["name"]) == (HOSTILE, f"layer {HOSTILE}")
     sources = [it for it in build.folder.rglob("*") if it.is_file() and it.name != "manifest.json"]

@@ -51,12 +51,11 @@ def _add_verb(name: str, summary: str, options: dict[str, Option]) -> None:
         with show_progress() as progress:
             if "progress" in inspect.signature(call).parameters:
                 keywords["progress"] = progress
-            result = call(**keywords)
+            try:
+                result = call(**keywords)
+            except OSError as error:
+                raise cotune.CotuneError(str(error)) from error
         _print(result, as_json)
-        if name in ("build", "deploy") and not result.real_weights:
-            from cotune.cli.terminal.building import warn_of_random_weights
-
-            warn_of_random_weights()
         raise typer.Exit(0 if getattr(result, "passed", True) else 1)
 
     command.__signature__ = signature_of(options | {"as_json": _JSON})  # type: ignore[attr-defined]

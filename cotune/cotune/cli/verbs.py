@@ -13,7 +13,10 @@ from cotune.options import (
 )
 
 _READ, _TARGET = options_of(ReadOptions), options_of(TargetOptions)
-_PLAN = options_of(SearchOptions, "share", "overlap", "effort", "time_limit", "jobs")
+_RUNNABLE = {
+    "placeholders": Option(bool, None, "Accept random weights and invented scales.", False),
+    **options_of(SearchOptions, "share", "overlap", "effort", "time_limit", "jobs"),
+}
 _DESIGN = Option(str, "D", "best, none, or a design such as stencil:3.", "best")
 _ONE_DESIGN = {
     "design": Option(str, "DESIGN", "A family and any parameters, such as gemm:8x8.", MISSING, ""),
@@ -46,7 +49,7 @@ VERBS: dict[str, tuple[str, dict[str, Option]]] = {
             "device": Option(
                 str, "sim|reference|URL", "The RTL in simulation, NumPy, or a board.", "sim"
             ),
-            **_PLAN,
+            **_RUNNABLE,
             "trace": Option(Path, "FILE.vcd", "Write the first input's waveform."),
         },
     ),
@@ -76,7 +79,7 @@ VERBS: dict[str, tuple[str, dict[str, Option]]] = {
             "bitstream": Option(bool, None, "Stop before Vivado or nextpnr.", True),
             **_READ,
             **options_of(TargetOptions, "board", "budget", "core", "plugins"),
-            **_PLAN,
+            **_RUNNABLE,
         },
     ),
     "generate": (

@@ -54,6 +54,7 @@ def build(
     dtype: str | None = None,
     input_shape: InputShape | None = None,
     calibrate: Samples | None = None,
+    placeholders: bool = False,
     core: str | None = None,
     share: bool = True,
     overlap: bool = False,
@@ -85,6 +86,8 @@ def build(
         job = replace(job, target=job.target.on(toolchain.board))
         if not earlier:  # which has been routed
             check_core_clock(job.target.core, toolchain.board.clock_mhz)
+        if not placeholders:
+            network.refuse_placeholders()
         bench, candidate = choose_design(job)
         job = replace(job, target=bench.target)
         if candidate.accelerator.resources is None:

@@ -57,7 +57,7 @@ def conform(
             where = "sample steps; give --network with" if network is None else "steps; give"
             raise InputError(f"{subject.design} runs none of the {where} a network that it runs")
         if not importlib.util.find_spec("cocotb"):
-            raise CotuneError('conformance needs cocotb: pip install ".[bench]"')
+            raise CotuneError("conformance needs cocotb: `pip install 'cotune[bench]'`")
         verilator()
         with blamed(family.name):
             checks = _checks(subject, driven, own, seed, progress)

@@ -144,7 +144,7 @@ def _layer_rows(
 
 def _notes(manifest: Manifest, clock_mhz: float) -> Iterator[str]:
     if not manifest.real_weights:
-        yield "The weights are random or their scales invented, so the outputs mean nothing."
+        yield "The build holds placeholders for weights or scales, so it serves for timing alone."
     if clock_mhz != manifest.clock_mhz:
         yield (
             f"The board's divisors cannot give {manifest.clock_mhz:g} MHz, "

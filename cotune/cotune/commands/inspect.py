@@ -69,7 +69,7 @@ def inspect(
         network.outputs,
         layers,
         network.real_weights,
-        network.notes,
+        (*network.notes, *map(str, network.placeholders)),
         network.agreement,
     )
 

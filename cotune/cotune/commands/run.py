@@ -57,6 +57,7 @@ def run(
     dtype: str | None = None,
     input_shape: InputShape | None = None,
     calibrate: Samples | None = None,
+    placeholders: bool = False,
     core: str | None = None,
     share: bool = True,
     overlap: bool = False,
@@ -85,6 +86,8 @@ def run(
         check_outputs([output, trace], sources)
         if output is not None:
             check_format(Path(output), len(network.outputs))
+        if not placeholders:
+            network.refuse_placeholders()
         if folded(device) == _REFERENCE:
             result = _on_reference(network, batch)
         elif on_board:

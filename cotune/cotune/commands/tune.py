@@ -21,6 +21,7 @@ from cotune.options import (
     ReadOptions,
     SearchOptions,
     TargetOptions,
+    folded,
 )
 from cotune.problems import not_one_of
 from cotune.progress import Progress, silent
@@ -55,7 +56,7 @@ def tune(
     cluster: str | None = None,
     progress: Progress = silent,
 ) -> Tuning:
-    """Tunes each layer that runs code, or the one named.
+    """Tunes each layer that runs code, or the one named. With `auto`, on each core that fits.
 
     The options are those of `cotune tune`. Raises `InputError` for a bad file or option, and
     `CotuneError` for any other failure, such as a trial whose output is wrong.
@@ -67,7 +68,7 @@ def tune(
         raise InputError(f"--trials is {trials}; it must be at least 1")
     if seed < 0:
         raise InputError(f"--seed is {seed}; it must not be negative")
-    if strategy not in (None, *STRATEGIES):
+    if (strategy := folded(strategy)) not in (None, *STRATEGIES):
         raise InputError(not_one_of("--strategy", str(strategy), STRATEGIES))
     on_board = is_board(device, builds, SIMULATOR)
     with start_job(read, system, search, (), progress) as job:
@@ -77,11 +78,13 @@ def tune(
             unwanted = {"strategy": strategy, "cluster": cluster, "time-limit": time_limit}
             hardware = Hardware(device, builds, board, core=core, **unwanted)
             target = hardware.target(network)
-            found = _on_device(layers, target, hardware, trials or _DEVICE_TRIALS, progress)
+            trials = trials or _DEVICE_TRIALS
+            found = {target.core: _on_device(layers, target, hardware, trials, progress)}
         else:
             strategy = strategy or STRATEGIES[0]
-            found = job.tuner.learn(layers, Settings(strategy, trials, seed))
-    rows = tuple(_row(it, found[it.name]) for it in layers)
+            settings = Settings(strategy, trials, seed)
+            found = {it.target.core: it.tuner.learn(layers, settings) for it in (job, *job.rivals)}
+    rows = tuple(_row(it, str(isa), each[it.name]) for isa, each in found.items() for it in layers)
     notes = (*network.notes, *job.effort.deadline.notes())
     return Tuning(network.name, str(target.core), strategy, rows, notes)
 
@@ -93,10 +96,10 @@ def _layers(network: Network, name: str | None) -> list[Layer]:
     return [layer for layer in layers if name in (None, layer.name)]
 
 
-def _row(layer: Layer, found: Learned) -> TunedRow:
+def _row(layer: Layer, core: str, found: Learned) -> TunedRow:
     figures: dict[str, Any] = vars(found.tuned) | {"schedule": repr(found.tuned.schedule)}
     figures |= {"trials": found.trials, "schedules": found.schedules, "kept": found.kept}
-    return TunedRow(layer.name, layer.operator.type, **figures)
+    return TunedRow(layer.name, layer.operator.type, core=core, **figures)
 
 
 def _on_device(

@@ -16,6 +16,7 @@ from cotune.cotuner.plan import Planner, Price
 from cotune.cotuner.ranking import Ranking
 from cotune.cotuner.workload import Workload
 from cotune.errors import InputError
+from cotune.options import folded
 from cotune.problems import Problems, not_one_of, quote
 from cotune.readers import read_costs
 from cotune_sw.layers import Step
@@ -27,6 +28,8 @@ PICOSECONDS_PER_MS = 10**9
 def rank_supplied(workload: Workload, path: Path, share: bool, designs: Sequence[str]) -> Ranking:
     """Ranks `designs`, or every design in the table if none is named."""
     table = _read_prices(workload, path)
+    spelling = {folded(name): name for name in table}
+    designs = [name if name in table else spelling.get(folded(name), name) for name in designs]
     for name in designs:
         if name not in table:
             raise InputError(f"{path}: {not_one_of('design', name, table)}")
@@ -52,7 +55,8 @@ def _read_prices(workload: Workload, path: Path) -> dict[str, dict[Step, Price]]
     for cost in read_costs(path):
         if step := steps.get(cost.layer):
             total = round(cost.time_ms * PICOSECONDS_PER_MS) * step.output.count
-            table.setdefault(cost.design, {})[step] = Price(total, total, Basis.SUPPLIED)
+            design = NO_ACCELERATOR if folded(cost.design) == NO_ACCELERATOR else cost.design
+            table.setdefault(design, {})[step] = Price(total, total, Basis.SUPPLIED)
         else:
             problems.add(not_one_of("layer", cost.layer, steps), cost.line)
     for name, step in steps.items():

@@ -12,14 +12,14 @@ from cotune.graph.lowering import Lowering
 from cotune.graph.nodes import FLOAT, Convolve, Graph, Move, Reinterpret
 from cotune.graph.quantizing import quantize
 from cotune.graph.settings import Settings
-from cotune.network import Network
+from cotune.network import Network, Placeholder
 from cotune.network.arrays import load_arrays, make_batch
 from cotune.problems import Problems
 from cotune_sw.operators import Clamp, Convolution, DType
 
-_INVENTED = (
-    "The int8 scales are invented. That serves for ranking designs, but the outputs are not the "
-    "model's: give --calibrate X.npy."
+_INVENTED = Placeholder(
+    "The int8 scales are invented",
+    "give sample inputs with --calibrate X.npy, or leave out --dtype int8",
 )
 
 
@@ -36,8 +36,8 @@ def finish(graph: Graph, problems: Problems, settings: Settings) -> Network:
         return _network(graph, Lowering(graph, problems), problems)
     if settings.samples is None:
         quantize(graph, invent_ranges(graph))
-        graph.note(_INVENTED)
-        return replace(_network(graph, Lowering(graph, problems), problems), real_weights=False)
+        graph.placeholders.append(_INVENTED)
+        return _network(graph, Lowering(graph, problems), problems)
     return _calibrated(graph, problems, settings)
 
 
@@ -84,6 +84,6 @@ def _network(graph: Graph, lowering: Lowering, problems: Problems) -> Network:
         lowering.inputs,
         lowering.layers,
         lowering.outputs,
-        graph.real_weights,
+        tuple(graph.placeholders),
         tuple(notes),
     )

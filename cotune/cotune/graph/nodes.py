@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from cotune.network import Placeholder
 from cotune_hw.numbers import TENSOR_TYPES
 from cotune_sw.operators import FULL_RANGE, Clamp, DType, Window
 
@@ -195,7 +196,7 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    real_weights: bool = True
+    placeholders: list[Placeholder] = field(default_factory=list)
     rounds_as_tflite: bool = False  # otherwise as ONNX, where int8 stands for float32 arithmetic
 
     def readers(self) -> Counter[Value]:

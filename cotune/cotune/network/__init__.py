@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from cotune.errors import InputError
 from cotune_sw.layers import Layer, Tensor
 
 
@@ -24,6 +25,17 @@ class Agreement:
         )
 
 
+@dataclass(frozen=True)
+class Placeholder:
+    """Values that were made up. They serve for timing, but give outputs with no meaning."""
+
+    what: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.remedy}."
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """Layers in an order in which each comes after those that it reads."""
@@ -32,7 +44,18 @@ class Network:
     inputs: tuple[Tensor, ...]
     layers: tuple[Layer, ...]
     outputs: tuple[Tensor, ...]
-    real_weights: bool  # False when they were drawn at random, or quantised without samples
+    placeholders: tuple[Placeholder, ...] = ()
     notes: tuple[str, ...] = ()  # what the user should know about how the file was read
     agreement: tuple[Agreement, ...] = ()  # if it was quantised from samples
     files: tuple[Path, ...] = ()  # that it was read from
+
+    @property
+    def real_weights(self) -> bool:
+        return not self.placeholders
+
+    def refuse_placeholders(self) -> None:
+        """Raises `InputError` if there are any, for a command whose outputs will be used."""
+        if self.placeholders:
+            causes = map(str, self.placeholders)
+            advice = "If only the timing matters, give --placeholders."
+            raise InputError("\n".join(["the outputs would mean nothing.", *causes, advice]))

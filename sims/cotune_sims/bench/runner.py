@@ -67,7 +67,7 @@ def _cocotb_config() -> Any:
     try:
         from cocotb_tools import config
     except ModuleNotFoundError as error:
-        raise SimulationError("benches need cocotb: pip install '.[bench]'") from error
+        raise SimulationError("benches need cocotb: `pip install 'cotune[bench]'`") from error
     return config
 
 

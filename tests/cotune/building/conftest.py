@@ -17,7 +17,7 @@ def network(tmp_path_factory):
 def first_build(network, tmp_path_factory):
     """For pynq-z2, with no bitstream. Tests that change it take `folder`."""
     out = tmp_path_factory.mktemp("build")
-    return cotune.build(network, out, design=DESIGN, bitstream=False, jobs=1)
+    return cotune.build(network, out, design=DESIGN, bitstream=False, jobs=1, placeholders=True)
 
 
 @pytest.fixture

@@ -87,7 +87,7 @@ def processor(folder):
 
 @pytest.fixture
 def expected(network):
-    outputs = cotune.run(network, IMAGES, device="reference").output
+    outputs = cotune.run(network, IMAGES, device="reference", placeholders=True).output
     return [(OK, output.tobytes()) for output in outputs]
 
 

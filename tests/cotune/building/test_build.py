@@ -38,7 +38,9 @@ def vivado(tmp_path, monkeypatch):
 
 @pytest.fixture
 def build(network):
-    return lambda out, *options: invoke("build", network, "--out", out, "--jobs", 1, *options)
+    return lambda out, *options: invoke(
+        "build", network, "--out", out, "--placeholders", "--jobs", 1, *options
+    )
 
 
 def test_the_manifest_agrees_with_a_run(first_build, network):
@@ -46,7 +48,7 @@ def test_the_manifest_agrees_with_a_run(first_build, network):
     manifest = build.manifest
     (source,), (output,) = manifest.inputs, manifest.outputs
     check = np.frombuffer(build.read(source.check), source.type).reshape(source.shape)
-    run = cotune.run(network, check, design=DESIGN, jobs=1)
+    run = cotune.run(network, check, design=DESIGN, jobs=1, placeholders=True)
     assert build.read(output.check) == run.output.tobytes()
     assert manifest.cycles == run.cycles == sum(it.cycles for it in manifest.firmware.steps)
     assert (manifest.design, manifest.bitstream, manifest.fmax_mhz) == (DESIGN, None, None)
@@ -68,14 +70,14 @@ def test_without_vivado_it_says_how_to_finish(build, first_build, tmp_path, monk
     outcome = build(tmp_path / "new" / "out", "--design", DESIGN)
     assert outcome.status == 0
     assert "vivado -mode batch -source build.tcl" in outcome.output
-    assert "RANDOM WEIGHTS" in outcome.errors
+    assert "holds placeholders" in outcome.output
     assert contents(tmp_path / "new" / "out") == contents(first_build.folder)
 
 
 def test_with_vivado_it_reads_the_reports(network, vivado, tmp_path):
     commands = vivado()
     options = ("--design", DESIGN, "--clock-mhz", 75, "--jobs", 1)
-    result = invoke_json("build", network, "--out", tmp_path / "out", *options)
+    result = invoke_json("build", network, "--out", tmp_path / "out", "--placeholders", *options)
     assert result["resources"] == {"lut": 9876, "ff": 7654, "dsp": 20, "bram": 16.5}
     assert (result["clock_mhz"], result["fmax_mhz"]) == (71.4286, 74.07)
     assert BuildFolder(tmp_path / "out").bitstream() == (tmp_path / "vivado/bitstream").read_bytes()
@@ -163,7 +165,7 @@ def test_another_network_reuses_a_bitstream(network, vivado, folder, tmp_path):
     (tmp_path / "other.yaml").write_text(network.read_text().replace("units: 10", "units: 7"))
     (folder / "notes.txt").write_text("mine")
     for out in (tmp_path / "out", folder):
-        result = cotune.build(tmp_path / "other.yaml", out, reuse=folder, jobs=1)
+        result = cotune.build(tmp_path / "other.yaml", out, reuse=folder, jobs=1, placeholders=True)
         assert (result.design, result.bitstream, result.fmax_mhz) == (DESIGN, "cotune.bit", 105.26)
         assert BuildFolder(out).manifest.outputs[0].shape == (7,)
     assert commands() == before

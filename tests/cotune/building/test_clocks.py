@@ -35,7 +35,9 @@ def test_the_advised_clock_is_made_exactly_and_would_have_passed(slack_ns):
 
 
 def test_a_build_counts_the_cycles_of_its_own_clock(network, first_build, tmp_path):
-    result = cotune.build(network, tmp_path, design=DESIGN, clock_mhz=112, bitstream=False, jobs=1)
+    result = cotune.build(
+        network, tmp_path, design=DESIGN, clock_mhz=112, bitstream=False, jobs=1, placeholders=True
+    )
     assert (result.clock_mhz, result.time_ms) == (111.111, result.cycles / 111.111 / 1000)
     assert result.cycles > first_build.cycles
     with cotune.virtual_board(tmp_path) as board:

@@ -51,7 +51,7 @@ def test_a_changed_file_is_mended_as_advised_and_the_bitstream_stays(build, viva
     assert f"cotune deploy {shlex.quote(str(out))} --device" in outcome.output
     before, commands = contents(out), vivado()
     (out / "network.c").write_text("edited")
-    with pytest.raises(BuildError, match="build again"):
+    with pytest.raises(BuildError, match="delete that file and build again"):
         BuildFolder(out)
     assert "move or delete it" in build().errors
     (out / "network.c").unlink()

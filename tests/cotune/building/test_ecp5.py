@@ -36,7 +36,9 @@ def test_main_memory_counts_against_the_budget(dense):
 
 
 def test_a_network_that_does_not_fit_is_refused(dense, tmp_path):
-    outcome = invoke("build", dense(1024, 300), "--board", BOARD, "--out", tmp_path / "out")
+    outcome = invoke(
+        "build", dense(1024, 300), "--board", BOARD, "--out", tmp_path / "out", "--placeholders"
+    )
     assert outcome.status == 2
     assert "needs at least 316," in outcome.errors
     assert "there are 262,144" in outcome.errors
@@ -55,9 +57,9 @@ def test_missed_timing_is_refused_and_the_clock_it_names_passes(dense, tmp_path,
     monkeypatch.setattr(trellis, "implement", implement)
     options = {"design": "none", "board": BOARD, "jobs": 1}
     with pytest.raises(cotune.CotuneError, match="build again with --clock-mhz 47"):
-        cotune.build(dense(), tmp_path / "out", **options)
+        cotune.build(dense(), tmp_path / "out", **options, placeholders=True)
     assert not (tmp_path / "out").exists()
-    result = cotune.build(dense(), tmp_path / "out", clock_mhz=47, **options)
+    result = cotune.build(dense(), tmp_path / "out", clock_mhz=47, **options, placeholders=True)
     assert (result.clock_mhz, result.fmax_mhz) == (46.875, 47.9)
     assert "cannot make 47 MHz" in " ".join(result.notes)
     assert read_board(tmp_path / "out" / "board.yaml").bridge == read_board(BOARD).bridge
@@ -65,7 +67,9 @@ def test_missed_timing_is_refused_and_the_clock_it_names_passes(dense, tmp_path,
 
 @pytest.mark.slow
 def test_the_smallest_accelerator_routes_at_50_mhz(dense, tmp_path):
-    result = cotune.build(dense(), tmp_path / "out", design=SMALLEST, board=BOARD)
+    result = cotune.build(
+        dense(), tmp_path / "out", design=SMALLEST, board=BOARD, placeholders=True
+    )
     assert result.fmax_mhz >= result.clock_mhz == 50
     assert not result.resources.exceeding(read_board(BOARD).default_budget)
     bitstream = BuildFolder(result.folder).bitstream()

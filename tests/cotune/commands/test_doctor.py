@@ -1,7 +1,10 @@
+import re
 from importlib import metadata
 
 from cotune.commands.doctor import doctor
 from cotune_sims.tools import verilator
+from tests.conftest import ROOT
+from tests.cotune.command_line import invoke
 
 
 def tool(diagnosis, name):
@@ -34,4 +37,23 @@ def test_a_missing_extra_says_how_to_get_it(monkeypatch):
     monkeypatch.setattr(metadata, "distribution", lambda name: find(name.replace("yowasp", "no")))
     diagnosis = doctor()
     assert diagnosis.ready
-    assert tool(diagnosis, "Yosys").remedy == "pip install '.[synth]' in cotune's folder"
+    assert tool(diagnosis, "Yosys").remedy == "`pip install 'cotune[synth]'`"
+
+
+def test_a_cache_that_cannot_be_written_is_not_ready(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("COTUNE_CACHE", str(tmp_path / "file" / "cache"))
+    outcome = invoke("doctor")
+    assert (outcome.status, "Ready" in outcome.output) == (1, False)
+    assert "COTUNE_CACHE" in outcome.output
+
+
+def test_every_extra_that_the_source_advises_exists():
+    sources = (
+        it for folder in ("cotune", "sims", "bitstreams") for it in (ROOT / folder).rglob("*.py")
+    )
+    advised = {
+        it for path in sources for it in re.findall(r"pip install (\S+\[\w+\]\S)", path.read_text())
+    }
+    extras = metadata.metadata("cotune").get_all("Provides-Extra")
+    assert advised == {f"'cotune[{it}]'" for it in extras}

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
+from cotune.building.advice import build_options
 from cotune.cli.terminal.reports import print_report
 from cotune.cotuner.choices import read_target
 from cotune.cotuner.cores import read_core
 from cotune.cotuner.exploring import choose_design, explore_on_rtl
 from cotune.errors import InputError
-from cotune.options import RankOptions, ReadOptions, SearchOptions, TargetOptions
-from cotune.reporting.commands import command_lines
+from cotune.options import TargetOptions
+from cotune.reporting.commands import Commands, command_line
 from cotune.reporting.page import render_page
 from cotune_bitstreams.board import Resources
 from cotune_hw.config import CoreConfig
@@ -68,14 +69,14 @@ def test_a_named_design_is_ranked_beside_each_core_that_leaves_it_room():
     assert choose_design(replace(work, requests=[]))[1].accelerator.core == EIGHT
 
 
-def test_reports_name_each_core(capsys):
+def test_reports_name_each_core(capsys, tmp_path):
     result = explore_on_rtl(with_rivals(job(NETWORK, [ARRAY], dsp=140)))
     print_report(result)
     assert f"#1 --core {EIGHT} --design array:64" in capsys.readouterr().out
-    commands = command_lines(
-        ReadOptions("net.yaml"), TargetOptions(core="auto"), SearchOptions(), RankOptions(), result
-    )
-    assert f"--core {EIGHT} " in commands.build and "--core auto" in commands.explore
+    work = with_rivals(job(NETWORK, [ARRAY], dsp=140))
+    advice = build_options(work, TargetOptions(core="auto"), result.winner, tmp_path)
+    commands = Commands("", command_line("build", advice.system, more=advice.words))
+    assert f"--core {EIGHT} " in commands.build
     assert f'title="{TWO}">zve32x 512/2</td>' in render_page(result, commands)
 
 

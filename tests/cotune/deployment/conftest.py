@@ -18,7 +18,9 @@ def network(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def build(network):
-    return cotune.build(network, network.with_name("build"), design=DESIGN, bitstream=False).folder
+    return cotune.build(
+        network, network.with_name("build"), design=DESIGN, bitstream=False, placeholders=True
+    ).folder
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from tests.cotune.test_end_to_end import DESIGN, IMAGES
 
 
 def reference(network, inputs=IMAGES):
-    return cotune.run(network, inputs, device="reference").output
+    return cotune.run(network, inputs, device="reference", placeholders=True).output
 
 
 @pytest.mark.parametrize(("listen", "loader"), [("127.0.0.1:0", "pynq"), ("pty", "fpga-manager")])

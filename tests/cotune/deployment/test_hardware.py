@@ -17,8 +17,8 @@ def real(monkeypatch):
 
 
 def test_run(network, build, url):
-    result = cotune.run(network, IMAGES, device=url, builds=build)
-    simulated = cotune.run(network, IMAGES, design=DESIGN)
+    result = cotune.run(network, IMAGES, device=url, builds=build, placeholders=True)
+    simulated = cotune.run(network, IMAGES, design=DESIGN, placeholders=True)
     assert result == simulated
     np.testing.assert_array_equal(result.output, simulated.output, strict=True)
 
@@ -34,7 +34,7 @@ def test_run_checks_every_step(network, build, url, monkeypatch):
     collect_run = hardware.collect_run
     monkeypatch.setattr(hardware, "collect_run", read_one_bit_wrong)
     with pytest.raises(cotune.CotuneError, match="layer 'stem' differs from the reference"):
-        cotune.run(network, IMAGES[0], device=url, builds=build)
+        cotune.run(network, IMAGES[0], device=url, builds=build, placeholders=True)
 
 
 def test_explore(network, build, url, real):
@@ -63,7 +63,15 @@ def test_tune_reports_every_layer(network, own_store):
 
 def test_options_that_contradict_the_builds(network, build, url, tmp_path):
     np.save(tmp_path / "x.npy", IMAGES)
-    run = ("run", network, "--input", tmp_path / "x.npy", "--output", tmp_path / "y.npy")
+    run = (
+        "run",
+        network,
+        "--placeholders",
+        "--input",
+        tmp_path / "x.npy",
+        "--output",
+        tmp_path / "y.npy",
+    )
     device = ("--device", url, "--build", build)
     for arguments, message in [
         ((*run, "--device", url), "needs --build DIR"),

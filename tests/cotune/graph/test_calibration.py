@@ -98,17 +98,26 @@ def test_mistakes(path, options, cause):
 
 
 @pytest.mark.parametrize("calibrated", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_build_and_deploy_warn_of_invented_scales(tmp_path, monkeypatch, calibrated):
+def test_build_and_deploy_say_whether_scales_are_real(tmp_path, monkeypatch, calibrated):
     monkeypatch.setenv("COTUNE_TOKEN", "a secret of the tests")
     model, folder = OnnxBuilder(), tmp_path / "build"
     model.MatMul(model.input(1, 8), model.weights(8, 4))
     np.save(tmp_path / "x.npy", SAMPLES[:, 0, :, 0])
     options = ["--dtype", "int8", *["--calibrate", tmp_path / "x.npy"] * calibrated]
-    options += ["--design", DESIGN, "--core", "rv32im", "--no-bitstream", "--jobs", 1]
+    options += [
+        "--placeholders",
+        "--design",
+        DESIGN,
+        "--core",
+        "rv32im",
+        "--no-bitstream",
+        "--jobs",
+        1,
+    ]
     built = invoke("build", model.save(tmp_path), "--out", folder, *options, "--json")
     with cotune.virtual_board(folder, "127.0.0.1:0") as board:
         deployed = invoke("deploy", folder, "--device", board.url, "--json")
     for outcome in (built, deployed):
         assert outcome.status == 0
-        assert ("WARNING" in outcome.errors and "INVENTED SCALES" in outcome.errors) != calibrated
+        assert "WARNING" not in outcome.errors
         assert f'"real_weights": {str(calibrated).lower()}' in outcome.output

@@ -100,10 +100,18 @@ def test_a_corrupted_kit_fails_in_simulation(spoil, bare_python, tmp_path):
 
 
 @pytest.mark.slow
-def test_fusesoc_lints_the_core(bare_python, tmp_path):
-    arguments = ("--cores-root", ".", "run", "--target", "lint", "cotune:kit:gemm_4x4")
-    path = os.pathsep.join([str(bare_python.parent), str(verilator().path.parent), os.defpath])
-    result = run(cotune.generate(DESIGN, tmp_path).folder, "fusesoc", *arguments, PATH=path)
+@needs_icarus
+def test_the_commands_of_the_readme_run_as_printed(bare_python, tmp_path):
+    """`bare_python` has what the `pip` lines name."""
+    kit = cotune.generate("maximum", tmp_path, plugins=MAXIMUM).folder
+    lines = re.search(r"```sh\n(.*?)```", (kit / "README.md").read_text(), re.DOTALL)[
+        1
+    ].splitlines()
+    installed = [it.removeprefix("pip install ") for it in lines if it.startswith("pip ")]
+    assert installed == ["-r requirements.txt", "fusesoc"]
+    folders = (bare_python.parent, verilator().path.parent, os.environ["PATH"])
+    script = "\n".join(it for it in lines if not it.startswith("pip "))
+    result = run(kit, "sh", "-ec", script, PATH=os.pathsep.join(map(str, folders)))
     assert result.returncode == 0, result.stdout
 
 

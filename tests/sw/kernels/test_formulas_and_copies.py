@@ -41,7 +41,7 @@ def run(cases, naive=False):
         layers.append(Layer(output.name, operator, sources, output))
         arrays |= named
     inputs = tuple(tensor for layer in layers for tensor in layer.inputs)
-    network = Network("", inputs, tuple(layers), tuple(it.output for it in layers), True)
+    network = Network("", inputs, tuple(layers), tuple(it.output for it in layers))
     return list(run_untuned(network, arrays, naive=naive).values())
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from rich.console import Console, RenderableType
-from rich.panel import Panel
+from rich.console import RenderableType
 from rich.text import Text
 
 from cotune.building.result import BuildResult
@@ -32,12 +31,6 @@ def build_report(result: BuildResult) -> Iterator[RenderableType]:
     )
     bitstream = f"the bitstream {result.bitstream}" if result.bitstream else "no bitstream"
     yield line(f"Wrote {len(result.files)} files to {result.folder}, with {bitstream}.")
+    if not result.real_weights:
+        yield "It holds placeholders for weights or scales, so it serves for timing alone."
     yield from (line(f"Note: {note}") for note in result.notes)
-
-
-def warn_of_random_weights() -> None:
-    text = (
-        "This build has RANDOM WEIGHTS or INVENTED SCALES. Its timing is real, but its outputs "
-        "mean nothing. For results, build from a trained model, and quantise with --calibrate."
-    )
-    Console(stderr=True).print(Panel(text, title="WARNING", style="bold red"))

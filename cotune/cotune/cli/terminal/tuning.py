@@ -1,6 +1,7 @@
 """The reports of `cotune tune` and `cotune cache`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rich.console import RenderableType
 from rich.filesize import decimal
@@ -12,6 +13,13 @@ from cotune.results import Tuning
 
 
 def tuning_report(result: Tuning) -> Iterator[RenderableType]:
+    for core in dict.fromkeys([result.core, *(it.core for it in result.layers)]):
+        layers = tuple(it for it in result.layers if it.core == core)
+        yield from _one_core(replace(result, core=core, layers=layers))
+    yield from (plain(f"Note: {note}") for note in result.notes)
+
+
+def _one_core(result: Tuning) -> Iterator[RenderableType]:
     strategy = f", by the {result.strategy} strategy" if result.strategy else ""
     yield Text(plain(f"{result.network} in software on {result.core}{strategy}"), "bold")
     yield table(
@@ -35,7 +43,6 @@ def tuning_report(result: Tuning) -> Iterator[RenderableType]:
         yield "* is the fastest schedule known, which explore, run and build now use."
     yield "Figures are for one instance, from cold caches. The schedules:"
     yield from (f"{shorten(it.name)}: {it.schedule}" for it in result.layers)
-    yield from (plain(f"Note: {note}") for note in result.notes)
 
 
 def cache_report(result: CacheReport) -> Iterator[RenderableType]:

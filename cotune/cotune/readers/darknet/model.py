@@ -15,7 +15,7 @@ from cotune.graph.builder import image_of
 from cotune.graph.nodes import Convolve, Normalize
 from cotune.graph.quantization import CLAMPS
 from cotune.graph.settings import Settings
-from cotune.network import Network
+from cotune.network import Network, Placeholder
 from cotune.problems import Problems, not_one_of, quote
 from cotune.readers.darknet.file import Section, read_sections
 from cotune.readers.darknet.weights import SeededWeights, StoredWeights
@@ -50,9 +50,9 @@ def read(path: Path, settings: Settings) -> Network:
     if is_weights or weights_path.exists():
         _, *sections = read_sections(path, problems)
         graph = _Reader(source, StoredWeights(weights_path), problems).read(sections)
-    else:
-        graph.real_weights = False
-        graph.note(f"There is no {quote(weights_path.name)} beside it, so the weights are random.")
+    elif any(isinstance(node.operation, Convolve) for node in graph.nodes):
+        remedy = f"put {quote(weights_path.name)} beside {quote(path.name)}"
+        graph.placeholders.append(Placeholder("The weights are random", remedy))
     return finish(graph, problems, settings)
 
 

@@ -12,7 +12,7 @@ from cotune.graph import finish, limits, quantization, random_weights
 from cotune.graph.names import Names
 from cotune.graph.quantization import CLAMPS, clamp_for, make_add
 from cotune.graph.settings import Settings
-from cotune.network import Network
+from cotune.network import Network, Placeholder
 from cotune.readers.yaml import schema
 from cotune.readers.yaml.document import Document
 from cotune.readers.yaml.floats import float_layers
@@ -56,11 +56,26 @@ def read(path: Path, settings: Settings) -> Network:
         inputs=tuple(builder.tensors[node] for node in nodes if node.entry is None),
         layers=tuple(builder.layers),
         outputs=tuple(builder.tensors[node] for node in unread if node.entry),
-        real_weights=bool(header.weights) or not any(node.weight_shape for node in nodes),
+        placeholders=() if header.weights else _placeholders(nodes, DType(header.dtype)),
         notes=("No layer reads the file's `input`, so it is left out.",)
         if len(nodes) < len(outline.nodes)
         else (),
     )
+
+
+def _placeholders(nodes: list[Node], dtype: DType) -> tuple[Placeholder, ...]:
+    """Of a file that names no weights."""
+    if any(node.weight_shape for node in nodes):
+        remedy = "name an .npz file of them under `weights`, with `dtype: float32`"
+        return (Placeholder("The weights are random", remedy),)
+    if dtype is DType.INT8 and not all(map(_ignores_scales, nodes)):
+        return (Placeholder("The int8 scales are invented", "give --dtype float32"),)
+    return ()
+
+
+def _ignores_scales(node: Node) -> bool:
+    keeps_scale = isinstance(node.entry, schema.PoolEntry | schema.ReshapeEntry | None)
+    return keeps_scale and getattr(node.entry, "activation", "none") in ("none", "relu")
 
 
 def _check(document: Document, settings: Settings) -> tuple[schema.NetworkFile, Outline]:

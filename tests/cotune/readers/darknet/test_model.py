@@ -85,11 +85,11 @@ def test_heads_end_the_network_with_a_note(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_random_weights_are_noted_and_keep_the_network_alive(tmp_path, dtype):
+def test_random_weights_are_placeholders_and_keep_the_network_alive(tmp_path, dtype):
     path = detector().save(tmp_path)
     path.with_suffix(".weights").unlink()
     network = read_network(path, dtype)
-    assert not network.real_weights and "the weights are random" in network.notes[0]
+    assert [it.what for it in network.placeholders][:1] == ["The weights are random"]
     assert len(np.unique(run_reference(network, sample_inputs(network.inputs))["output"])) > 50
 
 
