@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import asdict, astuple, dataclass, replace
+from typing import ClassVar
+
+from amaranth.lib import wiring
 
 from cotune_hw.bus import MemoryTiming
-
-_ECP5_BLOCK_BYTES = 2048
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Resources:
 
 @dataclass(frozen=True)
 class Bridge:
-    """A board with no processor: a UART reaches the system, and block RAM is its main memory."""
+    """The oscillator and the UART of a board that is reached over a serial line."""
 
     oscillator_mhz: float
     baud: int
@@ -38,23 +39,58 @@ class Bridge:
     tx_pin: str
     high_pins: tuple[str, ...] = ()  # held at 1, for the board's other chips
 
+    @property
+    def pins(self) -> dict[str, str]:
+        """By the name of the top level's port."""
+        high = {f"high_{pin.lower()}": pin for pin in self.high_pins}
+        return {"oscillator": self.clock_pin, "rx": self.rx_pin, "tx": self.tx_pin} | high
+
+
+@dataclass(frozen=True)
+class MainMemory:
+    """A processor's DDR. Kinds that the fabric holds or controls override all of this."""
+
+    name: ClassVar[str] = "ddr"
+    is_on_chip: ClassVar[bool] = False  # then its latency is fixed in cycles, not in nanoseconds
+
+    def resources(self, board: Board) -> Resources:
+        return Resources()
+
+    def check(self, board: Board) -> None:
+        """Raises `ValueError` if it cannot have the board's size or timing."""
+
+    def build(self, board: Board) -> wiring.Component:
+        """With the ports of `BlockMemory`."""
+        raise TypeError(f"{self.name} is not part of the top level")
+
+
+DDR = MainMemory()
+
 
 @dataclass(frozen=True)
 class Board:
-    """An FPGA, its clock and its main memory."""
+    """An FPGA and its clock, with the fabric, toolchain, link and main memory that it names."""
 
     name: str
-    fpga_family: str  # "xc7" or "ecp5"
+    fpga_family: str
     part: str
     resources: Resources
     clock_mhz: float
     memory_bytes: int
     memory: MemoryTiming
+    toolchain: str
+    link: str
+    main_memory: MainMemory
     bridge: Bridge | None = None
 
+    @property
+    def uart(self) -> Bridge:
+        if self.bridge is None:
+            raise ValueError("it has no `bridge`, which gives the oscillator and the UART")
+        return self.bridge
+
     def at_clock(self, clock_mhz: float) -> Board:
-        """Block RAM answers in so many cycles, but DDR in so many nanoseconds."""
-        scale = 1 if self.bridge else clock_mhz / self.clock_mhz
+        scale = 1 if self.main_memory.is_on_chip else clock_mhz / self.clock_mhz
         # Clocks are kept to six digits, whose rounding must not add a cycle.
         latency_cycles = math.ceil(self.memory.latency_cycles * scale * (1 - 1e-5))
         memory = replace(self.memory, latency_cycles=latency_cycles)
@@ -63,7 +99,7 @@ class Board:
     @property
     def memory_resources(self) -> Resources:
         """The fabric that main memory takes."""
-        return Resources(bram=self.memory_bytes // _ECP5_BLOCK_BYTES if self.bridge else 0)
+        return self.main_memory.resources(self)
 
     @property
     def default_budget(self) -> Resources:

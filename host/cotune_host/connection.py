@@ -1,13 +1,13 @@
 """From a build folder and a URL to a board that holds the build's design."""
 
-from typing import Optional
+from typing import Callable, Dict, Optional
 
 from cotune_host.board import Board, Design
 from cotune_host.bridge import BridgeBoard
 from cotune_host.channel import find_token
 from cotune_host.client import PATIENCE_SECONDS, RemoteBoard
-from cotune_host.errors import UsageError
-from cotune_host.manifest import BRIDGE, BuildFolder
+from cotune_host.errors import BuildError, UsageError
+from cotune_host.manifest import AGENT, BRIDGE, BuildFolder
 from cotune_host.streams import Address, SerialAddress, TcpAddress, open_stream, parse_url
 
 
@@ -24,22 +24,27 @@ def connect(
     manifest = build.manifest
     memory_bytes = memory_bytes or manifest.firmware.memory_bytes
     design = Design(manifest.part, manifest.clock_mhz, manifest.registers, memory_bytes)
-    address = None if url is None else parse_url(url)
-    if manifest.link == BRIDGE:
-        if not isinstance(address, SerialAddress):
-            raise UsageError(f"{manifest.board} is reached over its UART, as serial:PORT")
-        address = address._replace(baud=address.baud or manifest.baud)
-        return BridgeBoard(open_stream(address, PATIENCE_SECONDS), design)
+    if manifest.link not in PROTOCOLS:
+        known = " or ".join(PROTOCOLS)
+        raise BuildError(f"{build.path}: its link is {manifest.link!r}; it must be {known}")
+    return PROTOCOLS[manifest.link](build, design, None if url is None else parse_url(url), token)
+
+
+def _bridge(build: BuildFolder, design: Design, address: Optional[Address], _: object) -> Board:
+    if not isinstance(address, SerialAddress):
+        raise UsageError(f"{build.manifest.board} is reached over its UART, as serial:PORT")
+    address = address._replace(baud=address.baud or build.manifest.baud)
+    return BridgeBoard(open_stream(address, PATIENCE_SECONDS), design)
+
+
+def _agent(
+    build: BuildFolder, design: Design, address: Optional[Address], token: Optional[str]
+) -> Board:
+    bitstream = build.bitstream()
     if address is None:
         from cotune_host.agent.zynq import Setup, ZynqBoard  # imports only on Unix
 
-        return ZynqBoard(Setup(), design, build.bitstream())
-    return _through_agent(address, token, design, build.bitstream())
-
-
-def _through_agent(
-    address: Address, token: Optional[str], design: Design, bitstream: Optional[bytes]
-) -> Board:
+        return ZynqBoard(Setup(), design, bitstream)
     is_tcp = isinstance(address, TcpAddress)
     secret = find_token(token, required=is_tcp)
     board = RemoteBoard(open_stream(address, PATIENCE_SECONDS), secret, insist=is_tcp)
@@ -49,3 +54,6 @@ def _through_agent(
         board.close()
         raise
     return board
+
+
+PROTOCOLS: Dict[str, Callable[..., Board]] = {AGENT: _agent, BRIDGE: _bridge}

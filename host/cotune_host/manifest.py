@@ -101,7 +101,7 @@ class Manifest:
     network: str
     board: str
     part: str
-    link: str  # AGENT or BRIDGE: what answers at the other end of a URL
+    link: str  # the protocol of what answers at the other end of a URL
     core: str
     design: str
     clock_mhz: float
@@ -119,8 +119,6 @@ class Manifest:
     baud: Optional[int] = None  # of the bridge
 
     def __post_init__(self) -> None:
-        if self.link not in (AGENT, BRIDGE):
-            raise ValueError(f"link is {self.link!r}; it must be {AGENT!r} or {BRIDGE!r}")
         if not (self.inputs and self.outputs and self.firmware.steps):
             raise ValueError("inputs, outputs and the firmware's steps must not be empty")
         if not all(step.layers for step in self.firmware.steps):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
+from cotune.boards import LINKS
 from cotune.readers import read_board
-from cotune_bitstreams.ecp5.top import ecp5_rtl
 from cotune_bitstreams.shell.registers import register_map
 from cotune_host import bridge
 from cotune_host.board import Design
@@ -30,7 +30,7 @@ class Cable:
     """A `Stream` to the model, in simulated time. Each of `faults` changes one request."""
 
     def __init__(self, board=ULX3S, baud_error=0):
-        rtl = ecp5_rtl(CONFIG, board)
+        rtl = LINKS["uart"].rtl(CONFIG, board)
         self.design = Design(board.part, 50, Registers(0, **register_map(rtl.design)), 0)
         baud = board.bridge.baud * (1 + baud_error)
         self.fpga = SimulatedEcp5(rtl.soc + rtl.top, board.clock_mhz, baud)

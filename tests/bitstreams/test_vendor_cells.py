@@ -7,21 +7,25 @@ import sys
 
 import pytest
 
+from cotune.boards import toolchain_for
+from cotune.boards.trellis import device_options
 from cotune.readers import read_board
-from cotune_bitstreams.ecp5.top import as_built, ecp5_rtl
-from cotune_bitstreams.ecp5.trellis import constraints, device_options
 from cotune_bitstreams.fabrics.ecp5_pll import Pll
 from cotune_bitstreams.synthesis import prepare_yosys, run_yosys
-from cotune_bitstreams.zynq.top import zynq_rtl
-from cotune_bitstreams.zynq.vivado import scripts
 from tests.sims.programs import CONFIG
+
+
+def write_sources(name, mhz, folder):
+    toolchain = toolchain_for(read_board(name), mhz)
+    rtl = toolchain.link.rtl(CONFIG, toolchain.board)
+    for file, text in (rtl.files | toolchain.scripts(CONFIG.core)).items():
+        (folder / file).write_text(text)
+    return toolchain.board
 
 
 @pytest.mark.slow
 def test_the_zynq_top_levels_fit_their_cells(tmp_path):
-    board = read_board("pynq-z2")
-    for name, text in (zynq_rtl(CONFIG, board).files | scripts(board, CONFIG.core)).items():
-        (tmp_path / name).write_text(text)
+    write_sources("pynq-z2", 100, tmp_path)
     script = (
         "read_verilog -lib +/xilinx/cells_sim.v +/xilinx/cells_xtra.v soc.v",
         "read_verilog top.v block_design.v; hierarchy -check; proc; flatten",
@@ -62,9 +66,7 @@ def test_the_pll_stays_within_litexs_limits_and_never_overclocks(oscillator_mhz)
 @pytest.mark.slow
 @pytest.mark.parametrize("mhz", [47, 50])
 def test_the_ecp5_top_level_fits_its_pll_and_holds_the_esp32_off(tmp_path, mhz):
-    board = as_built(read_board("ulx3s-85f").at_clock(mhz))
-    for name, text in ecp5_rtl(CONFIG, board).files.items():
-        (tmp_path / name).write_text(text)
+    board = write_sources("ulx3s-85f", mhz, tmp_path)
     script = (
         "read_verilog -lib -I+/lattice +/lattice/cells_bb_ecp5.v",
         "read_verilog -sv -lib soc.v; read_verilog -sv top.v",
@@ -80,7 +82,8 @@ def test_the_ecp5_top_level_fits_its_pll_and_holds_the_esp32_off(tmp_path, mhz):
     names = ("CLKI", "CLKFB", "CLKOP", output)
     given, feedback, first, clock = (int(pll["parameters"][f"{it}_DIV"], 2) for it in names)
     assert 25 / given * feedback * first / clock == board.clock_mhz
-    ports = {pin: port for port, pin in re.findall(r'COMP "(.*)" SITE "(.*)"', constraints(board))}
+    constraints = (tmp_path / "cotune.lpf").read_text()
+    ports = {pin: port for port, pin in re.findall(r'COMP "(.*)" SITE "(.*)"', constraints)}
     assert [top["ports"][ports[pin]]["bits"] for pin in ("L2", "F1")] == [["1"], ["1"]]
 
 

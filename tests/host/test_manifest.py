@@ -24,7 +24,6 @@ def test_a_folder_gives_back_what_was_written(build):
         (lambda it: it["inputs"][0].update(type="int4"), "'int4', which is unknown"),
         (lambda it: it["inputs"][0].update(shape=[0]), "at least 1"),
         (lambda it: it["files"].update({"../other": ""}), "outside the folder"),
-        (lambda it: it.update(link="pigeon"), "link is 'pigeon'"),
         (lambda it: it.update(outputs=[]), "outputs"),
     ],
 )

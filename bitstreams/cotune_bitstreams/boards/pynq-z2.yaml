@@ -1,6 +1,9 @@
 format: 1
 name: pynq-z2
 fpga_family: xc7
+toolchain: vivado
+link: ps7
+main_memory: ddr
 part: xc7z020clg400-1
 resources: {lut: 53200, ff: 106400, dsp: 220, bram: 140}
 clock_mhz: 100

@@ -1,6 +1,9 @@
 format: 1
 name: ulx3s-85f
 fpga_family: ecp5
+toolchain: trellis
+link: uart
+main_memory: block-ram
 part: LFE5U-85F-6BG381C
 resources: {lut: 83640, ff: 83640, dsp: 156, bram: 208}
 clock_mhz: 50

@@ -1,6 +1,9 @@
 format: 1
 name: zybo
 fpga_family: xc7
+toolchain: vivado
+link: ps7
+main_memory: ddr
 part: xc7z010clg400-1
 resources: {lut: 17600, ff: 35200, dsp: 80, bram: 60}
 clock_mhz: 100

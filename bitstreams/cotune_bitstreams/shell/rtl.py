@@ -1,6 +1,5 @@
 """All the Verilog of one bitstream."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from amaranth.lib import wiring
@@ -27,12 +26,14 @@ class Rtl:
         return {SOC_FILE: self.soc, TOP_FILE: self.top}
 
 
-def export_rtl(config: SocConfig, top: Callable[[int], wiring.Component], board: Board) -> Rtl:
-    """`top` makes the top level of `board`, given the design's hash."""
+def export_rtl(config: SocConfig, board: Board, top: type[wiring.Component]) -> Rtl:
+    """`top` is made from the design's hash, the board and the core."""
+    # The top level and the memory may come from outside this package.
+    modules = ("cotune_bitstreams", top.__module__, board.main_memory.__module__)
 
     def export(design: int) -> str:
-        key = (board, config.core, design, source_digest("cotune_bitstreams"))
-        return cached_verilog(key, lambda: top(design), TOP_MODULE)
+        key = (board, config.core, design, list(map(source_digest, modules)))
+        return cached_verilog(key, lambda: top(design, board, config.core), TOP_MODULE)
 
     soc = soc_verilog(config)
     design = design_hash(soc, export(0), board.part, float(board.clock_mhz), board.bridge)

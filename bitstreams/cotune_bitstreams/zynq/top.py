@@ -5,26 +5,21 @@ from amaranth.lib import wiring
 from amaranth.lib.cdc import FFSynchronizer
 
 from cotune_bitstreams.board import Board
-from cotune_bitstreams.shell.rtl import Rtl, export_rtl
 from cotune_bitstreams.shell.supervisor import Supervisor
 from cotune_bitstreams.shell.system import System
 from cotune_bitstreams.zynq.gp0 import SLAVE_PINS, Gp0
 from cotune_bitstreams.zynq.ps7 import ps7_cell
 from cotune_bitstreams.zynq.window import Window
 from cotune_hw import axi3
-from cotune_hw.config import CoreConfig, SocConfig
+from cotune_hw.config import CoreConfig
 
 GP0_PREFIX, HP0_PREFIX = "MAXIGP0", "SAXIHP0"
-
-
-def zynq_rtl(config: SocConfig, board: Board) -> Rtl:
-    return export_rtl(config, lambda design: ZynqTop(design, config.core), board)
 
 
 class ZynqTop(wiring.Component):
     """It has no ports. Its own registers are never reset: they start as the bitstream sets them."""
 
-    def __init__(self, design: int, core: CoreConfig) -> None:
+    def __init__(self, design: int, board: Board, core: CoreConfig) -> None:
         self._design, self._core = design, core
         super().__init__({})
 

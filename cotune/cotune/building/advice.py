@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+from cotune.boards import toolchain_for
 from cotune.building.clocks import check_core_clock
 from cotune.building.reuse import BOARD_FILE, whole_chip
-from cotune.building.toolchains import toolchain_for
 from cotune.cotuner.cores import read_core
 from cotune.cotuner.search import Job
 from cotune.errors import InputError

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from cotune.boards import TOOLCHAINS
+from cotune.boards.toolchain import Routed, Toolchain
 from cotune.building.reuse import intact_files, read_products, routed_in
-from cotune.building.toolchains import PRODUCTS, Routed, Toolchain
 from cotune.errors import CotuneError
 from cotune.writing.files import naming
 from cotune.writing.folders import OutputFolder
@@ -41,7 +42,8 @@ class Destination(OutputFolder):
     def loose_names(self) -> set[str]:
         """Also what the vendor's script wrote, if it was run by hand."""
         is_ours = intact_files(self.path, [BITSTREAM_NAME], self.read_hashes() or {})
-        return {MANIFEST_NAME, *(() if is_ours else PRODUCTS)}
+        products = (name for toolchain in TOOLCHAINS.values() for name in toolchain.products)
+        return {MANIFEST_NAME, *(() if is_ours else products)}
 
     def workspace(self, rtl: Rtl) -> Path:
         """Where a toolchain works. It stays until the build is published."""

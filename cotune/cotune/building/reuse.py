@@ -5,7 +5,7 @@ from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 
-from cotune.building.toolchains import Routed, Toolchain
+from cotune.boards.toolchain import Routed, Toolchain
 from cotune.errors import InputError
 from cotune.readers import read_board
 from cotune.writing.update import file_hash

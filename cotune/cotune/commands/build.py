@@ -5,16 +5,14 @@ import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import yaml
-
 from cotune.basis import Basis
-from cotune.building.bare_metal import bare_metal_sources
+from cotune.boards import toolchain_for
+from cotune.boards.toolchain import Routed, Toolchain
 from cotune.building.clocks import check_core_clock, check_system_clock
 from cotune.building.destination import Destination, saying_where
 from cotune.building.result import BuildResult
 from cotune.building.reuse import BOARD_FILE, EarlierBuild
 from cotune.building.software import Software, check_and_pack
-from cotune.building.toolchains import Routed, Toolchain, toolchain_for
 from cotune.cotuner.candidate import Accelerator, Candidate
 from cotune.cotuner.choices import BEST, start_job
 from cotune.cotuner.exploring import choose_design
@@ -27,14 +25,14 @@ from cotune.graph.settings import InputShape, Samples
 from cotune.kits.contents import kit_contents
 from cotune.options import DEFAULT_BOARD, File, Files, ReadOptions, SearchOptions, TargetOptions
 from cotune.progress import Progress, silent
+from cotune.readers.boards import board_text
 from cotune.samples.subject import Subject, read_dtype
 from cotune_bitstreams.board import Board, Resources
 from cotune_bitstreams.shell.registers import register_map
 from cotune_bitstreams.shell.rtl import Rtl
 from cotune_host import bundle
-from cotune_host.manifest import AGENT, MANIFEST_NAME, Manifest, Registers
+from cotune_host.manifest import MANIFEST_NAME, Manifest, Registers
 from cotune_sw.operators import DType
-from cotune_sw.portable import portable_files
 
 _CLOCKS_MHZ = (1, 1000)
 _kit = functools.lru_cache(maxsize=4)(kit_contents)  # many networks may share one design
@@ -96,7 +94,7 @@ def build(
             check_system_clock(job.target, candidate.accelerator, board_mhz)
         program = bench.program(candidate)
         firmware = program.compile(wanted.memory_bytes)
-        rtl = toolchain.rtl(program.config)
+        rtl = toolchain.link.rtl(program.config, toolchain.board)
         routed = earlier.routed(rtl, toolchain) if earlier else None
         progress("Checking the firmware", 0, 1)
         software = check_and_pack(program, firmware, candidate)
@@ -104,9 +102,9 @@ def build(
 
         manifest = _manifest(job, candidate.accelerator, toolchain, rtl, software)
         sources = rtl.files | toolchain.scripts(job.target.core)
-        files = {**software.files, **_other_files(manifest, toolchain.board, sources)}
-        if manifest.link == AGENT:
-            files |= portable_files(network.layers, network.inputs, network.outputs)
+        texts = sources | {BOARD_FILE: board_text(toolchain.board)}
+        files = {**software.files, **{name: text.encode() for name, text in texts.items()}}
+        files |= {bundle.ZIPAPP_NAME: bundle.zipapp()} | toolchain.link.files(manifest, network)
         files |= _kit_files(job, candidate)
         destination.check_free([*files, *toolchain.products])
         routed = routed or destination.kept(rtl, toolchain, in_cache=bitstream)
@@ -142,13 +140,13 @@ def _manifest(
         network=network.name,
         board=board.name,
         part=board.part,
-        link=toolchain.link,
+        link=toolchain.link.protocol,
         core=str(job.target.core),
         design=accelerator.name,
         clock_mhz=board.clock_mhz,
         cycles=software.cycles,
         resources=asdict(accelerator.resources or job.target.base_resources),
-        registers=Registers(toolchain.register_base, **register_map(rtl.design)),
+        registers=Registers(toolchain.link.register_base, **register_map(rtl.design)),
         inputs=software.inputs,
         outputs=software.outputs,
         firmware=software.firmware,
@@ -159,15 +157,6 @@ def _manifest(
         board_file=BOARD_FILE,
         baud=board.bridge.baud if board.bridge else None,
     )
-
-
-def _other_files(manifest: Manifest, board: Board, sources: dict[str, str]) -> dict[str, bytes]:
-    description = {key: value for key, value in asdict(board).items() if value is not None}
-    texts = sources | {BOARD_FILE: yaml.safe_dump({"format": 1} | description, sort_keys=False)}
-    if manifest.link == AGENT:
-        texts |= {bundle.UNIT_NAME: bundle.SYSTEMD_UNIT} | bare_metal_sources(manifest)
-    files = {name: text.encode() for name, text in texts.items()}
-    return files | {bundle.ZIPAPP_NAME: bundle.zipapp()}
 
 
 def _kit_files(job: Job, candidate: Candidate) -> dict[str, bytes]:
@@ -195,7 +184,7 @@ def _notes(
     )
     if (clock_mhz := toolchain.board.clock_mhz) != wanted.clock_mhz:
         notes.append(f"The PLL cannot make {wanted.clock_mhz:g} MHz, so it makes {clock_mhz:g}.")
-    how_to_load = toolchain.how_to_load.format(folder=shlex.quote(str(folder)))
+    how_to_load = toolchain.link.how_to_load.format(folder=shlex.quote(str(folder)))
     return [*notes, how_to_load if routed else toolchain.how_to_finish]
 
 

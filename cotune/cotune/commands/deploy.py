@@ -11,6 +11,7 @@ import numpy as np
 
 from cotune.basis import Basis
 from cotune.deployment.comparison import BOARD_FILE_NAME, compare_with_simulation
+from cotune.deployment.folders import link_of
 from cotune.deployment.results import Deployment
 from cotune.failures import public_errors
 from cotune.measuring.execution import Counts, Run, read_log
@@ -21,7 +22,7 @@ from cotune.results import LayerRow, Shares
 from cotune.writing.arrays import check_format, save_arrays
 from cotune.writing.files import check_outputs
 from cotune.writing.inputs import input_files
-from cotune_host.manifest import AGENT, BuildFolder, Manifest, Port
+from cotune_host.manifest import BuildFolder, Manifest, Port
 from cotune_host.model import Model
 from cotune_host.streams import parse_url
 from cotune_sw.layers import Tensor
@@ -50,7 +51,7 @@ def deploy(
         results = [_tensor(port) for port in manifest.outputs]
         given = _check_inputs(build) if inputs is None else inputs
         batch = read_batch(given, [_tensor(port) for port in manifest.inputs])
-        fitted = build.path / BOARD_FILE_NAME if compare and manifest.link == AGENT else None
+        fitted = build.path / BOARD_FILE_NAME if compare and link_of(build).has_processor else None
         check_outputs([output, fitted], input_files(inputs, folder))
         if output is not None:
             check_format(Path(output), len(results))

@@ -5,13 +5,14 @@ import contextlib
 import numpy as np
 
 from cotune.deployment import memory_timing
+from cotune.deployment.folders import link_of
 from cotune.deployment.results import ArmResult, ComparedLayer, Comparison
 from cotune.measuring.execution import Run
 from cotune.progress import Progress
 from cotune_host.board import Board
 from cotune_host.connection import connect
 from cotune_host.errors import BoardError, UsageError
-from cotune_host.manifest import AGENT, BuildFolder, Port
+from cotune_host.manifest import BuildFolder, Port
 from cotune_sw import portable
 
 BOARD_FILE_NAME = "measured-board.yaml"
@@ -39,7 +40,7 @@ def compare_with_simulation(
         for step, counts in zip(manifest.firmware.steps, checked.steps, strict=True)
     )
     cycles = checked.total.cycles
-    if manifest.link != AGENT:
+    if not link_of(build).has_processor:
         notes.append(f"{manifest.board} has no ARM core, and its block RAM has no timing to fit.")
         return Comparison(manifest.cycles, cycles, layers, None, None)
 

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from cotune.boards import LINKS
+from cotune.boards.link import Link
 from cotune.readers import read_board
 from cotune_bitstreams.board import Board
 from cotune_host.manifest import BuildFolder
@@ -12,3 +14,7 @@ def board_of(build: BuildFolder) -> Board:
     manifest = build.manifest
     board = read_board(build.path / manifest.board_file if manifest.board_file else manifest.board)
     return replace(board, clock_mhz=manifest.clock_mhz)
+
+
+def link_of(build: BuildFolder) -> Link:
+    return LINKS[board_of(build).link]

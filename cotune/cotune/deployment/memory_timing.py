@@ -9,11 +9,12 @@ from pathlib import Path
 import yaml
 
 from cotune.cotuner.cores import read_core
-from cotune.deployment.folders import board_of
+from cotune.deployment.folders import board_of, link_of
 from cotune.deployment.results import MeasuredMemory
 from cotune.errors import CotuneError
 from cotune.measuring.effort import WHOLE_RUN_LIMIT_CYCLES
 from cotune.writing.files import write_files
+from cotune_host.agent.loaders import FPGA_MANAGER
 from cotune_host.board import Board
 from cotune_host.connection import connect
 from cotune_host.device import Ending
@@ -21,7 +22,6 @@ from cotune_host.manifest import BuildFolder
 from cotune_host.model import Model
 from cotune_hw.bus import PAGE_BYTES, MemoryTiming
 from cotune_hw.config import LINE_BYTES
-from cotune_sims.virtual.board import VirtualZynq
 from cotune_sw import runtime
 from cotune_sw.compiler import compile_program, load_segments
 
@@ -96,7 +96,7 @@ def _simulate_probe(build: BuildFolder, timing: MemoryTiming) -> int:
 
 @contextlib.contextmanager
 def _simulated(build: BuildFolder, timing: MemoryTiming) -> Iterator[str]:
-    with VirtualZynq({build: timing}, address=None, token=b"") as virtual:
+    with link_of(build).virtual({build: timing}, None, "", FPGA_MANAGER) as virtual:
         yield virtual.url
 
 

@@ -4,15 +4,26 @@ import math
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, model_validator
+import yaml
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    TypeAdapter,
+    WithJsonSchema,
+    model_validator,
+)
 
 import cotune_bitstreams
+from cotune.boards import FABRICS, LINKS, MEMORIES, TOOLCHAINS
 from cotune.errors import InputError
 from cotune.problems import not_one_of, quote
 from cotune.readers.yaml.document import Document, Format, Name, Section
 from cotune_bitstreams.board import Board, Bridge, Resources
+from cotune_bitstreams.registry import Registry
 from cotune_hw.bus import MemoryTiming
 
 _BUILT_IN = Path(cotune_bitstreams.__file__).parent / "boards"
@@ -49,16 +60,34 @@ class _Bridge(Section):
         return self
 
 
+def _names_one(parts: Registry[Any]) -> tuple[AfterValidator, WithJsonSchema]:
+    def check(name: str) -> str:
+        if name.lower() not in parts:
+            raise ValueError(not_one_of(parts.kind, name, parts))
+        return name.lower()
+
+    return AfterValidator(check), WithJsonSchema({"enum": [*parts]})
+
+
 class BoardFile(Section):
     format: Format = 1
     name: Name | None = None
-    fpga_family: Literal["xc7", "ecp5"]
+    fpga_family: Annotated[str, *_names_one(FABRICS)]
     part: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=100)]
     resources: _Fabric
     clock_mhz: Annotated[float, Field(ge=1, le=1000)]
     memory_bytes: Annotated[int, Field(ge=2**16, le=2**32)]
     memory: _Memory = Field(default_factory=_Memory)
+    toolchain: Annotated[str, *_names_one(TOOLCHAINS)] | None = None
+    link: Annotated[str, *_names_one(LINKS)] | None = None
+    main_memory: Annotated[str, *_names_one(MEMORIES)] | None = None
     bridge: _Bridge | None = None
+
+
+def _implied_parts(fpga_family: str, has_bridge: bool) -> dict[str, str]:
+    """What a file means by leaving them out."""
+    link, memory = ("uart", "block-ram") if has_bridge else ("ps7", "ddr")
+    return {"toolchain": FABRICS[fpga_family].toolchain, "link": link, "main_memory": memory}
 
 
 def board_names() -> list[str]:
@@ -77,6 +106,7 @@ def read_board(name_or_path: str | PathLike[str]) -> Board:
     board = document.validate(TypeAdapter(BoardFile), document.data)
     document.problems.check()
     assert board is not None
+    implied = _implied_parts(board.fpga_family, bool(board.bridge))
     return Board(
         name=board.name or path.stem,
         fpga_family=board.fpga_family,
@@ -85,8 +115,19 @@ def read_board(name_or_path: str | PathLike[str]) -> Board:
         clock_mhz=board.clock_mhz,
         memory_bytes=board.memory_bytes,
         memory=MemoryTiming(**board.memory.model_dump()),
+        toolchain=board.toolchain or implied["toolchain"],
+        link=board.link or implied["link"],
+        main_memory=MEMORIES[board.main_memory or implied["main_memory"]],
         bridge=Bridge(**board.bridge.model_dump()) if board.bridge else None,
     )
+
+
+def board_text(board: Board) -> str:
+    """A board file that reads as `board`."""
+    implied = _implied_parts(board.fpga_family, bool(board.bridge))
+    values = {"format": 1} | asdict(board) | {"main_memory": board.main_memory.name}
+    stated = {key: value for key, value in values.items() if value != implied.get(key)}
+    return yaml.safe_dump(stated, sort_keys=False)
 
 
 def parse_budget(text: str | None, board: Board) -> Resources:

@@ -6,7 +6,6 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Self
 
 from cotune_bitstreams.shell.rtl import SOC_FILE, TOP_FILE
 from cotune_host.agent.loaders import FPGA_MANAGER, PYNQ
@@ -20,6 +19,7 @@ from cotune_hw.bus import MemoryTiming
 from cotune_sims.virtual.cable import NullModem
 from cotune_sims.virtual.chip import Chip, stand_in_bitstream
 from cotune_sims.virtual.linux import VirtualLinux
+from cotune_sims.virtual.server import VirtualBoard
 from cotune_sims.zynq import SimulatedZynq
 
 
@@ -27,7 +27,7 @@ def verilog_of(build: BuildFolder) -> str:
     return "".join(build.read(name).decode() for name in (SOC_FILE, TOP_FILE))
 
 
-class VirtualZynq:
+class VirtualZynq(VirtualBoard):
     """Can hold the design of each of `builds`, whose memory has the timing given with it.
 
     It listens at `address`, or on a pseudo-terminal if that is None, until `close`.
@@ -57,15 +57,6 @@ class VirtualZynq:
             self._held.callback(self._thread.join)
             self._held.callback(agent.stop)
             self._held = self._held.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._held.close()
 
     def _open(self, agent: Agent, address: TcpAddress | None) -> tuple[str, Callable[[], None]]:
         if address is not None:

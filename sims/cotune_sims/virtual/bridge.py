@@ -5,7 +5,6 @@ import os
 import select
 import threading
 import tty
-from typing import Self
 
 from cotune_host.bridge import END, SIMULATED_MARK
 from cotune_host.errors import BuildError
@@ -13,6 +12,7 @@ from cotune_host.manifest import BuildFolder
 from cotune_host.streams import SerialAddress
 from cotune_sims.ecp5 import SimulatedEcp5
 from cotune_sims.virtual.board import verilog_of
+from cotune_sims.virtual.server import VirtualBoard
 
 _SLICE_CYCLES = 2000
 _SLICES_BEFORE_SLEEP = 50
@@ -20,7 +20,7 @@ _SLEEP_SECONDS = 0.1
 _READ_BYTES = 1 << 16
 
 
-class VirtualBridge:
+class VirtualBridge(VirtualBoard):
     """Holds the design of `build`, at `url`, until `close`.
 
     Its clock stops soon after the line falls silent, so an unused one costs no processor time.
@@ -47,15 +47,6 @@ class VirtualBridge:
             held.callback(thread.join)
             held.callback(self._stopping.set)
             self._held = held.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._held.close()
 
     def _serve(self) -> None:
         slices_left = 0

@@ -66,7 +66,7 @@ def test_the_sources_compile_to_the_firmware(first_build):
 
 
 def test_without_vivado_it_says_how_to_finish(build, first_build, tmp_path, monkeypatch):
-    monkeypatch.setattr("cotune_bitstreams.zynq.vivado._PROGRAM", "no-such-vivado")
+    monkeypatch.setattr("cotune.boards.vivado._PROGRAM", "no-such-vivado")
     outcome = build(tmp_path / "new" / "out", "--design", DESIGN)
     assert outcome.status == 0
     assert "vivado -mode batch -source build.tcl" in outcome.output

@@ -3,7 +3,7 @@
 import pytest
 
 import cotune
-from cotune.building.toolchains import toolchain_for
+from cotune.boards import toolchain_for
 from cotune.readers import read_board
 from cotune_host.vivado_reports import Timing
 from tests.cotune.test_end_to_end import DESIGN
@@ -34,6 +34,7 @@ def test_the_advised_clock_is_made_exactly_and_would_have_passed(slack_ns):
     assert 0 <= round(1000 / advised + slack_ns - 10, 3) < 1
 
 
+@pytest.mark.slow
 def test_a_build_counts_the_cycles_of_its_own_clock(network, first_build, tmp_path):
     result = cotune.build(
         network, tmp_path, design=DESIGN, clock_mhz=112, bitstream=False, jobs=1, placeholders=True

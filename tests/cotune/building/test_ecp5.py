@@ -5,9 +5,9 @@ import json
 import pytest
 
 import cotune
+from cotune.boards import trellis
 from cotune.cotuner.choices import read_target
 from cotune.readers import read_board, read_network
-from cotune_bitstreams.ecp5 import trellis
 from cotune_bitstreams.resources import base_resources
 from cotune_host.manifest import BuildFolder
 from tests.cotune.command_line import invoke

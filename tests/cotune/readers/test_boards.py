@@ -2,7 +2,7 @@ import pytest
 
 from cotune.errors import InputError
 from cotune.readers import board_names, parse_budget, read_board
-from cotune_bitstreams.board import Board, Resources
+from cotune_bitstreams.board import DDR, Board, Resources
 from cotune_hw.bus import MemoryTiming
 
 MINE = """\
@@ -26,7 +26,9 @@ def test_built_in_boards():
 def test_a_users_board(tmp_path):
     (tmp_path / "mine.yaml").write_text(MINE)
     resources, timing = Resources(24288, 24288, 28, 56), MemoryTiming(22, 1)
-    expected = Board("mine", "ecp5", "LFE5U-25F-6BG381C", resources, 62.5, 2**25, timing)
+    expected = Board(
+        "mine", "ecp5", "LFE5U-25F-6BG381C", resources, 62.5, 2**25, timing, "trellis", "ps7", DDR
+    )
     assert read_board(tmp_path / "mine.yaml") == expected
 
 

@@ -6,9 +6,9 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_bitstreams.ecp5.block_memory import BYTE_BUS
-from cotune_bitstreams.ecp5.framing import CRC_BYTES, Framer, Unframer
+from cotune_bitstreams.memories.block_ram import BYTE_BUS
 from cotune_bitstreams.shell.registers import REGISTER_BUS
+from cotune_bitstreams.uart.framing import CRC_BYTES, Framer, Unframer
 from cotune_hw.control import ADDRESS_BITS
 
 VERSION = 1

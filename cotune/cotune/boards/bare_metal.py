@@ -1,14 +1,11 @@
 """The network as one C function, for a Zynq's ARM cores with no operating system."""
 
 import re
-from importlib import resources
 
-import jinja2
-
+from cotune.boards.rendering import render
 from cotune_host.manifest import Manifest, Port
 from cotune_hw.bus import PAGE_BYTES
-
-_C_TYPES = {"int8": "int8_t", "uint8": "uint8_t", "float32": "float"}
+from cotune_hw.numbers import DType
 
 
 def bare_metal_sources(manifest: Manifest) -> dict[str, str]:
@@ -22,13 +19,8 @@ def bare_metal_sources(manifest: Manifest) -> dict[str, str]:
         "page_bytes": PAGE_BYTES,
         "buffer_bytes": -(-manifest.firmware.memory_bytes // PAGE_BYTES) * PAGE_BYTES,
     }
-    folder = resources.files("cotune.building") / "templates"
-    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
-    environment.filters |= {"comment": _comment, "c_type": _C_TYPES.__getitem__, "hex": hex}
-    return {
-        name: environment.from_string((folder / f"{name}.j2").read_text("utf-8")).render(values)
-        for name in ("cotune_infer.h", "cotune_infer.c")
-    }
+    names = ("cotune_infer.h", "cotune_infer.c")
+    return render(names, values, comment=_comment, c_type=lambda it: DType(it).c_type, hex=hex)
 
 
 def _named(kind: str, ports: tuple[Port, ...]) -> list[tuple[str, Port]]:

@@ -5,6 +5,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.wiring import In, Out
 
+from cotune_bitstreams.board import Board, MainMemory, Resources
+from cotune_bitstreams.fabrics import FABRICS
 from cotune_hw.bus import BEAT_BYTES, READ_BUS, WRITE_BUS, MemoryTiming
 from cotune_hw.core.ram import block_ram
 
@@ -27,14 +29,24 @@ BYTE_BUS = wiring.Signature(
 )
 
 
-def check_memory(size_bytes: int, timing: MemoryTiming) -> None:
-    if size_bytes % BANK_BYTES:
-        raise ValueError(f"memory_bytes is {size_bytes}; it must be a multiple of {BANK_BYTES}")
-    if timing.latency_cycles not in LATENCIES:
-        raise ValueError(
-            f"latency_cycles is {timing.latency_cycles}; in block RAM it must be "
-            f"{LATENCIES[0]} to {LATENCIES[-1]}"
-        )
+class BlockRam(MainMemory):
+    name, is_on_chip = "block-ram", True
+
+    def resources(self, board: Board) -> Resources:
+        return Resources(bram=board.memory_bytes // FABRICS[board.fpga_family].block_bytes)
+
+    def check(self, board: Board) -> None:
+        size_bytes, latency_cycles = board.memory_bytes, board.memory.latency_cycles
+        if size_bytes % BANK_BYTES:
+            raise ValueError(f"memory_bytes is {size_bytes}; it must be a multiple of {BANK_BYTES}")
+        if latency_cycles not in LATENCIES:
+            raise ValueError(
+                f"latency_cycles is {latency_cycles}; in block RAM it must be "
+                f"{LATENCIES[0]} to {LATENCIES[-1]}"
+            )
+
+    def build(self, board: Board) -> wiring.Component:
+        return BlockMemory(board.memory_bytes, board.memory)
 
 
 class BlockMemory(wiring.Component):
@@ -50,7 +62,6 @@ class BlockMemory(wiring.Component):
     host: In(BYTE_BUS)
 
     def __init__(self, size_bytes: int, timing: MemoryTiming) -> None:
-        check_memory(size_bytes, timing)
         self._size_bytes, self._timing = size_bytes, timing
         self._words = size_bytes // BEAT_BYTES
         super().__init__()

@@ -1,1 +1,0 @@
-"""ECP5 boards: the top level with its UART bridge, and the open flow."""

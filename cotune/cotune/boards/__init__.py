@@ -1,0 +1,30 @@
+"""The four kinds of part that a board file composes. Each registry's `add` takes a new one."""
+
+from cotune.boards.link import Link
+from cotune.boards.ps7 import Ps7Link
+from cotune.boards.toolchain import Toolchain
+from cotune.boards.trellis import Trellis
+from cotune.boards.uart import UartLink
+from cotune.boards.vivado import Vivado
+from cotune.errors import InputError
+from cotune_bitstreams.board import Board
+from cotune_bitstreams.fabrics import FABRICS
+from cotune_bitstreams.memories import MEMORIES
+from cotune_bitstreams.registry import Registry
+
+__all__ = ["FABRICS", "LINKS", "MEMORIES", "TOOLCHAINS", "toolchain_for"]
+
+LINKS = Registry[Link]("link", Ps7Link(), UartLink())
+TOOLCHAINS = Registry[type[Toolchain]]("toolchain", Vivado, Trellis)
+
+
+def toolchain_for(board: Board, clock_mhz: float) -> Toolchain:
+    """At the fastest clock up to `clock_mhz`. Raises `InputError` if the parts do not fit."""
+    try:
+        toolchain, link = TOOLCHAINS[board.toolchain], LINKS[board.link]
+        toolchain.check(board)
+        board = board.at_clock(link.clock_mhz(board, clock_mhz))
+        board.main_memory.check(board)
+    except ValueError as error:
+        raise InputError(f"cannot build for {board.name}: {error}") from error
+    return toolchain(board, link)

@@ -1,0 +1,40 @@
+"""How the host reaches the system: the top level around it, and what stands in for a board."""
+
+import abc
+from collections.abc import Mapping
+
+from cotune.network import Network
+from cotune_bitstreams.board import Board
+from cotune_bitstreams.shell.rtl import Rtl
+from cotune_host.manifest import BuildFolder, Manifest
+from cotune_host.streams import TcpAddress
+from cotune_hw.bus import MemoryTiming
+from cotune_hw.config import SocConfig
+from cotune_sims.virtual.server import VirtualBoard
+
+Builds = Mapping[BuildFolder, MemoryTiming]
+
+
+class Link(abc.ABC):
+    name: str
+    protocol: str  # the manifest's `link`, and a key of `cotune_host.connection.PROTOCOLS`
+    register_base = 0
+    has_processor = False  # and with it DDR, so that `deploy --compare` has both to measure
+    how_to_load: str  # with `{folder}` for the build's
+
+    @abc.abstractmethod
+    def clock_mhz(self, board: Board, limit_mhz: float) -> float:
+        """The fastest that its top level can have. Raises `ValueError` if the board has none."""
+
+    @abc.abstractmethod
+    def rtl(self, config: SocConfig, board: Board) -> Rtl: ...
+
+    def files(self, manifest: Manifest, network: Network) -> dict[str, bytes]:
+        """What it adds to a build folder."""
+        return {}
+
+    @abc.abstractmethod
+    def virtual(
+        self, builds: Builds, at: TcpAddress | None, token: str | None, loader: str
+    ) -> VirtualBoard:
+        """With no address, it listens on a pseudo-terminal."""
