@@ -27,8 +27,8 @@ _FINALISTS = 2  # a trial runs one slice, so the best few are then timed in full
 Result = TypeVar("Result")
 _Stored = Annotated[
     Schedule,
-    PlainSerializer(lambda it: {"kind": type(it).__name__, **asdict(it)}),
     PlainValidator(lambda it: TypeAdapter(Schedule.kinds[it["kind"]]).validate_python(it)),
+    PlainSerializer(lambda it: {"kind": type(it).__name__, **asdict(it)}),
 ]
 
 
