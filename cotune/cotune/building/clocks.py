@@ -8,8 +8,9 @@ from cotune.errors import InputError
 from cotune.families import is_plugin
 from cotune.families.queries import has_yosys
 from cotune_bitstreams.resources import base_delay_ps
-from cotune_bitstreams.synthesis import LOGIC_DELAY_LIMIT_PS, synthesize
+from cotune_bitstreams.synthesis import LOGIC_DELAY_LIMIT_PS, synthesize_component
 from cotune_hw.config import CoreConfig
+from cotune_hw.verilog_slot import as_verilog
 
 _TIMED_FAMILY = "xc7"  # Yosys has delays for no other, and an ECP5's logic is slower still
 
@@ -22,15 +23,18 @@ def check_core_clock(core: CoreConfig, clock_mhz: float) -> None:
 def check_system_clock(target: Target, accelerator: Accelerator, board_mhz: float) -> None:
     """`target` has the clock to check, and `board_mhz` is the board's own.
 
-    The whole system is synthesised, if Yosys is installed, where the accelerator could decide:
-    a built-in one keeps within the limit on logic delay, but of a plug-in nothing is known.
+    The accelerator is synthesised, if Yosys is installed, where it could decide: a built-in one
+    keeps within the limit on logic delay, but of a plug-in nothing is known.
     """
     clock_mhz = target.board.clock_mhz
     check_core_clock(target.core, clock_mhz)
-    trusted_mhz = board_mhz if is_plugin(accelerator.kind) else 1e6 / LOGIC_DELAY_LIMIT_PS
-    if accelerator.design is not None and clock_mhz > trusted_mhz and has_yosys():
-        delay_ps = synthesize(target.soc(accelerator), _TIMED_FAMILY).logic_delay_ps
-        _check(f"the system with {accelerator.name}", delay_ps, clock_mhz)
+    if is_plugin(accelerator.kind):
+        may_decide = clock_mhz != board_mhz or accelerator.resources_basis == "synthesized"
+    else:
+        may_decide = clock_mhz * LOGIC_DELAY_LIMIT_PS > 1e6
+    if accelerator.design is not None and may_decide and has_yosys():
+        alone = synthesize_component(as_verilog(accelerator.design).build(), _TIMED_FAMILY)
+        _check(accelerator.name, alone.logic_delay_ps, clock_mhz)
 
 
 def _check(subject: str, delay_ps: int | None, clock_mhz: float) -> None:

@@ -55,8 +55,7 @@ def _read_prices(workload: Workload, path: Path) -> dict[str, dict[Step, Price]]
     for cost in read_costs(path):
         if step := steps.get(cost.layer):
             total = round(cost.time_ms * PICOSECONDS_PER_MS) * step.output.count
-            design = NO_ACCELERATOR if folded(cost.design) == NO_ACCELERATOR else cost.design
-            table.setdefault(design, {})[step] = Price(total, total, Basis.SUPPLIED)
+            table.setdefault(cost.design, {})[step] = Price(total, total, Basis.SUPPLIED)
         else:
             problems.add(not_one_of("layer", cost.layer, steps), cost.line)
     for name, step in steps.items():

@@ -128,6 +128,7 @@ def test_the_script_leaves_no_bitstream_unless_timing_is_met(vivado, folder, tro
     second = finish_elsewhere(folder)
     assert second.returncode != 0
     assert message in second.stderr
+    assert (folder / "earlier-1" / "cotune.bit").exists() and "earlier-1" in second.stdout
     assert BuildFolder(folder).bitstream() is None
 
 

@@ -3,12 +3,15 @@
 import re
 import resource
 import shlex
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cotune_bitstreams.zynq import vivado as vivado_tool
+from cotune.boards import vivado as vivado_tool
 from cotune_host.errors import BuildError
 from cotune_host.manifest import BuildFolder
 from tests.cotune.building.fake_vivado import install_vivado
@@ -41,8 +44,8 @@ def kept_in(outcome):
 
 
 def after_vivado(monkeypatch, action):
-    implement = vivado_tool.implement
-    monkeypatch.setattr(vivado_tool, "implement", lambda *it: (implement(*it), action())[0])
+    implement = vivado_tool._implement
+    monkeypatch.setattr(vivado_tool, "_implement", lambda *it: (implement(*it), action())[0])
 
 
 def test_a_changed_file_is_mended_as_advised_and_the_bitstream_stays(build, vivado, out):
@@ -61,7 +64,7 @@ def test_a_changed_file_is_mended_as_advised_and_the_bitstream_stays(build, viva
     assert BuildFolder(out).bitstream() == before["cotune.bit"] and not commands()
 
 
-@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize("by_hand", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_other_hardware_sends_the_bitstream_to_the_cache(build, vivado, out, by_hand):
     vivado()
     build(*["--no-bitstream"] * by_hand)
@@ -75,6 +78,7 @@ def test_other_hardware_sends_the_bitstream_to_the_cache(build, vivado, out, by_
     assert BuildFolder(out).bitstream() == bitstream and not commands()
 
 
+@pytest.mark.slow
 def test_a_damaged_bitstream_is_set_aside_and_not_vouched_for(build, vivado, out):
     vivado()
     build()
@@ -85,6 +89,7 @@ def test_a_damaged_bitstream_is_set_aside_and_not_vouched_for(build, vivado, out
     assert (kept_in(outcome) / "cotune.bit").read_bytes() == damaged
 
 
+@pytest.mark.slow
 def test_the_rebuild_advised_after_a_miss_elsewhere_works(build, vivado, out):
     vivado(setup="-1.250")
     build("--no-bitstream")
@@ -93,6 +98,7 @@ def test_the_rebuild_advised_after_a_miss_elsewhere_works(build, vivado, out):
     assert not (out / "timing.rpt").exists()
 
 
+@pytest.mark.slow
 def test_an_edit_while_vivado_runs_loses_neither(build, vivado, out, monkeypatch):
     vivado()
     build("--no-bitstream")
@@ -106,6 +112,7 @@ def test_an_edit_while_vivado_runs_loses_neither(build, vivado, out, monkeypatch
     assert not kept_in(outcome).exists()
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_after_vivado_loses_no_bitstream(build, vivado, out, monkeypatch):
     vivado()
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -120,3 +127,37 @@ def test_a_disk_that_fills_after_vivado_loses_no_bitstream(build, vivado, out, m
     bitstream, commands = (kept_in(outcome) / "cotune.bit").read_bytes(), vivado()
     assert build().status == 0
     assert BuildFolder(out).bitstream() == bitstream and not commands()
+
+
+# The command line, stopped by a signal as it renames the `count`th file into place.
+STOPPED = """
+import itertools, os, sys
+from cotune.cli import main
+
+number, count = map(int, (sys.argv.pop(1), sys.argv.pop(1)))
+moves = itertools.count(1)
+
+def stop(event, arguments):
+    if event == "os.rename" and ".partial/new/" in str(arguments[0]) and next(moves) == count:
+        os.kill(os.getpid(), number)
+
+sys.addaudithook(stop)
+main()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
+def test_a_signal_leaves_a_whole_build_and_the_same_command_works(build, out, number):
+    build("--no-bitstream")
+    (out / "notes.txt").write_text("mine")
+    options = ["--design", "none", "--effort", "quick", "--clock-mhz", "50", "--no-bitstream"]
+    command = [sys.executable, "-c", STOPPED, str(number.value), "5", "build", "net.yaml"]
+    stopped = subprocess.run(
+        [*command, "--out", out, *options], cwd=out.parent, capture_output=True
+    )
+    assert stopped.returncode in (128 + number, -number), stopped.stderr
+    assert BuildFolder(out).manifest.clock_mhz == 50
+    before = contents(out)
+    assert (build(*options).status, contents(out)) == (0, before)
+    assert before["notes.txt"] == b"mine" and not list(out.parent.glob(".*"))

@@ -63,10 +63,10 @@ def write_until(folder, number, steps):
         (signal.SIGKILL, OLD | MINE, None),
         (signal.SIGKILL, {}, None),
         (signal.SIGKILL, None, None),
-        (signal.SIGINT, OLD | MINE, None),
-        (signal.SIGHUP, OLD | MINE, "exchange"),
-        (signal.SIGKILL, OLD | MINE, "exchange"),
-        (signal.SIGKILL, {}, "_has_room_beside"),
+        pytest.param(signal.SIGINT, OLD | MINE, None, marks=pytest.mark.slow),
+        pytest.param(signal.SIGHUP, OLD | MINE, "exchange", marks=pytest.mark.slow),
+        pytest.param(signal.SIGKILL, OLD | MINE, "exchange", marks=pytest.mark.slow),
+        pytest.param(signal.SIGKILL, {}, "_has_room_beside", marks=pytest.mark.slow),
     ],
 )
 def test_a_signal_at_any_step(tmp_path, monkeypatch, number, start, hindrance):
