@@ -23,6 +23,13 @@ class ModelBuilder:
             version=3, operatorCodes=[], subgraphs=[self.graph], buffers=[schema.BufferT()]
         )
 
+    @classmethod
+    def load(cls, path):
+        builder = cls()
+        builder.model = schema.ModelT.InitFromPackedBuf(path.read_bytes(), 0)
+        builder.graph = builder.model.subgraphs[0]
+        return builder
+
     def tensor(self, shape, scale=0.05, zero_point=None, *, dtype=None, axis=0):
         dtype = dtype or self.dtype
         tensor = schema.TensorT(shape=list(shape), type=getattr(schema.TensorType, dtype.upper()))
@@ -58,7 +65,7 @@ class ModelBuilder:
     def constant(self, values, scale=None, axis=0):
         index = self.tensor(values.shape, scale, 0, dtype=values.dtype.name, axis=axis)
         self.graph.tensors[index].buffer = len(self.model.buffers)
-        self.model.buffers.append(schema.BufferT(data=np.frombuffer(values.tobytes(), np.uint8)))
+        self.model.buffers.append(schema.BufferT(data=np.ravel(values).view(np.uint8).copy()))
         return index
 
     def filters(self, shape, axis=0, *, per_channel=True, bias=True):
@@ -82,7 +89,11 @@ class ModelBuilder:
         code = getattr(schema.BuiltinOperator, kind)
         operator = schema.OperatorT(len(self.model.operatorCodes), inputs, [output])
         self.model.operatorCodes.append(
-            schema.OperatorCodeT(deprecatedBuiltinCode=min(code, 127), builtinCode=code)
+            schema.OperatorCodeT(
+                deprecatedBuiltinCode=min(code, 127),
+                builtinCode=code,
+                version=2 if kind == "BROADCAST_TO" else 1,
+            )
         )
         if options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
@@ -149,3 +160,24 @@ def run_micro(path, inputs, outputs=1):
         interpreter.set_input(np.ascontiguousarray(values).reshape(shape), index)
     interpreter.invoke()
     return [interpreter.get_output(index) for index in range(outputs)]
+
+
+def run_strictest(path, inputs, folder):
+    """The outputs from TensorFlow Lite Micro, or from LiteRT if that lacks an operator.
+
+    The former takes every shape from the file, so it gets a copy with those that LiteRT found.
+    """
+    model, inputs = ModelBuilder.load(path), list(inputs)
+    graph, codes = model.graph, model.model.operatorCodes
+    written = [index for operator in graph.operators for index in operator.outputs]
+    arrays = dict(zip(written, run_litert(path, inputs, written), strict=True))
+    # It has no TILE, and its SPACE_TO_BATCH_ND pads with a byte that it never sets.
+    lacking = (schema.BuiltinOperator.TILE, schema.BuiltinOperator.SPACE_TO_BATCH_ND)
+    if any(it.builtinCode in lacking for it in codes):
+        return [arrays[index] for index in graph.outputs]
+    for index, array in arrays.items():
+        graph.tensors[index].shape = list(array.shape)
+        if array.dtype == np.int32:
+            graph.tensors[index].buffer = graph.tensors[model.constant(array)].buffer
+    graph.operators = [it for it in graph.operators if arrays[it.outputs[0]].dtype != np.int32]
+    return run_micro(model.save(folder), inputs, len(graph.outputs))

@@ -12,8 +12,24 @@ from numpy.typing import ArrayLike
 ADD_HEADROOM_BITS = 20
 INT32_MIN = -(2**31)
 INT32_MAX = 2**31 - 1
+SATURATING_SUM = 2**20  # any larger one gives the same int8 value, if it is not scaled down
 SOFTMAX_DIFFERENCE_BITS = 5  # integer bits of a scaled difference from the largest input
 SOFTMAX_SUM_BITS = 12  # integer bits of the sum of exponentials
+LOG_SOFTMAX_RANGE = 2**30  # 16 in Q5: an output spans no more
+LOG_SOFTMAX_SHIFT = 22  # from Q5 to steps of 1/16
+LOG_CONSTANTS = {  # in Q0
+    name: round(value * 2**31)
+    for name, value in {
+        "log_2": math.log(2),
+        "root": 2**-0.5,
+        "centre": 2**-0.25,
+        "constant": 2**0.75 - 2**0.25,
+        "linear": 2**0.25 / 4,
+        "quadratic": 2**0.25 / 20,
+        "cubic": 2**0.25 * 11 / 240,
+    }.items()
+}
+_SIGMOID_BITS = 4  # integer bits of a scaled input
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,18 +100,37 @@ def apply_rescale(values: ArrayLike, rescale: Rescale) -> np.ndarray:
     return rounding_shift(high_multiply(raised, rescale.multiplier), np.maximum(-shift, 0))
 
 
-def softmax_exponentials(input_scale: float) -> np.ndarray:
-    """256 int32 values in Q0: entry d is the exponential of an input d below its pixel's largest.
+def apply_wide_rescale(values: np.ndarray, rescale: Rescale) -> np.ndarray:
+    """As `apply_rescale`, for int64 sums on their way to int8. Nothing wraps around."""
+    shift = rescale.shift.astype(np.int64)
+    raised = values.clip(-SATURATING_SUM, SATURATING_SUM) << np.maximum(shift, 0)
+    upper, lower = np.divmod(np.where(shift > 0, raised, values), 2**31)
+    high = upper * rescale.multiplier + high_multiply(lower, rescale.multiplier)
+    return rounding_shift(high, np.maximum(-shift, 0))
 
-    Differences that are too large for the fixed-point format give 0.
-    """
+
+def leading_zeros(values: ArrayLike) -> np.ndarray:
+    """Of unsigned 32-bit numbers."""
+    return 32 - np.frexp(values)[1].astype(np.int64)
+
+
+def reciprocal(values: np.ndarray) -> np.ndarray:
+    """In Q0, of positive numbers that are first shifted to lie from 1 to 2."""
+    return _reciprocal_of_one_plus((values << leading_zeros(values)) - 2**31)
+
+
+def softmax_differences(input_scale: float) -> np.ndarray:
+    """In Q5: entry d is for an input d below its pixel's largest, as far as the format reaches."""
     fraction_bits = 31 - SOFTMAX_DIFFERENCE_BITS
     rescale = make_rescale(min(input_scale * 2**fraction_bits, INT32_MAX))
-    largest = (2**SOFTMAX_DIFFERENCE_BITS - 1) * 2.0 ** (fraction_bits - int(rescale.shift[0]))
-    differences = np.arange(256)
-    in_range = differences <= largest
-    exponentials = _exp_of_negative(apply_rescale(-differences * in_range, rescale))
-    return (exponentials * in_range).astype(np.int32)
+    largest = _radius(SOFTMAX_DIFFERENCE_BITS, rescale)
+    return apply_rescale(-np.arange(min(largest, 255) + 1), rescale)
+
+
+def softmax_exponentials(input_scale: float) -> np.ndarray:
+    """256 int32 values in Q0: the exponentials of `softmax_differences`, and then zeros."""
+    exponentials = _exp_of_negative(softmax_differences(input_scale), SOFTMAX_DIFFERENCE_BITS)
+    return np.pad(exponentials, (0, 256 - len(exponentials))).astype(np.int32)
 
 
 def softmax_int8(values: np.ndarray, input_scale: float) -> np.ndarray:
@@ -105,12 +140,48 @@ def softmax_int8(values: np.ndarray, input_scale: float) -> np.ndarray:
     total = rounding_shift(exponentials, SOFTMAX_SUM_BITS).sum(axis=-1, keepdims=True)
     # Every output is already -128 well before the sum saturates.
     total = np.minimum(total, INT32_MAX)
-    leading_zeros = 32 - np.frexp(total)[1].astype(np.int64)
-    reciprocal = _reciprocal_of_one_plus((total << leading_zeros) - 2**31)
-    shares = rounding_shift(
-        high_multiply(reciprocal, exponentials), SOFTMAX_SUM_BITS - leading_zeros + 31 - 8
-    )
+    bits = SOFTMAX_SUM_BITS - leading_zeros(total) + 31 - 8
+    shares = rounding_shift(high_multiply(reciprocal(total), exponentials), bits)
     return np.minimum(shares - 128, 127).astype(np.int8)
+
+
+def log_softmax_tables(input_scale: float) -> np.ndarray:
+    """For each distance below a pixel's largest input: its term of the sum, and itself in Q5."""
+    terms = rounding_shift(softmax_exponentials(input_scale).astype(np.int64), SOFTMAX_SUM_BITS)
+    differences = np.maximum(softmax_differences(input_scale), -LOG_SOFTMAX_RANGE)
+    rest = np.full(256 - len(differences), -LOG_SOFTMAX_RANGE)
+    return np.stack([terms, np.concatenate([differences, rest])])
+
+
+def log_softmax_int8(values: np.ndarray, input_scale: float) -> np.ndarray:
+    """Over the last axis, giving int8 of scale 1/16 and zero point 127."""
+    distances = values.max(axis=-1, keepdims=True).astype(np.int64) - values
+    terms, differences = log_softmax_tables(input_scale)[:, distances]
+    logarithm = _logarithm(terms.sum(axis=-1, keepdims=True))
+    return np.clip(rounding_shift(differences - logarithm, LOG_SOFTMAX_SHIFT) + 127, -128, 127)
+
+
+def sigmoid_int8(values: np.ndarray, input_scale: float, *, is_tanh: bool) -> np.ndarray:
+    """Of values less their zero point. The logistic function gives a scale of 1/256 and a zero
+    point of -128, and tanh 1/128 and 0.
+    """
+    rescale = make_rescale(input_scale * 2 ** (31 - _SIGMOID_BITS))
+    is_inside = np.abs(values) < _radius(_SIGMOID_BITS, rescale)
+    scaled = apply_rescale(values * is_inside, rescale)
+    # Reading Q4 as Q5 doubles it.
+    exponentials = _exp_of_negative(-np.abs(scaled), _SIGMOID_BITS + is_tanh)
+    if is_tanh:
+        size = _saturating_shift(_two_over_one_plus(exponentials) - _constant(1, 2), 2)
+        result = rounding_shift(np.sign(scaled) * size, 31 - 7)
+    else:
+        size = np.where(scaled == 0, _constant(1 / 2), _reciprocal_of_one_plus(exponentials))
+        result = rounding_shift(np.where(scaled < 0, INT32_MAX - size, size), 31 - 8) - 128
+    return np.where(is_inside, result, np.where(values > 0, 127, -128)).clip(-128, 127)
+
+
+def _radius(integer_bits: int, rescale: Rescale) -> int:
+    """Whole numbers up to this one surely fit, when they are rescaled to that many bits."""
+    return math.floor((2**integer_bits - 1) * 2.0 ** (31 - integer_bits - int(rescale.shift[0])))
 
 
 def _constant(value: float, integer_bits: int = 0) -> int:
@@ -121,13 +192,13 @@ def _saturating_shift(values: np.ndarray, bits: int) -> np.ndarray:
     return np.clip(values << bits, INT32_MIN, INT32_MAX)
 
 
-def _exp_of_negative(values: np.ndarray) -> np.ndarray:
-    """Q5 to Q0: a series for the last quarter, times a constant for each higher bit."""
-    quarter = _constant(1 / 4, SOFTMAX_DIFFERENCE_BITS)
+def _exp_of_negative(values: np.ndarray, integer_bits: int) -> np.ndarray:
+    """To Q0: a series for the last quarter, times a constant for each higher bit."""
+    quarter = _constant(1 / 4, integer_bits)
     last_quarter = (values & (quarter - 1)) - quarter
-    result = _exp_within_quarter(last_quarter << SOFTMAX_DIFFERENCE_BITS)
+    result = _exp_within_quarter(last_quarter << integer_bits)
     quarters = (last_quarter - values) // quarter
-    for bit in range(SOFTMAX_DIFFERENCE_BITS + 2):
+    for bit in range(integer_bits + 2):
         scaled = high_multiply(result, _constant(math.exp(-(2**bit) / 4)))
         result = np.where(quarters >> bit & 1, scaled, result)
     return np.where(values == 0, INT32_MAX, result)
@@ -144,10 +215,35 @@ def _exp_within_quarter(values: np.ndarray) -> np.ndarray:
 
 
 def _reciprocal_of_one_plus(values: np.ndarray) -> np.ndarray:
-    """Q0 in [0, 1) to Q0, by three Newton-Raphson steps in Q2."""
+    """Q0 in [0, 1) to Q0."""
+    return _saturating_shift(_two_over_one_plus(values), 1)
+
+
+def _two_over_one_plus(values: np.ndarray) -> np.ndarray:
+    """Q0 in [0, 1) to Q2, by three Newton-Raphson steps."""
     half_divisor = (values + INT32_MAX + 1) >> 1
     estimate = _constant(48 / 17, 2) + high_multiply(half_divisor, _constant(-32 / 17, 2))
     for _ in range(3):
         error = _constant(1, 2) - high_multiply(half_divisor, estimate)
         estimate = estimate + _saturating_shift(high_multiply(estimate, error), 2)
-    return _saturating_shift(estimate, 1)
+    return estimate
+
+
+def _logarithm(values: np.ndarray) -> np.ndarray:
+    """Q12 from 1 up, which may be wider than 32 bits, to Q5.
+
+    A value is a power of the root of 2 times a rest, whose logarithm is a quotient of polynomials.
+    """
+    excess = np.maximum(1 - leading_zeros(values), 0)
+    values, root, centre = values >> excess, LOG_CONSTANTS["root"], LOG_CONSTANTS["centre"]
+    own, lowered = (leading_zeros(it) - 1 for it in (values, high_multiply(values, root)))
+    rest = np.minimum(2 * high_multiply(values << own, root), values << lowered).clip(max=INT32_MAX)
+    quarters = 4 * (SOFTMAX_SUM_BITS + excess) - np.minimum(4 * own + 3, 4 * lowered + 1)
+    mean, offset = (rest + centre + 1) >> 1, 2 * (rest - centre)
+    square = high_multiply(offset, offset)
+    cube = high_multiply(high_multiply(offset, square), LOG_CONSTANTS["cubic"])
+    series = LOG_CONSTANTS["constant"] + offset + high_multiply(square, LOG_CONSTANTS["quadratic"])
+    below = high_multiply(mean, series) + high_multiply(offset, LOG_CONSTANTS["linear"])
+    above = rounding_shift(high_multiply(offset, rest) + cube, 6)
+    whole = high_multiply(quarters * _constant(1 / 4, 6), LOG_CONSTANTS["log_2"])
+    return 2 * (whole + high_multiply(above, _reciprocal_of_one_plus(below)))

@@ -16,6 +16,7 @@ from cotune.graph.nodes import (
     Encoding,
     Filters,
     Graph,
+    Interpolate,
     Move,
     Multiply,
     Node,
@@ -24,6 +25,7 @@ from cotune.graph.nodes import (
     Reduce,
     Reinterpret,
     Standardize,
+    Tabulate,
     Value,
 )
 from cotune_sw.operators import Clamp, Padding, Pair, Shape, Window
@@ -237,6 +239,14 @@ class Builder:
             return Value.constant(np.clip(value.real(), *bounds))
         clamp = Clamp(float(min(bounds)), float(bounds.high))
         return self._add(Apply("clip", clamp=clamp), [value], value.shape)
+
+    def tabulate(self, value: Value, operation: Tabulate, encoding: Encoding) -> Value:
+        return self._add(operation, [value], value.shape, encoding)
+
+    def interpolate(self, value: Value, operation: Interpolate) -> Value:
+        sizes = len(operation.rows.share), len(operation.columns.share)
+        shape = (value.shape[0], *sizes, image_of(value).channels)
+        return self._add(operation, [value], shape, value.encoding)
 
     def softmax(self, value: Value, axis: int, operation: Normalize) -> Value:
         (axis,) = axes_of(value, [axis])

@@ -19,27 +19,33 @@ from cotune_sw.operators import (
     LogSoftmax,
     Operand,
     Operator,
+    Shape,
     Softmax,
     image_shape,
 )
 from cotune_sw.operators.formulas import Formula
-from cotune_sw.operators.formulas.integer import Prelu, Product, Sum
+from cotune_sw.operators.formulas.integer import Extreme, Prelu, Product, Quotient, Sum
 from cotune_sw.operators.formulas.real import Real
+from cotune_sw.operators.softmax import WholeLogSoftmax
 
 INTEGER_FUNCTIONS = ("add", "subtract", "multiply", "prelu")
 
 
 def lower_apply(
-    assembly: Assembly, operation: Apply, views: Sequence[View], output: Encoding
+    assembly: Assembly, operation: Apply, views: Sequence[View], stated: Encoding
 ) -> View:
-    """In int8 if it is a table of one tensor, or one of `INTEGER_FUNCTIONS` of int8 operands."""
-    computed = [view for view in views if view.tensors]
+    """In int8 if it is a table of one tensor, or has an integer formula of int8 operands.
+
+    `stated` is the output's encoding in the model, which may be uint8.
+    """
+    computed, output = [view for view in views if view.tensors], stated.signed
     real = Real(operation.function, operation.parameters, operation.clamp)
     if FLOAT not in (output, *(view.encoding for view in computed)):
-        formula = _integer_formula(operation, [view.encoding for view in views], output)
+        encodings = [view.encoding for view in views]
+        formula = _integer_formula(operation, encodings, output, assembly.graph.rounds_as_tflite)
         shape = np.broadcast_shapes(*(view.shape for view in views))
         if len(computed) == 1 and all(it.tensors or it.index.size == 1 for it in views):
-            table = _table(assembly, real, formula, views, output)
+            table = _table(assembly, real, formula, views, stated)
             source = computed[0].map(lambda index: index.reshape(shape))
             return assembly.look_up(source, _name(operation), table, output)
         if formula:
@@ -52,18 +58,22 @@ def lower_apply(
 
 def lower_softmax(assembly: Assembly, operation: Normalize, view: View, output: Encoding) -> View:
     """In int8 if its output is encoded as TensorFlow Lite prescribes."""
+    scale, zero_point = quantization.SOFTMAX_SCALE, quantization.SOFTMAX_ZERO_POINT
+    if operation.logarithm:
+        scale, zero_point = quantization.LOG_SOFTMAX_SCALE, quantization.LOG_SOFTMAX_ZERO_POINT
     is_integer = (
         FLOAT not in (view.encoding, output)
-        and not operation.logarithm
-        and output.zero_point == quantization.SOFTMAX_ZERO_POINT
-        and math.isclose(output.scale, quantization.SOFTMAX_SCALE, rel_tol=1e-3)
+        and output.zero_point == zero_point
+        and math.isclose(output.scale, scale, rel_tol=1e-3)
         and operation.beta * view.encoding.scale > 2**-26
     )
     if not is_integer:
         view, output = assembly.convert(view, FLOAT), FLOAT
     shape = without_batch(view.shape)
     operator: Operator
-    if operation.logarithm:
+    if operation.logarithm and is_integer:
+        operator = WholeLogSoftmax(Shape(math.prod(shape[:-1]), 1, shape[-1]), view.encoding.scale)
+    elif operation.logarithm:
         operator = LogSoftmax(math.prod(shape[:-1]), shape[-1])
     else:
         operator = Softmax(output.dtype, image_shape(shape), operation.beta * view.encoding.scale)
@@ -77,38 +87,46 @@ def _name(operation: Apply) -> str:
 
 
 def _integer_formula(
-    operation: Apply, sources: Sequence[Encoding], output: Encoding
+    operation: Apply, sources: Sequence[Encoding], output: Encoding, as_tflite: bool
 ) -> Formula | None:
-    if operation.function not in INTEGER_FUNCTIONS or FLOAT in sources:
+    if len(sources) != 2 or FLOAT in sources:
         return None
-    first, second = sources
-    common = operation.function, (first.zero_point, second.zero_point)
+    function, (first, second) = operation.function, sources
+    common = function, (first.zero_point, second.zero_point)
     finish = output.zero_point, clamp_for(operation.clamp, output)
-    if operation.function in ("add", "subtract"):
+    if function in ("add", "subtract"):
         check_factor(max(first.scale, second.scale) / output.scale)
         inputs, rescale = add_rescales(first.scale, second.scale, output.scale)
         return Sum(*common, rescale, *finish, inputs)
+    if function in ("maximum", "minimum"):
+        return Extreme(function, finish[1]) if first == second == output else None
+    if function == "divide" and as_tflite:
+        check_factor(quotient := first.scale / (second.scale * output.scale))
+        return Quotient(*common, make_rescale(quotient), *finish)
+    if function not in INTEGER_FUNCTIONS:
+        return None
     check_factor(256 * first.scale * second.scale / output.scale)
-    scales = np.array([first.scale, second.scale, output.scale], np.float32)
+    # ONNX defines these in float32, and TensorFlow Lite finds its multipliers in float64.
+    scales = np.array([first.scale, second.scale, output.scale], float if as_tflite else np.float32)
     product = make_rescale(scales[0] * scales[1] / scales[2])
-    if operation.function == "multiply":
+    if function == "multiply":
         return Product(*common, product, *finish)
     check_factor(first.scale / output.scale)
     return Prelu(*common, product, *finish, make_rescale(scales[0] / scales[2]))
 
 
 def _table(
-    assembly: Assembly, real: Real, formula: Formula | None, views: Sequence[View], output: Encoding
+    assembly: Assembly, real: Real, formula: Formula | None, views: Sequence[View], stated: Encoding
 ) -> np.ndarray:
     operands = [ALL_INT8 if (it := view.constants()) is None else it.ravel() for view in views]
     if assembly.graph.rounds_as_tflite:
         if formula:
             return formula.compute(*operands)
-        table = quantization.tflite_table(real, views[0].encoding, output)
+        table = quantization.tflite_table(real, views[0].encoding, stated)
         if table is not None:
             return table
     numbers = (decoded(it, view.encoding) for it, view in zip(operands, views, strict=True))
-    return assembly.encoded(real.compute(*numbers), output)
+    return assembly.encoded(real.compute(*numbers), stated.signed)
 
 
 def _combined(

@@ -1,13 +1,14 @@
 """Lowers convolutions, dense layers, pools and means."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from cotune.graph.assembly import Assembly
 from cotune.graph.lower_elements import lower_apply
-from cotune.graph.nodes import FLOAT, UNBOUNDED, Apply, Convolve, Encoding, Reduce
+from cotune.graph.nodes import FLOAT, UNBOUNDED, Apply, Convolve, Encoding, Interpolate, Reduce
 from cotune.graph.quantization import check_factor, clamp_for
 from cotune.graph.quantizing import whole_filters
 from cotune.graph.views import View
@@ -22,10 +23,13 @@ from cotune_sw.operators import (
     Shape,
     Window,
 )
+from cotune_sw.operators.bilinear import Bilinear
+from cotune_sw.operators.wide import without_wrapping
 
 # A mean's taps weigh this much, so that the first of the two roundings cannot create a tie.
 _MEAN_WEIGHT = 64
 _MOST_MEAN_TAPS = 2**16  # keeps the weighted sum within 31 bits
+_MOST_POOL_TAPS = 2**23  # likewise, a plain one
 _SPLIT_NOTE = (
     "Weights with a zero point do not fit in int8. To stay exact, such layers add two int8 weights "
     "for each, which doubles their work; a model with symmetric int8 weights runs faster."
@@ -67,10 +71,10 @@ def lower_convolution(
     name, shape = operation.name or operation.type, tuple(operator.output_shape)
     if operation.type == "dense":
         shape = shape[2:] if shape[0] == 1 else (shape[0], shape[2])
-    results = []
+    results, safe = [], without_wrapping(operator)
     for index in range(view.shape[0]):
         source = assembly.store(view.map(lambda images: images[index]))  # noqa: B023
-        tensor = assembly.add(name, operator, [source], shape, output, macs)
+        tensor = assembly.add(name, safe, [source], shape, output, macs)
         results.append(View.of(tensor, (1, *operator.output_shape), output))
     return (
         View.moved(lambda *images: np.concatenate(images), results) if results[1:] else results[0]
@@ -78,10 +82,24 @@ def lower_convolution(
 
 
 def lower_reduction(assembly: Assembly, operation: Reduce, view: View, output: Encoding) -> View:
-    """`output` is as the model states it, which may be uint8. Images of a batch become channels."""
+    """`output` is as the model states it, which may be uint8."""
+    return _as_one_image(view, lambda image: _reduced(assembly, operation, image, output))
+
+
+def lower_interpolation(assembly: Assembly, operation: Interpolate, view: View) -> View:
+    def resized(image: View) -> View:
+        operator = Bilinear(Shape(*image.shape), operation.rows, operation.columns)
+        shape, encoding = tuple(operator.output_shape), image.encoding
+        tensor = assembly.add(operator.type, operator, [assembly.store(image)], shape, encoding)
+        return View.of(tensor, shape, encoding)
+
+    return _as_one_image(view, resized)
+
+
+def _as_one_image(view: View, lower: Callable[[View], View]) -> View:
+    """Images of a batch become channels."""
     images, height, width, channels = view.shape
-    view = view.map(lambda index: index.transpose(1, 2, 0, 3).reshape(height, width, -1))
-    result = _reduced(assembly, operation, view, output)
+    result = lower(view.map(lambda index: index.transpose(1, 2, 0, 3).reshape(height, width, -1)))
     shape = (*result.shape[:2], images, channels)
     return result.map(lambda index: index.reshape(shape).transpose(2, 0, 1, 3))
 
@@ -98,10 +116,11 @@ def _reduced(assembly: Assembly, operation: Reduce, view: View, stated: Encoding
             assembly, operation, assembly.convert(view, FLOAT if output == FLOAT else source)
         )
     taps = math.prod(window.kernel)
-    can_sum = window.padding == NO_PADDING and taps <= _MOST_MEAN_TAPS
-    if can_sum and assembly.graph.rounds_as_tflite and operation.type == "mean":
+    is_few = taps <= _MOST_MEAN_TAPS
+    can_sum = window.padding == NO_PADDING and is_few
+    if assembly.graph.rounds_as_tflite and operation.type == "mean":
         rescale = _tflite_mean_rescale(source.scale / output.scale, taps)
-        if source != output or not _divides_as_a_pool(rescale, taps, source.zero_point):
+        if not (source == output and is_few and _divides_as_a_pool(rescale, taps, source)):
             return _summed(assembly, operation, view, output, 1, rescale)
     elif can_sum and (source != output or stated.dtype is DType.UINT8):
         check_factor(source.scale / output.scale)
@@ -109,17 +128,22 @@ def _reduced(assembly: Assembly, operation: Reduce, view: View, stated: Encoding
         # An average of uint8 values rounds halves up, as an average of positive numbers does.
         shift = 128 + source.zero_point if source == output else 0
         return _summed(assembly, operation, view, output, _MEAN_WEIGHT, rescale, shift)
+    elif source == output:
+        return _pooled(assembly, operation, view, halves_up=stated.dtype is DType.UINT8)
     return _pooled(assembly, operation, view if source == output else assembly.convert(view, FLOAT))
 
 
-def _pooled(assembly: Assembly, operation: Reduce, view: View) -> View:
-    encoding = view.encoding
+def _pooled(assembly: Assembly, operation: Reduce, view: View, halves_up: bool = False) -> View:
+    encoding, taps = view.encoding, math.prod(operation.window.kernel)
+    if encoding != FLOAT and operation.type != "maxpool" and taps >= _MOST_POOL_TAPS:
+        raise ValueError(f"it averages {taps:,} values, whose sum may not fit in 32 bits")
     pool = Pool(
         "maxpool" if operation.type == "maxpool" else "avgpool",
         encoding.dtype,
         Shape(*view.shape),
         operation.window,
         clamp_for(operation.clamp, encoding),
+        halves_up,
     )
     shape = tuple(pool.output_shape)
     return View.of(
@@ -151,10 +175,9 @@ def _summed(
         view.encoding.zero_point - shift,
         output.zero_point - shift,
     )
-    shape = tuple(operator.output_shape)
-    return View.of(
-        assembly.add("mean", operator, [assembly.store(view)], shape, output, 0), shape, output
-    )
+    shape, source = tuple(operator.output_shape), assembly.store(view)
+    tensor = assembly.add("mean", without_wrapping(operator), [source], shape, output, 0)
+    return View.of(tensor, shape, output)
 
 
 def _tflite_mean_rescale(factor: float, taps: int) -> Rescale:
@@ -166,7 +189,8 @@ def _tflite_mean_rescale(factor: float, taps: int) -> Rescale:
     return Rescale(*(np.array([number], np.int32) for number in numbers))
 
 
-def _divides_as_a_pool(rescale: Rescale, taps: int, zero_point: int) -> bool:
+def _divides_as_a_pool(rescale: Rescale, taps: int, source: Encoding) -> bool:
+    zero_point = source.zero_point
     sums = np.arange(-128 * taps, 127 * taps + 1)
     pooled = np.sign(sums) * ((np.abs(sums) + taps // 2) // taps)
     return np.array_equal(apply_rescale(sums - zero_point * taps, rescale) + zero_point, pooled)
@@ -178,7 +202,8 @@ def _whole_bias(operation: Convolve, source: Encoding) -> np.ndarray | None:
     if scales is None or bias[scales == 0].any():
         return None
     units = np.divide(bias, source.scale * scales, out=np.zeros(len(bias)), where=scales != 0)
-    return round_half_away(units).astype(np.int32) if np.abs(units).max() < 2**31 - 0.5 else None
+    fits = np.abs(units + 0.5).max() < 2**31
+    return round_half_away(units).astype(np.int32) if fits else None
 
 
 def _without_zero_margins(view: View, window: Window) -> tuple[View, Window]:

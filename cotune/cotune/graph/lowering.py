@@ -7,13 +7,14 @@ import numpy as np
 from cotune.graph.assembly import Assembly, decoded, without_batch
 from cotune.graph.lower_elements import lower_apply, lower_softmax
 from cotune.graph.lower_matrices import lower_layer_norm, lower_product
-from cotune.graph.lower_windows import lower_convolution, lower_reduction
+from cotune.graph.lower_windows import lower_convolution, lower_interpolation, lower_reduction
 from cotune.graph.nodes import (
     FLOAT,
     Apply,
     Convolve,
     Encoding,
     Graph,
+    Interpolate,
     Move,
     Multiply,
     Node,
@@ -21,6 +22,7 @@ from cotune.graph.nodes import (
     Reduce,
     Reinterpret,
     Standardize,
+    Tabulate,
     Value,
 )
 from cotune.graph.views import View
@@ -96,7 +98,11 @@ class Lowering:
             case Reduce():
                 return lower_reduction(assembly, operation, self._operands(node)[0], output)
             case Apply():
-                return lower_apply(assembly, operation, self._operands(node), output.signed)
+                return lower_apply(assembly, operation, self._operands(node), output)
+            case Tabulate(type=type, table=table):
+                return assembly.look_up(self._operands(node)[0], type, table, output.signed)
+            case Interpolate():
+                return lower_interpolation(assembly, operation, self._operands(node)[0])
             case Standardize():
                 return lower_layer_norm(assembly, operation, self._operands(node)[0])
             case Multiply():

@@ -16,6 +16,7 @@ import numpy as np
 from cotune.network import Placeholder
 from cotune_hw.numbers import TENSOR_TYPES
 from cotune_sw.operators import FULL_RANGE, Clamp, DType, Window
+from cotune_sw.operators.bilinear import Neighbours
 
 UNBOUNDED = FULL_RANGE[DType.FLOAT32]
 _SCALES = (2.0**-64, 2.0**32)  # keep every ratio of two within float32
@@ -147,6 +148,22 @@ class Apply:
 
 
 @dataclass
+class Tabulate:
+    """A function of one quantised value, which the format defines by its 256 results."""
+
+    type: str
+    table: np.ndarray  # as in `Lookup`
+
+
+@dataclass
+class Interpolate:
+    """Resizes quantised NHWC images as `Bilinear` does."""
+
+    rows: Neighbours
+    columns: Neighbours
+
+
+@dataclass
 class Normalize:
     """Softmax of `beta` times the last axis, or its logarithm."""
 
@@ -168,7 +185,18 @@ class Multiply:
     """The matrix product of two values with equally many axes. The leading ones broadcast."""
 
 
-Operation = Move | Reinterpret | Convolve | Reduce | Apply | Normalize | Standardize | Multiply
+Operation = (
+    Move
+    | Reinterpret
+    | Convolve
+    | Reduce
+    | Apply
+    | Tabulate
+    | Interpolate
+    | Normalize
+    | Standardize
+    | Multiply
+)
 
 
 @dataclass(eq=False)

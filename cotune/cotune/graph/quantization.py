@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from cotune.graph.nodes import Encoding
 from cotune_sw.fixed_point import (
     add_rescales,
     apply_rescale,
@@ -13,6 +14,7 @@ from cotune_sw.fixed_point import (
     quantize_multiplier,
     round_half_away,
     rounding_shift,
+    sigmoid_int8,
 )
 from cotune_sw.layers import Tensor
 from cotune_sw.operators import FULL_RANGE, Add, Clamp, DType, image_shape
@@ -26,6 +28,11 @@ CLAMPS = {
     "relu_0_to_1": Clamp(0.0, 1.0),
 }
 SOFTMAX_SCALE, SOFTMAX_ZERO_POINT = 1 / 256, -128
+LOG_SOFTMAX_SCALE, LOG_SOFTMAX_ZERO_POINT = 1 / 16, 127
+_SIGMOID_OUTPUTS = {
+    "sigmoid": Encoding(DType.INT8, 1 / 256, -128),
+    "tanh": Encoding(DType.INT8, 1 / 128, 0),
+}
 _ALL_INT8 = np.arange(-128, 128)
 
 
@@ -73,6 +80,11 @@ def tanh(values: np.ndarray) -> np.ndarray:
     return np.tanh(values.astype(np.float64)).astype(values.dtype)
 
 
+def elu(values: np.ndarray) -> np.ndarray:
+    exponentials = np.exp(np.minimum(values, 0).astype(np.float64)).astype(values.dtype)
+    return np.where(values < 0, exponentials - 1, values)
+
+
 def function_table(
     function: Callable[[np.ndarray], np.ndarray], source: Scaled, output: Scaled
 ) -> np.ndarray:
@@ -87,25 +99,24 @@ def requantize_table(source: Scaled, output: Scaled) -> np.ndarray:
 
 def clamp_table(bounds: Clamp, source: Scaled, output: Scaled) -> np.ndarray:
     """ReLU and its bounded forms as layers of their own."""
-    factor = float(np.float32(source.scale) / np.float32(output.scale))
-    return np.clip(_rescale_table(factor, source, output), *clamp_for(bounds, output))
+    return np.clip(requantize_table(source, output), *clamp_for(bounds, output))
 
 
 def leaky_relu_table(slope: float, source: Scaled, output: Scaled) -> np.ndarray:
-    source_scale, output_scale = np.float32(source.scale), np.float32(output.scale)
     above, below = (
-        _rescale_table(float(source_scale * np.float32(gain) / output_scale), source, output)
-        for gain in (1, slope)
+        _rescale_table(source.scale * gain / output.scale, source, output) for gain in (1, slope)
     )
     return np.where(source.zero_point <= _ALL_INT8, above, below)
 
 
-def hard_swish_table(source: Scaled, output: Scaled) -> np.ndarray:
+def hard_swish_table(source: Scaled, stated: Encoding) -> np.ndarray:
     """`x * relu6(x + 3) / 6` in 16-bit fixed point."""
     fine = (_ALL_INT8 - source.zero_point) << 7
-    fine_scale = np.float32(source.scale) / 128
-    output_multiplier, output_shift = _multiplier_int16(fine_scale / np.float32(output.scale))
-    gate_multiplier, gate_shift = _multiplier_int16(fine_scale / np.float32(3 / 2**15))
+    output, fine_scale = stated.signed, source.scale / 128
+    factor = fine_scale / output.scale
+    factor = float(np.float32(factor)) if stated.dtype is DType.UINT8 else factor  # as LiteRT
+    output_multiplier, output_shift = _multiplier_int16(factor)
+    gate_multiplier, gate_shift = _multiplier_int16(fine_scale / (3 / 2**15))
     if output_shift > 0:
         raise ValueError("its input's scale is over 128 times its output's")
     gate = _saturate_int16(fine << min(max(gate_shift - 1, 0), 16))
@@ -116,8 +127,21 @@ def hard_swish_table(source: Scaled, output: Scaled) -> np.ndarray:
     return _quantize(rounding_shift(truncated, -output_shift), output)
 
 
-def tflite_table(function: Real, source: Scaled, output: Scaled) -> np.ndarray | None:
+def abs_table(source: Scaled, output: Scaled) -> np.ndarray:
+    rescale = make_rescale(source.scale / output.scale)
+    return _quantize(apply_rescale(np.abs(_ALL_INT8 - source.zero_point), rescale), output)
+
+
+def join_table(source: Encoding, output: Encoding) -> np.ndarray:
+    """How a concatenation rescales uint8: by a product and a sum in float32."""
+    gain = np.float32(source.scale) * (1 / np.float32(output.scale))
+    steps = np.arange(256, dtype=np.float32) * gain - np.float32(source.zero_point) * gain
+    return _quantize(steps, output.signed)
+
+
+def tflite_table(function: Real, source: Scaled, stated: Encoding) -> np.ndarray | None:
     """None unless TensorFlow Lite has a way of its own to round this function."""
+    output = stated.signed
     check_factor(max([1, *map(abs, function.parameters)]) * source.scale / output.scale)
     if function.type == "clip":
         return clamp_table(function.clamp, source, output)
@@ -127,7 +151,14 @@ def tflite_table(function: Real, source: Scaled, output: Scaled) -> np.ndarray |
         case "leaky_relu":
             return leaky_relu_table(function.parameters[0], source, output)
         case "hard_swish":
-            return hard_swish_table(source, output)
+            return hard_swish_table(source, stated)
+        case "abs":
+            return abs_table(source, output)
+        case "elu":
+            return function_table(elu, source, output)
+        case "sigmoid" | "tanh" as name if stated == _SIGMOID_OUTPUTS[name]:
+            centred = _ALL_INT8 - source.zero_point
+            return sigmoid_int8(centred, source.scale, is_tanh=name == "tanh")
         case "sigmoid" | "tanh":
             return function_table(sigmoid if function.type == "sigmoid" else tanh, source, output)
     return None
@@ -143,8 +174,8 @@ def _rescale_table(factor: float, source: Scaled, output: Scaled) -> np.ndarray:
     return _quantize(apply_rescale(_ALL_INT8 - source.zero_point, make_rescale(factor)), output)
 
 
-def _multiplier_int16(factor: np.floating) -> tuple[int, int]:
-    multiplier, shift = quantize_multiplier(float(factor))
+def _multiplier_int16(factor: float) -> tuple[int, int]:
+    multiplier, shift = quantize_multiplier(factor)
     return min((multiplier + 2**15) >> 16, 2**15 - 1), shift
 
 

@@ -139,6 +139,8 @@ def _(pool: Pool) -> Lowered:
         return replace(_uniform(*about, pad=-128), maximum=True)
     if pool.window.padding != NO_PADDING:
         raise Unsupported("a padded average divides by another count at each border")
+    if pool.halves_up:
+        raise Unsupported("the epilogue rounds halves away from zero")
     taps = math.prod(pool.window.kernel)
     if pool.dtype.is_floating:
         return _uniform(*about, weight=1 / taps)

@@ -67,15 +67,19 @@ class Convolution(Windowed):
         return math.prod(self.output_shape) * each_output
 
     def compute(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
-        (image,) = inputs
-        if self.rescale is not None:
-            image = image.astype(np.int16) - self.input_zero_point
-        sums = self._correlate(image, self.weights)
-        sums += self.bias
+        sums = self.sums(inputs[0])
         if self.rescale is not None:
             for rows in _blocks(len(sums), 8 * sums[0].size):
                 sums[rows] = apply_rescale(sums[rows], self.rescale) + self.output_zero_point
         return np.clip(sums, *self.clamp, out=sums)
+
+    def sums(self, image: np.ndarray) -> np.ndarray:
+        """With the bias, in float64."""
+        if self.rescale is not None:
+            image = image.astype(np.int16) - self.input_zero_point
+        sums = self._correlate(image, self.weights)
+        sums += self.bias
+        return sums
 
     def error(self, inputs: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
         return self._sum_error(inputs[0], np.abs(self.weights), self.weights[0].size + 1)

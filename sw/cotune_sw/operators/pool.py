@@ -19,6 +19,7 @@ class Pool(Windowed):
     """
 
     clamp: Clamp
+    halves_up: bool = False  # as the mean of uint8 values rounds
 
     @property
     def rough_cycles(self) -> int:
@@ -42,4 +43,6 @@ class Pool(Windowed):
         counts = self.patches(np.ones((*image.shape[:2], 1)), 0).sum(axis=(2, 3))
         if self.dtype.is_floating:
             return sums / counts
+        if self.halves_up:
+            return (sums + counts // 2) // counts
         return np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from cotune_hw.numbers import DType
-from cotune_sw.fixed_point import softmax_int8
+from cotune_sw.fixed_point import log_softmax_int8, softmax_int8
 from cotune_sw.operators.base import SMALLEST_NORMAL, ULP, Operator, sum_error
 from cotune_sw.shapes import Shape
 
@@ -67,6 +67,26 @@ class LogSoftmax(Operator):
 
     def cropped(self, shape: Shape) -> Self:
         return replace(self, pixels=shape.height)
+
+
+@dataclass(frozen=True, eq=False)
+class WholeLogSoftmax(Operator):
+    """Its output has scale 1/16 and zero point 127."""
+
+    input_shape: Shape  # of one column
+    input_scale: float
+    type = "log_softmax"
+    dtype = DType.INT8
+
+    @property
+    def rough_cycles(self) -> int:
+        return self.input_shape.height * (400 + 40 * self.input_shape.channels)
+
+    def compute(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        return log_softmax_int8(inputs[0], self.input_scale)
+
+    def cropped(self, shape: Shape) -> Self:
+        return replace(self, input_shape=shape)
 
 
 def _below_largest(image: np.ndarray) -> np.ndarray:

@@ -4,9 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from cotune.graph import Value, limits, recipes
+from cotune.graph import FLOAT, Value, limits, quantization, recipes
+from cotune.graph.assembly import decoded
 from cotune.graph.builder import axes_of, image_of
+from cotune.graph.nodes import Interpolate, Tabulate
 from cotune.readers.tflite.site import Converter, Site
+from cotune_sw.operators import DType
+from cotune_sw.operators.bilinear import SHARE_BITS, Neighbours
 
 
 def _reshape(site: Site) -> Value:
@@ -21,8 +25,21 @@ def _reshape(site: Site) -> Value:
 
 
 def _concatenate(site: Site) -> Value:
-    result = site.activated(site.builder.concatenate(site.operands(), site.option("Axis", 0)))
+    parts = site.operands()
+    if site.operator.outputs[0].type == DType.UINT8:
+        parts = [_rescaled(site, part) for part in parts]
+    result = site.activated(site.builder.concatenate(parts, site.option("Axis", 0)))
     return result if result.data is not None else site.builder.convert(result, site.encoding)
+
+
+def _rescaled(site: Site, part: Value) -> Value:
+    encoding = site.encoding
+    if part.encoding == encoding or part.encoding.dtype is not DType.UINT8:
+        return part
+    table = quantization.join_table(part.encoding, encoding)
+    if part.data is None:
+        return site.builder.tabulate(part, Tabulate("quantize", table), encoding)
+    return Value.constant(decoded(table[part.data], encoding.signed))
 
 
 def _pack(site: Site) -> Value:
@@ -55,7 +72,7 @@ def _margins(site: Site, index: int, axes: int) -> list[list[int]]:
 
 
 def _pad(site: Site) -> Value:
-    source = site.operand(0)
+    source = site.operand(0) if site.operand(0).data is not None else site.raw(0)
     fill: float | str = site.operand(2).real("padding value").item() if site.tensor(2) else 0.0
     if site.operator.kind == "MIRROR_PAD":
         fill = "symmetric" if site.option("Mode", 0) else "reflect"
@@ -104,15 +121,38 @@ def _resize(is_linear: bool, site: Site) -> Value:
     value, sizes = site.operand(0), site.integers(1, "size", 2)
     limits.check_tensor((*sizes, image_of(value).channels), "its output")
     corners, centres = site.option("AlignCorners", False), site.option("HalfPixelCenters", False)
+    if is_linear and value.data is None and value.encoding != FLOAT:
+        axes = zip(value.shape[1:3], sizes, strict=True)
+        mixed = (_neighbours(*it, corners, centres, value.encoding.dtype) for it in axes)
+        return site.builder.interpolate(value, Interpolate(*mixed))
     for axis, size in enumerate(sizes, 1):
-        inset = int(corners and size > 1)
-        step = np.float32(value.shape[axis] - inset) / np.float32(size - inset)
-        positions = (np.arange(size, dtype=np.float32) + np.float32(centres / 2)) * step
+        positions = _positions(value.shape[axis], size, corners, centres)
         if is_linear:
             value = recipes.linear(site.builder, value, axis, positions - np.float32(centres / 2))
         else:
             value = recipes.nearest(site.builder, value, axis, np.floor(positions + corners / 2))
     return value
+
+
+def _positions(old: int, new: int, corners: bool, centres: bool) -> np.ndarray:
+    inset = int(corners and new > 1)
+    step = np.float32(old - inset) / np.float32(new - inset)
+    return (np.arange(new, dtype=np.float32) + np.float32(centres / 2)) * step
+
+
+def _neighbours(old: int, new: int, corners: bool, centres: bool, dtype: DType) -> Neighbours:
+    """The runtimes find them in fixed point for int8, and in float32 for uint8."""
+    inset, one = int(corners and new > 1), 1 << SHARE_BITS
+    if dtype is DType.INT8:
+        step = (one * (old - inset) + (new - inset) // 2) // (new - inset)
+        positions = (np.arange(new) * step + centres * (step // 2 - one // 2)) / one
+    else:
+        positions = _positions(old, new, corners, centres) - np.float32(centres / 2)
+    before, after = (it(positions).clip(0, old - 1) for it in (np.floor, np.ceil))
+    share = positions - before
+    if dtype is DType.INT8:
+        share = (share.clip(0, 1) * one).astype(np.int32)
+    return Neighbours(before.astype(np.int32), after.astype(np.int32), share)
 
 
 def _regroup(to_depth: bool, site: Site) -> Value:

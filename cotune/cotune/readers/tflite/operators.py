@@ -16,11 +16,6 @@ from cotune.readers.tflite.file import enum_name
 from cotune.readers.tflite.site import Converter, Site
 from cotune_sw.operators import UNIT, Pair, Shape, Window
 
-_HYBRID_NOTE = (
-    "Layers with int8 weights between float32 tensors use those weights as float32. LiteRT also "
-    "rounds their inputs to int8, so its outputs differ slightly."
-)
-
 
 def _window(site: Site, image: Shape, kernel: Pair, dilation: Pair = UNIT) -> Window:
     window = Window(kernel, Pair(site.option("StrideH"), site.option("StrideW")), dilation)
@@ -53,8 +48,6 @@ def _filters(site: Site, source: Value, weights: Value, bias_index: int = 2) -> 
     ):
         raise ValueError(f"its output or its biases do not go with its {encoding.dtype} input")
     if encoding == FLOAT:
-        if is_hybrid:
-            site.builder.graph.note(_HYBRID_NOTE)
         return filters
     if filters.scales is None:
         raise ValueError(f"weights quantised along axis {stated.scale_axis} are not supported")
@@ -107,8 +100,7 @@ def _dense(site: Site) -> Value:
 
 
 def _pool(type: Literal["maxpool", "avgpool"], site: Site) -> Value:
-    # The runtime pools the stored numbers, even if its input states another scale.
-    source = site.builder.reinterpret(site.operand(0), site.encoding)
+    source = site.raw(0)
     kernel = Pair(site.option("FilterHeight"), site.option("FilterWidth"))
     return site.activated(site.builder.pool(source, type, _window(site, image_of(source), kernel)))
 
@@ -123,6 +115,10 @@ def _arithmetic(function: str, site: Site) -> Value:
     if len(site.operator.inputs) != 2:
         raise ValueError("it needs two inputs")
     return site.activated(site.builder.apply(function, *site.operands()))
+
+
+def _extreme(function: str, site: Site) -> Value:
+    return site.builder.apply(function, site.raw(0), site.raw(1))
 
 
 def _function(function: str, site: Site, *parameters: float) -> Value:
@@ -168,8 +164,8 @@ CONVERTERS: dict[str, Converter] = {
     "SUB": partial(_arithmetic, "subtract"),
     "MUL": partial(_arithmetic, "multiply"),
     "DIV": partial(_arithmetic, "divide"),
-    "MAXIMUM": partial(_arithmetic, "maximum"),
-    "MINIMUM": partial(_arithmetic, "minimum"),
+    "MAXIMUM": partial(_extreme, "maximum"),
+    "MINIMUM": partial(_extreme, "minimum"),
     "PRELU": partial(_arithmetic, "prelu"),
     "RELU": partial(_clamp, "relu"),
     "RELU6": partial(_clamp, "relu6"),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tflite
 
 from cotune.graph import FLOAT, Builder, Encoding, Value
@@ -27,6 +28,15 @@ class Site:
         if (tensor := self.tensor(index)) is None:
             raise ValueError("it has too few inputs")
         return self.value_of(tensor)
+
+    def raw(self, index: int) -> Value:
+        """An operand's bytes under the output's scale: some operators never look at their own."""
+        value, encoding = self.operand(index), self.encoding
+        if value.data is None:
+            return self.builder.reinterpret(value, encoding)
+        if encoding == FLOAT or value.data.dtype != encoding.dtype.value:
+            return value
+        return Value.constant(value.data, (np.array(encoding.scale), np.array(encoding.zero_point)))
 
     def operands(self) -> list[Value]:
         return [self.operand(index) for index in range(max(len(self.operator.inputs), 1))]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import TypeAdapter
 
-from cotune.graph import finish, limits, quantization, random_weights
+from cotune.graph import Encoding, finish, limits, quantization, random_weights
 from cotune.graph.names import Names
 from cotune.graph.quantization import CLAMPS, clamp_for, make_add
 from cotune.graph.settings import Settings
@@ -218,7 +218,9 @@ class _Builder:
         output = self._tensor(node, *random_weights.scale_and_zero_point(values))
         operator: Operator = Elementwise(function, (Operand(self._dtype, node.shape),))
         if self._dtype is DType.INT8:
-            table = quantization.tflite_table(function, source, output)
+            table = quantization.tflite_table(
+                function, source, Encoding(output.dtype, output.scale, output.zero_point)
+            )
             assert table is not None
             operator = Lookup(activation, image_shape(node.shape), table)
         name = self._names.unique(f"{node.name}_{activation}")

@@ -1,6 +1,7 @@
 """Kernels that every core runs. Importing a module registers its operator's."""
 
 from cotune_sw.kernels.scalar import (  # noqa: F401
+    bilinear,
     convolution_space,
     copy,
     elementwise,
@@ -9,4 +10,5 @@ from cotune_sw.kernels.scalar import (  # noqa: F401
     matrix_product,
     pool,
     softmax,
+    wide,
 )

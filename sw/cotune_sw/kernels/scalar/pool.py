@@ -129,6 +129,8 @@ def _store(operator: Pool, lane: int) -> str:
         mean = ""
     elif operator.dtype.is_floating:
         mean = f"{total} *= share;"
+    elif operator.halves_up:
+        mean = f"{total} = ({total} + 128u * count + count / 2) / count - 128;"
     else:
         mean = f"{total} = ({total} + ({total} < 0 ? -(count / 2) : count / 2)) / count;"
     clamp = clamp_code(total, operator.clamp, operator.dtype, in_range=True)

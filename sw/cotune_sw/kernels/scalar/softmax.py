@@ -10,7 +10,14 @@ import numpy as np
 
 from cotune_sw.c_library import EXP_FUNCTION, LIBRARY
 from cotune_sw.c_text import braces, kernel_source, lines, literal, loop, rolled_loop
-from cotune_sw.fixed_point import SOFTMAX_SUM_BITS, softmax_exponentials
+from cotune_sw.fixed_point import (
+    LOG_CONSTANTS,
+    LOG_SOFTMAX_RANGE,
+    LOG_SOFTMAX_SHIFT,
+    SOFTMAX_SUM_BITS,
+    log_softmax_tables,
+    softmax_exponentials,
+)
 from cotune_sw.kernel import Kernel
 from cotune_sw.kernels.plan import (
     WARMING_VALUES,
@@ -24,6 +31,7 @@ from cotune_sw.kernels.plan import (
 from cotune_sw.kernels.scalar.elementwise import check_unroll
 from cotune_sw.kernels.schedule import Naive, Unrolled
 from cotune_sw.operators import DType, LogSoftmax, Shape, Softmax
+from cotune_sw.operators.softmax import WholeLogSoftmax
 
 _RECIPROCAL = f"""\
 /* a * b / 2^31, with halves rounded up. */
@@ -40,6 +48,33 @@ static inline uint32_t LOCAL(reciprocal)(uint32_t value) {{
     }}
     return estimate >> 30 ? INT32_MAX : 2 * estimate;
 }}"""
+
+_LOGARITHM = """\
+static inline int LOCAL(headroom)(int32_t value) {{
+    int bits = 0;
+    ROLLED for (; !(value >> 30); value <<= 1) bits++;
+    return bits;
+}}
+
+/* Q12 from 1 up, to Q5. The reference's steps, one for one. */
+static inline int32_t LOCAL(logarithm)(uint64_t sum) {{
+    int excess = 0;
+    ROLLED for (; sum >> 31; sum >>= 1) excess++;
+    uint32_t value = sum;
+    int own = LOCAL(headroom)(value), lowered = LOCAL(headroom)(LOCAL(multiply)(value, {root}));
+    uint32_t least = MIN(2u * LOCAL(multiply)(value << own, {root}), value << lowered);
+    int32_t rest = MIN(least, INT32_MAX);
+    int quarters = 4 * ({sum_bits} + excess) - MIN(4 * own + 3, 4 * lowered + 1);
+    int32_t mean = ((uint32_t)rest + {centre} + 1) >> 1, offset = 2 * (rest - {centre});
+    int32_t square = LOCAL(multiply)(offset, offset);
+    int32_t cube = LOCAL(multiply)(LOCAL(multiply)(offset, square), {cubic});
+    int32_t series = {constant} + offset + LOCAL(multiply)(square, {quadratic});
+    int32_t below = LOCAL(multiply)(mean, series) + LOCAL(multiply)(offset, {linear});
+    int32_t above = LOCAL(multiply)(offset, rest) + cube;
+    above = (above + 32 - (above < 0)) >> 6;
+    int32_t whole = LOCAL(multiply)(quarters * (1 << 23), {log_2});
+    return 2 * (whole + LOCAL(multiply)(above, LOCAL(reciprocal)(below + (1u << 31))));
+}}""".format(sum_bits=SOFTMAX_SUM_BITS, **LOG_CONSTANTS)
 
 
 def _softmax(operator: Softmax, schedule: Naive | Unrolled) -> Kernel:
@@ -146,6 +181,36 @@ class LogSoftmaxPlan(RowPlan[LogSoftmax]):
         return Kernel(kernel_source(title, operator.dtype, [body], LIBRARY))
 
 
+class WholeLogSoftmaxPlan(RowPlan[WholeLogSoftmax]):
+    def kernel(self) -> Kernel:
+        pixels, _, channels = self.operator.input_shape
+        output = lines(
+            "int32_t result = differences[largest - in[c]] - logarithm;",
+            f"result = (result + {1 << (LOG_SOFTMAX_SHIFT - 1)} - (result < 0)) "
+            f">> {LOG_SOFTMAX_SHIFT};",
+            "out[c] = MAX(result + 127, -128);",
+        )
+        pixel = lines(
+            "int32_t largest = in[0];",
+            rolled_loop("c", channels, "largest = MAX(in[c], largest);"),
+            "uint64_t sum = 0;",
+            rolled_loop("c", channels, "sum += (uint32_t)terms[largest - in[c]];"),
+            "int32_t logarithm = LOCAL(logarithm)(sum);",
+            f"logarithm = MIN(logarithm, {LOG_SOFTMAX_RANGE});",
+            rolled_loop("c", channels, output),
+            f"in += {channels}, out += {channels};",
+        )
+        body = [
+            "const int32_t *terms = constants, *differences = terms + 256;",
+            rolled_loop("pixel", pixels, pixel),
+        ]
+        title = f"int8 log-softmax over {channels} channels"
+        return Kernel(
+            kernel_source(title, DType.INT8, body, [_RECIPROCAL, _LOGARITHM]),
+            log_softmax_tables(self.operator.input_scale).astype(np.int32).tobytes(),
+        )
+
+
 def _as_column(operator: Softmax) -> Softmax:
     height, width, channels = operator.input_shape
     return replace(operator, input_shape=Shape(height * width, 1, channels))
@@ -160,3 +225,4 @@ register(
     ),
 )
 register(LogSoftmax, LogSoftmaxPlan.specialiser())
+register(WholeLogSoftmax, WholeLogSoftmaxPlan.specialiser())

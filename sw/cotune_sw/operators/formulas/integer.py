@@ -7,7 +7,15 @@ import numpy as np
 from cotune_hw.numbers import Clamp, DType
 from cotune_sw.c_library import RESCALE_FUNCTION
 from cotune_sw.c_text import clamp_code
-from cotune_sw.fixed_point import ADD_HEADROOM_BITS, Rescale, apply_rescale
+from cotune_sw.fixed_point import (
+    ADD_HEADROOM_BITS,
+    Rescale,
+    apply_rescale,
+    high_multiply,
+    leading_zeros,
+    reciprocal,
+    rounding_shift,
+)
 from cotune_sw.operators.formulas import Formula
 
 
@@ -90,6 +98,67 @@ class Prelu(_Rescaled):
     def statements(self) -> list[str]:
         below, above = _call("a$ * b$", self.rescale), _call("a$", self.positive_rescale)
         return [self._centring(), *self._finishing(f"a$ < 0 ? {below} : {above}")]
+
+
+@dataclass(frozen=True, eq=False)
+class Quotient(_Rescaled):
+    """The first operand, shifted as far up as it goes, times the second's reciprocal.
+
+    TensorFlow Lite Micro ends with a shift that may pass 31 bits, which C leaves undefined. The
+    quotient is then under half a step, and rounds to zero here. Only a zero dividend keeps what
+    the runtime makes of it, which is one step. A zero divisor saturates.
+    """
+
+    cycles = 60
+
+    def table(self) -> np.ndarray:
+        """For each divisor its reciprocal, then its share of the shift. Then, for each dividend
+        from -255 on, its headroom.
+        """
+        divisors = np.abs(np.arange(-128, 128) - self.input_zero_points[1]).clip(min=1)
+        shifts = 31 - leading_zeros(divisors) - self.rescale.shift
+        dividends = np.arange(-255, 256)
+        headrooms = leading_zeros(np.where(dividends < 0, ~dividends, dividends)) - 1
+        return np.concatenate([reciprocal(divisors), shifts, headrooms])
+
+    def compute(self, *operands: np.ndarray) -> np.ndarray:
+        table, (dividend, divisor) = self.table(), self._centred(operands)
+        dividend, place = np.where(divisor < 0, -dividend, dividend), operands[1].astype(np.int16)
+        headroom = table[dividend + 767]
+        shift = table[place + 384] + headroom
+        quotient = high_multiply(dividend << headroom, table[place + 128])
+        scaled = rounding_shift(high_multiply(quotient, self.rescale.multiplier), shift.clip(0, 31))
+        scaled = np.where(shift > 31, dividend == 0, scaled)
+        return self._finished(np.where(divisor == 0, 256 * dividend, scaled))
+
+    def statements(self) -> list[str]:
+        scaled = f"LOCAL(rescale)(quotient$, {self.rescale.multiplier[0]}, -shift$)"
+        return [
+            "int32_t reciprocal$ = table[b$ + 128], shift$ = table[b$ + 384];",
+            self._centring(),
+            "if (b$ < 0) a$ = -a$;",
+            "int32_t headroom$ = table[a$ + 767];",
+            "shift$ = MAX(shift$ + headroom$, 0);",
+            "int32_t quotient$ = LOCAL(rescale)(a$, reciprocal$, headroom$);",
+            *self._finishing(f"!b$ ? 256 * a$ : shift$ > 31 ? !a$ : {scaled}"),
+        ]
+
+
+@dataclass(frozen=True)
+class Extreme(Formula):
+    """The `maximum` or the `minimum` of values that share the output's encoding."""
+
+    type: str
+    clamp: Clamp
+    output_dtype = DType.INT8
+    cycles = 8
+
+    def compute(self, *operands: np.ndarray) -> np.ndarray:
+        return np.clip(getattr(np, self.type)(*operands), *self.clamp)
+
+    def statements(self) -> list[str]:
+        chosen = f"int32_t y$ = {'MAX' if self.type == 'maximum' else 'MIN'}(a$, b$);"
+        return [chosen, clamp_code("y$", self.clamp, DType.INT8, in_range=True)]
 
 
 def _call(value: str, rescale: Rescale) -> str:

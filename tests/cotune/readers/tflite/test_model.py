@@ -158,24 +158,15 @@ def test_softmax(tmp_path, dtype, scale, channels):
     assert_matches_litert(model.save(tmp_path))
 
 
-@pytest.mark.parametrize(
-    "kind",
-    ["RELU", "RELU6", "RELU_N1_TO_1", "LEAKY_RELU", "LOGISTIC", "TANH", "HARD_SWISH", "QUANTIZE"],
-)
-def test_tables_match_on_every_value(tmp_path, kind):
-    fixed_outputs = {"LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
+def test_relu6_rescales_to_its_output(tmp_path):
+    """TensorFlow Lite Micro ignores that scale, so it is no oracle here."""
     model = ModelBuilder()
     for _ in range(60):
         scale = np.exp(model.random.uniform(-7, 1))
         zero_points = model.random.integers(-128, 128, 2).tolist()
         source = model.input([1, 256], scale, zero_points[0])
-        free_output = scale * np.exp(model.random.uniform(-2, 2)), zero_points[1]
-        output = model.tensor([1, 256], *fixed_outputs.get(kind, free_output))
-        if kind == "LEAKY_RELU":
-            alpha = model.random.uniform(-0.5, 1.5)
-            model.operator(kind, [source], output, "LeakyReluOptions", alpha=alpha)
-        else:
-            model.operator(kind, [source], output)
+        output = model.tensor([1, 256], scale * np.exp(model.random.uniform(-2, 2)), zero_points[1])
+        model.operator("RELU6", [source], output)
     model.graph.outputs = [operator.outputs[0] for operator in model.graph.operators]
     assert_matches_litert(model.save(tmp_path), [np.arange(-128, 128, dtype=np.int8)] * 60)
 

@@ -77,7 +77,7 @@ def resize(kind, **fields):
 
 
 MIRROR = [1, 6, 11, 4], [[0, 0], [0, 0], [2, 1], [0, 0]]
-EXACT = {
+OPERATORS = {
     "conv": lambda m, x: convolve(m, x, 5, activation=RELU6, per_channel=m.dtype == "int8"),
     "depthwise": lambda m, x: convolve(m, x, 8, depthwise=True, per_channel=m.dtype == "int8"),
     "transposed": transposed,
@@ -111,22 +111,12 @@ EXACT = {
     "nearest": resize("RESIZE_NEAREST_NEIGHBOR"),
     "nearest_centres": resize("RESIZE_NEAREST_NEIGHBOR", halfPixelCenters=True),
     "nearest_corners": resize("RESIZE_NEAREST_NEIGHBOR", alignCorners=True),
+    "bilinear": resize("RESIZE_BILINEAR", halfPixelCenters=True),
+    "padded_average": lambda m, x: pool(m, "AVERAGE_POOL_2D", x, (3, 2), (1, 2), SAME),
+    "log_softmax": lambda m, x: m.operator("LOG_SOFTMAX", [x], m.tensor(IMAGE, 1 / 16, 127)),
     "to_depth": plain("SPACE_TO_DEPTH", [1, 3, 4, 16], options="SpaceToDepthOptions", blockSize=2),
     "to_space": plain("DEPTH_TO_SPACE", [1, 12, 16, 1], options="DepthToSpaceOptions", blockSize=2),
 }  # fmt: skip
-
-
-def log_softmax(model, image):
-    output = model.tensor(IMAGE, 1 / 16, 127)
-    return model.operator("LOG_SOFTMAX", [image], output)
-
-
-# LiteRT has fixed-point arithmetic of its own for these, and cotune goes through float32.
-WITHIN_A_STEP = {
-    "bilinear": resize("RESIZE_BILINEAR", halfPixelCenters=True),
-    "log_softmax": log_softmax,
-    "padded_average": lambda m, x: pool(m, "AVERAGE_POOL_2D", x, (3, 2), (1, 2), SAME),
-}
 
 
 def errors(model, folder, run=run_reference, **options):
@@ -143,12 +133,11 @@ def errors(model, folder, run=run_reference, **options):
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "float32"])
 def test_every_operator_on_the_rtl(tmp_path, dtype):
-    model, operators = ModelBuilder(dtype), EXACT | WITHIN_A_STEP
+    model = ModelBuilder(dtype)
     image = model.input(IMAGE)
-    model.graph.outputs = [add(model, image) for add in operators.values()]
-    found = dict(zip(operators, errors(model, tmp_path, run_untuned), strict=True))
-    for name, error in found.items():
-        assert error <= (1e-5 if dtype == "float32" else name in WITHIN_A_STEP), found
+    model.graph.outputs = [add(model, image) for add in OPERATORS.values()]
+    found = dict(zip(OPERATORS, errors(model, tmp_path, run_untuned), strict=True))
+    assert max(found.values()) <= 1e-5, found
 
 
 def test_float32_at_both_ends(tmp_path):
