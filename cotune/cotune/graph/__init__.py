@@ -1,11 +1,21 @@
 """The graph that every model format is read into, and its way from there to layers.
 
-A reader describes the model through a `Builder`, in the model's own layout. `finish` then cleans
-the graph up, quantises it on request and lowers it to a `Network`.
+A reader describes the model through a `Builder`, in the model's own layout, and returns the graph.
+`finish` then cleans it up, quantises it on request and lowers it to a `Network`.
 """
 
-from cotune.graph.builder import Builder
+from cotune.graph.builder import Builder, filters_of
 from cotune.graph.finishing import finish
 from cotune.graph.nodes import FLOAT, Encoding, Filters, Graph, Port, Value
 
-__all__ = ["FLOAT", "Builder", "Encoding", "Filters", "Graph", "Port", "Value", "finish"]
+__all__ = [
+    "FLOAT",
+    "Builder",
+    "Encoding",
+    "Filters",
+    "Graph",
+    "Port",
+    "Value",
+    "filters_of",
+    "finish",
+]

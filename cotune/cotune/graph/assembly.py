@@ -24,10 +24,12 @@ class Assembly:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.layers: list[Layer] = []
+        self.owner = ""  # that of the node at hand. Two owners share no layer.
         ports = (*graph.inputs, *graph.outputs)
         self._names = Names([port.name for port in ports] + [node.name for node in graph.nodes])
         self._made: dict[object, Tensor] = {}  # so that nothing is copied or converted twice
         self._inputs: list[Tensor] = []
+        self._results: dict[str, Tensor] = {}  # each owner's last, which will take its name
 
     def add(
         self,
@@ -38,11 +40,15 @@ class Assembly:
         encoding: Encoding,
         model_macs: int | None = None,
     ) -> Tensor:
-        """A layer, with a number after its name."""
-        if len(self.layers) >= limits.LAYERS:
+        """A layer, with its owner before its name, or else a number after it."""
+        if len(self.layers) >= limits.LAYERS and not self.owner:
             raise ValueError(f"there are over {limits.LAYERS:,} layers, the limit")
-        output = _tensor(self._names.numbered(name), shape, encoding)
+        name = (
+            self._names.unique(f"{self.owner}_{name}") if self.owner else self._names.numbered(name)
+        )
+        output = _tensor(name, shape, encoding, inputs[0].count)
         self.layers.append(Layer(output.name, operator, tuple(inputs), output, model_macs))
+        self._results[self.owner] = output
         return output
 
     def store(self, view: View) -> Tensor:
@@ -52,9 +58,10 @@ class Assembly:
         if not view.tensors:
             raise ValueError("it computes with constants alone")
         sources = tuple(it if isinstance(it, Tensor) else it.tobytes() for it in view.sources)
-        key = sources, hashlib.sha1(np.ascontiguousarray(view.index).data).digest()
+        key = self.owner, sources, hashlib.sha1(np.ascontiguousarray(view.index).data).digest()
         if key not in self._made:
             shape = without_batch(view.shape)
+            shape = tuple(image_shape(shape)) if self.owner else shape
             copier = view.copier(shape)
             self._made[key] = self.add(view.type, copier, view.tensors, shape, view.encoding)
         return self._made[key]
@@ -70,13 +77,13 @@ class Assembly:
 
     def look_up(self, view: View, type: str, table: np.ndarray, encoding: Encoding) -> View:
         def make(source: Tensor) -> Tensor:
-            key = source, table.tobytes()
+            key = self.owner, source, table.tobytes()
             if key not in self._made:
                 operator = Lookup(type, image_shape(source.shape), table.astype(np.int8))
                 self._made[key] = self.add(type, operator, [source], source.shape, encoding)
             return self._made[key]
 
-        if np.array_equal(table, ALL_INT8):
+        if np.array_equal(table, ALL_INT8) and not self.owner:
             return replace(view, encoding=encoding)
         return self.each_value(view, encoding, make)
 
@@ -110,7 +117,7 @@ class Assembly:
             return np.asarray(values).astype(encoding.dtype.value)
 
     def add_input(self, port: Port) -> View:
-        tensor = _tensor(port.name, without_batch(port.value.shape), port.encoding)
+        tensor = _tensor(port.name, without_batch(port.value.shape), port.encoding, port.instances)
         self._inputs.append(tensor)
         if port.encoding == FLOAT:
             return View.of(tensor, port.value.shape, FLOAT)
@@ -122,6 +129,7 @@ class Assembly:
     def ports(self, views: Sequence[View]) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
         """Stores the outputs, and gives their tensors the ports' names. No layer may follow."""
         renamed: dict[Tensor, Tensor] = {}
+        self.owner = ""
         for port, view in zip(self.graph.outputs, views, strict=True):
             tensor = self.store(self.convert(view, FLOAT) if port.encoding == FLOAT else view)
             if port.encoding.dtype is DType.UINT8:
@@ -129,7 +137,13 @@ class Assembly:
             if tensor in renamed or tensor in self._inputs:
                 alias = Reshape(tensor.dtype, image_shape(tensor.shape))
                 tensor = self.add("reshape", alias, [tensor], tensor.shape, port.encoding)
-            renamed[tensor] = _tensor(port.name, without_batch(view.shape), port.encoding)
+            renamed[tensor] = _tensor(
+                port.name, without_batch(view.shape), port.encoding, tensor.count
+            )
+        outputs = tuple(renamed.values())
+        renamed = {
+            it: replace(it, name=name) for name, it in self._results.items() if name
+        } | renamed
         self.layers = [
             replace(
                 layer,
@@ -138,14 +152,13 @@ class Assembly:
             )
             for layer in self.layers
         ]
-        return tuple(self._inputs), tuple(renamed.values())
+        return tuple(self._inputs), outputs
 
     def _computed(self, source: Tensor, formula: Formula, encoding: Encoding) -> Tensor:
-        if (source, formula) not in self._made:
+        if (key := (self.owner, source, formula)) not in self._made:
             operator = Elementwise(formula, (Operand(source.dtype, source.shape),))
-            output = self.add(formula.type, operator, [source], source.shape, encoding)
-            self._made[source, formula] = output
-        return self._made[source, formula]
+            self._made[key] = self.add(formula.type, operator, [source], source.shape, encoding)
+        return self._made[key]
 
     def _quantizer(self, encoding: Encoding) -> Quantize:
         ties_to_even = not self.graph.rounds_as_tflite
@@ -164,5 +177,5 @@ def _dequantizer(encoding: Encoding) -> Dequantize:
     return Dequantize(encoding.scale, encoding.zero_point)
 
 
-def _tensor(name: str, shape: tuple[int, ...], encoding: Encoding) -> Tensor:
-    return Tensor(name, shape, encoding.dtype, encoding.scale, encoding.zero_point)
+def _tensor(name: str, shape: tuple[int, ...], encoding: Encoding, count: int) -> Tensor:
+    return Tensor(name, shape, encoding.dtype, encoding.scale, encoding.zero_point, count)

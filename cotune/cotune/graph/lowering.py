@@ -46,6 +46,7 @@ class Lowering:
         for port in graph.inputs:
             self._keep(port.value, assembly.add_input(port))
         for node in graph.nodes:
+            assembly.owner = node.owner
             try:
                 self._keep(node.output, self._named(node))
             except ValueError as error:

@@ -206,6 +206,7 @@ class Node:
     output: Value
     origin: tuple[str, str]  # the model's operator and its place, for messages
     name: str = ""  # of its layer, if that is not to be numbered
+    owner: str = ""  # a layer that the user named, after which its other layers are named
 
 
 class Port(NamedTuple):
@@ -214,6 +215,7 @@ class Port(NamedTuple):
     name: str
     value: Value
     encoding: Encoding
+    instances: int = 1  # independent ones; what is computed from them has as many
 
 
 @dataclass(eq=False)
@@ -223,6 +225,7 @@ class Graph:
     inputs: list[Port] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Port] = field(default_factory=list)
+    name: str = ""  # if it is not that of its file
     notes: list[str] = field(default_factory=list)
     placeholders: list[Placeholder] = field(default_factory=list)
     rounds_as_tflite: bool = False  # otherwise as ONNX, where int8 stands for float32 arithmetic

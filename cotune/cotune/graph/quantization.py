@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Protocol
 
 import numpy as np
 
 from cotune.graph.nodes import Encoding
 from cotune_sw.fixed_point import (
-    add_rescales,
     apply_rescale,
     make_rescale,
     quantize_multiplier,
@@ -16,8 +14,7 @@ from cotune_sw.fixed_point import (
     rounding_shift,
     sigmoid_int8,
 )
-from cotune_sw.layers import Tensor
-from cotune_sw.operators import FULL_RANGE, Add, Clamp, DType, image_shape
+from cotune_sw.operators import FULL_RANGE, Clamp, DType
 from cotune_sw.operators.formulas.real import Real
 
 CLAMPS = {
@@ -36,38 +33,19 @@ _SIGMOID_OUTPUTS = {
 _ALL_INT8 = np.arange(-128, 128)
 
 
-class Scaled(Protocol):
-    """A tensor, or just its encoding."""
-
-    @property
-    def dtype(self) -> DType: ...
-    @property
-    def scale(self) -> float: ...
-    @property
-    def zero_point(self) -> int: ...
-
-
 def check_factor(factor: float) -> None:
     """Beyond the limit, rescaling even one int8 value overflows 32 bits."""
     if not factor <= 2**22:
         raise ValueError("its scales multiply its input by more than 2**22")
 
 
-def clamp_for(bounds: Clamp, output: Scaled) -> Clamp:
+def clamp_for(bounds: Clamp, output: Encoding) -> Clamp:
     """Real bounds in the output's own type."""
     if output.dtype is DType.FLOAT32:
         return bounds
     with np.errstate(over="ignore"):
         steps = np.array(bounds, np.float32) / np.float32(output.scale)
     return Clamp(*_quantize(steps, output).tolist())
-
-
-def make_add(first: Tensor, second: Tensor, output: Tensor, bounds: Clamp) -> Add:
-    common = output.dtype, image_shape(output.shape), clamp_for(bounds, output)
-    if output.dtype is DType.FLOAT32:
-        return Add(*common)
-    rescales = add_rescales(first.scale, second.scale, output.scale)
-    return Add(*common, *rescales, (first.zero_point, second.zero_point), output.zero_point)
 
 
 def sigmoid(values: np.ndarray) -> np.ndarray:
@@ -86,30 +64,30 @@ def elu(values: np.ndarray) -> np.ndarray:
 
 
 def function_table(
-    function: Callable[[np.ndarray], np.ndarray], source: Scaled, output: Scaled
+    function: Callable[[np.ndarray], np.ndarray], source: Encoding, output: Encoding
 ) -> np.ndarray:
     """Dequantises, applies `function` and quantises, all in float32."""
     real = np.float32(source.scale) * (_ALL_INT8 - source.zero_point).astype(np.float32)
     return _quantize(function(real) * (1 / np.float32(output.scale)), output)
 
 
-def requantize_table(source: Scaled, output: Scaled) -> np.ndarray:
+def requantize_table(source: Encoding, output: Encoding) -> np.ndarray:
     return _rescale_table(source.scale / output.scale, source, output)
 
 
-def clamp_table(bounds: Clamp, source: Scaled, output: Scaled) -> np.ndarray:
+def clamp_table(bounds: Clamp, source: Encoding, output: Encoding) -> np.ndarray:
     """ReLU and its bounded forms as layers of their own."""
     return np.clip(requantize_table(source, output), *clamp_for(bounds, output))
 
 
-def leaky_relu_table(slope: float, source: Scaled, output: Scaled) -> np.ndarray:
+def leaky_relu_table(slope: float, source: Encoding, output: Encoding) -> np.ndarray:
     above, below = (
         _rescale_table(source.scale * gain / output.scale, source, output) for gain in (1, slope)
     )
     return np.where(source.zero_point <= _ALL_INT8, above, below)
 
 
-def hard_swish_table(source: Scaled, stated: Encoding) -> np.ndarray:
+def hard_swish_table(source: Encoding, stated: Encoding) -> np.ndarray:
     """`x * relu6(x + 3) / 6` in 16-bit fixed point."""
     fine = (_ALL_INT8 - source.zero_point) << 7
     output, fine_scale = stated.signed, source.scale / 128
@@ -127,7 +105,7 @@ def hard_swish_table(source: Scaled, stated: Encoding) -> np.ndarray:
     return _quantize(rounding_shift(truncated, -output_shift), output)
 
 
-def abs_table(source: Scaled, output: Scaled) -> np.ndarray:
+def abs_table(source: Encoding, output: Encoding) -> np.ndarray:
     rescale = make_rescale(source.scale / output.scale)
     return _quantize(apply_rescale(np.abs(_ALL_INT8 - source.zero_point), rescale), output)
 
@@ -139,7 +117,7 @@ def join_table(source: Encoding, output: Encoding) -> np.ndarray:
     return _quantize(steps, output.signed)
 
 
-def tflite_table(function: Real, source: Scaled, stated: Encoding) -> np.ndarray | None:
+def tflite_table(function: Real, source: Encoding, stated: Encoding) -> np.ndarray | None:
     """None unless TensorFlow Lite has a way of its own to round this function."""
     output = stated.signed
     check_factor(max([1, *map(abs, function.parameters)]) * source.scale / output.scale)
@@ -164,13 +142,13 @@ def tflite_table(function: Real, source: Scaled, stated: Encoding) -> np.ndarray
     return None
 
 
-def _quantize(steps: np.ndarray, output: Scaled) -> np.ndarray:
+def _quantize(steps: np.ndarray, output: Encoding) -> np.ndarray:
     """From multiples of the output's scale."""
     whole = round_half_away(np.clip(steps, -256, 256))
     return np.clip(whole + output.zero_point, -128, 127).astype(np.int8)
 
 
-def _rescale_table(factor: float, source: Scaled, output: Scaled) -> np.ndarray:
+def _rescale_table(factor: float, source: Encoding, output: Encoding) -> np.ndarray:
     return _quantize(apply_rescale(_ALL_INT8 - source.zero_point, make_rescale(factor)), output)
 
 

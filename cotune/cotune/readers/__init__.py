@@ -1,11 +1,13 @@
 """Readers of the user's files. Each raises `InputError` with every problem that it finds."""
 
 from dataclasses import replace
-from importlib import import_module
+from importlib import import_module, metadata
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from cotune.errors import InputError
+from cotune.graph import finish
 from cotune.graph.settings import Settings, parse_input_shapes
 from cotune.network import Network
 from cotune.options import File, ReadOptions
@@ -24,7 +26,7 @@ __all__ = [
     "read_network",
 ]
 
-# A format is a module with `read(path: Path, settings: Settings) -> Network`, imported on use.
+# A format is a module with `read(path: Path, settings: Settings) -> Graph`, imported on use.
 FORMATS = {
     ".yaml": "cotune.readers.yaml.model",
     ".yml": "cotune.readers.yaml.model",
@@ -33,6 +35,7 @@ FORMATS = {
     ".cfg": "cotune.readers.darknet.model",
     ".weights": "cotune.readers.darknet.model",
 }
+ENTRY_POINT_GROUP = "cotune.formats"  # where another package names such a module by its suffix
 
 
 def read_network(path: File, *options: Any, **named: Any) -> Network:
@@ -51,9 +54,18 @@ def read_model(read: ReadOptions) -> Network:
     settings = Settings(DType(dtype) if dtype else None, shapes, read.calibrate)
     if path.is_dir():
         Problems(path).fail("this is a folder, not a file")
-    module = FORMATS.get(path.suffix.lower())
-    if module is None:
-        Problems(path).fail(not_one_of("model suffix", path.suffix, FORMATS))
+    reader = _reader(path)
     with files_read() as files:
-        network = import_module(module).read(path, settings)
-    return replace(network, files=tuple(dict.fromkeys(files)))
+        graph = reader.read(path, settings)
+        network = finish(graph, Problems(path), settings)
+    return replace(network, name=graph.name or path.stem, files=tuple(dict.fromkeys(files)))
+
+
+def _reader(path: Path) -> ModuleType:
+    suffix, formats = path.suffix.lower(), FORMATS
+    if suffix not in formats:
+        entries = metadata.entry_points(group=ENTRY_POINT_GROUP)
+        formats = FORMATS | {f".{entry.name.lower()}": entry.module for entry in entries}
+    if suffix not in formats:
+        Problems(path).fail(not_one_of("model suffix", path.suffix, formats))
+    return import_module(formats[suffix])

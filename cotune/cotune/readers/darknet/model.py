@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cotune.graph import FLOAT, Builder, Filters, Graph, Port, Value, finish, limits, recipes
+from cotune.graph import FLOAT, Builder, Filters, Graph, Port, Value, limits, recipes
 from cotune.graph.builder import image_of
 from cotune.graph.nodes import Convolve, Normalize
 from cotune.graph.quantization import CLAMPS
 from cotune.graph.settings import Settings
-from cotune.network import Network, Placeholder
+from cotune.network import Placeholder
 from cotune.problems import Problems, not_one_of, quote
 from cotune.readers.darknet.file import Section, read_sections
 from cotune.readers.darknet.weights import SeededWeights, StoredWeights
@@ -38,7 +38,7 @@ _FUNCTIONS: dict[str, tuple[str, tuple[float, ...]]] = {
 }
 
 
-def read(path: Path, settings: Settings) -> Network:
+def read(path: Path, settings: Settings) -> Graph:
     is_weights = path.suffix.lower() == ".weights"
     weights_path = path if is_weights else path.with_suffix(".weights")
     path = path.with_suffix(".cfg") if is_weights else path
@@ -53,7 +53,7 @@ def read(path: Path, settings: Settings) -> Network:
     elif any(isinstance(node.operation, Convolve) for node in graph.nodes):
         remedy = f"put {quote(weights_path.name)} beside {quote(path.name)}"
         graph.placeholders.append(Placeholder("The weights are random", remedy))
-    return finish(graph, problems, settings)
+    return graph
 
 
 def _input(header: Section, settings: Settings, problems: Problems) -> tuple[int, ...]:

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from cotune.graph import Builder, Encoding, Graph, Port, Value, finish, limits
+from cotune.graph import Builder, Encoding, Graph, Port, Value, limits
 from cotune.graph.names import Names, is_usable
 from cotune.graph.nodes import Reinterpret
 from cotune.graph.settings import Settings
-from cotune.network import Network
 from cotune.problems import Problems, Refusals, not_one_of, quote
 from cotune.readers.onnx import moves as onnx_moves
 from cotune.readers.onnx import operators as onnx_operators
@@ -38,7 +37,7 @@ _TYPES: dict[int, DType] = {
 }
 
 
-def read(path: Path, settings: Settings) -> Network:
+def read(path: Path, settings: Settings) -> Graph:
     problems = Problems(path)
     reader = _Reader(*load_model(path), problems)
     reader.add_inputs(settings)
@@ -47,7 +46,7 @@ def read(path: Path, settings: Settings) -> Network:
     except graphlib.CycleError:
         problems.fail("its nodes form a cycle")
     reader.add_outputs()
-    return finish(reader.builder.graph, problems, settings)
+    return reader.builder.graph
 
 
 class _FollowsFromEarlier(Exception):

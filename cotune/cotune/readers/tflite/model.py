@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cotune.graph import FLOAT, Builder, Encoding, Graph, Port, Value, finish, limits
+from cotune.graph import FLOAT, Builder, Encoding, Graph, Port, Value, limits
 from cotune.graph.limits import shape_text
 from cotune.graph.names import Names, is_usable
 from cotune.graph.settings import Settings
-from cotune.network import Network
 from cotune.problems import Problems, Refusals, quote
 from cotune.readers.tflite import dilation
 from cotune.readers.tflite import moves as tflite_moves
@@ -27,7 +26,7 @@ CONVERTERS = tflite_operators.CONVERTERS | tflite_moves.CONVERTERS | dilation.CO
 _CONSTANT_TYPES = ("float32", "float16", "int8", "uint8", "int32", "int64", "bool")
 
 
-def read(path: Path, settings: Settings) -> Network:
+def read(path: Path, settings: Settings) -> Graph:
     file, problems = read_graph(path), Problems(path)
     reader = _Reader(file, problems, settings)
     operators = _needed(file)
@@ -39,7 +38,7 @@ def read(path: Path, settings: Settings) -> Network:
         graph.note(f"Operators that decide no output's values are left out: {', '.join(spare)}.")
     if file.subgraphs > 1:
         graph.note(f"The model has {file.subgraphs} subgraphs; only the first is read.")
-    return finish(graph, problems, settings)
+    return graph
 
 
 def _needed(file: FileGraph) -> list[FileOperator]:

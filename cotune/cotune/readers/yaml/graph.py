@@ -1,59 +1,137 @@
-"""A network YAML file with weights as a graph, so that it can be quantised."""
+"""The graph of a network YAML file, with seeded weights and scales where the file has none."""
 
 from collections.abc import Sequence
 from typing import Literal
 
-from cotune.graph import FLOAT, Builder, Filters, Graph, Port, Value
-from cotune.graph.nodes import Convolve, Move, Normalize, Standardize
-from cotune.graph.quantization import CLAMPS
+import numpy as np
+
+from cotune.graph import FLOAT, Builder, Encoding, Filters, Graph, Port, Value, random_weights
+from cotune.graph.nodes import Convolve, Move, Normalize, Standardize, Tabulate
+from cotune.graph.quantization import CLAMPS, SOFTMAX_SCALE, SOFTMAX_ZERO_POINT, tflite_table
 from cotune.readers.yaml import schema
 from cotune.readers.yaml.outline import Node
 from cotune.readers.yaml.weights_file import Filters as FiltersByName
-from cotune_sw.operators import image_shape
+from cotune_sw.operators import Clamp, DType, Shape, image_shape
+from cotune_sw.operators.formulas.real import Real
 
 
-def as_graph(nodes: Sequence[Node], outputs: Sequence[Node], filters: FiltersByName) -> Graph:
-    graph = Graph()
-    builder, values = Builder(graph), dict[Node, Value]()
-    for node in nodes:
+class GraphMaker:
+    """Adds checked nodes in order. Each value has a sample, as in `random_weights`."""
+
+    def __init__(self, dtype: DType, filters: FiltersByName) -> None:
+        self.graph = Graph()
+        self._builder, self._dtype, self._filters = Builder(self.graph), dtype, filters
+        self._values: dict[Node, Value] = {}
+        self._samples: dict[Node, np.ndarray] = {}
+        self._random = np.random.default_rng(0)
+
+    def add(self, node: Node, is_output: bool) -> None:
         if node.entry is None:
-            values[node] = Value((1, *node.shape))
-            graph.inputs.append(Port(node.name, values[node], FLOAT))
-            continue
-        builder.origin, first = (node.entry.type, f"layer {node.name!r}"), len(graph.nodes)
-        value = _layer(builder, node, [values[source] for source in node.sources], filters)
-        added = graph.nodes[first:]
-        next((it for it in added if not isinstance(it.operation, Move)), added[0]).name = node.name
+            encoding = self._encoding(random_weights.INPUT_SCALE, 0)
+            value = Value((1, *node.shape), encoding)
+            sample = random_weights.input_sample(self._random, self._dtype)
+            self.graph.inputs.append(Port(node.name, value, encoding, node.count))
+        else:
+            self._builder.origin = node.entry.type, f"layer {node.name!r}"
+            value, sample = self._activated(node)
+        self._values[node], self._samples[node] = value, sample
+        if is_output:
+            self.graph.outputs.append(Port(node.name, value, value.encoding, node.count))
+
+    def _activated(self, node: Node) -> tuple[Value, np.ndarray]:
+        builder, first = self._builder, len(self.graph.nodes)
         activation = getattr(node.entry, "activation", "none")
+        bounds, sample = CLAMPS.get(activation, CLAMPS["none"]), self._sample(node)
+        sources = [self._values[source] for source in node.sources]
+        value, added = self._layer(node, sources), self.graph.nodes[first:]
+        next((it for it in added if not isinstance(it.operation, Move)), added[0]).name = node.name
+        if isinstance(node.entry, schema.ReshapeEntry | schema.PoolEntry):
+            encoding = sources[0].encoding
+        elif isinstance(node.entry, schema.SoftmaxEntry):
+            encoding = self._encoding(SOFTMAX_SCALE, SOFTMAX_ZERO_POINT)
+        else:
+            encoding = self._covering(random_weights.likely_range(sample, bounds))
+        value = value if bounds == CLAMPS["none"] else builder.clip(value, bounds)
+        value, sample = builder.convert(value, encoding), np.clip(sample, *bounds)
         if activation not in CLAMPS:
-            value = builder.apply(activation, value, parameters=schema.parameters_of(activation))
-        elif activation != "none":
-            value = builder.clip(value, CLAMPS[activation])
-        values[node] = value
-    graph.outputs = [Port(node.name, values[node], FLOAT) for node in outputs]
-    return graph
+            function = Real(activation, schema.parameters_of(activation))
+            value, sample = self._applied(function, value), function.compute(sample)
+        for part in self.graph.nodes[first:]:
+            part.owner = node.name
+        return value, sample
 
+    def _sample(self, node: Node) -> np.ndarray:
+        """Before the activation."""
+        random, (sample, *others) = self._random, (self._samples[it] for it in node.sources)
+        match node.entry:
+            case schema.ReshapeEntry():
+                return sample
+            case schema.PoolEntry(type=kind):
+                return random_weights.pool_sample(random, kind, node.window, sample)
+            case schema.SoftmaxEntry():
+                return random_weights.softmax_sample(random, node.shape[-1], sample)
+            case schema.AddEntry():
+                return sample + others[0]
+            case schema.LayerNormEntry():
+                return random.standard_normal(len(sample))
+            case schema.MatmulEntry():
+                terms = node.sources[0].shape[-1]
+                return random_weights.product_sample(random, terms, sample, others[0])
+        return random_weights.convolution_sample(random)
 
-def _layer(builder: Builder, node: Node, sources: list[Value], filters: FiltersByName) -> Value:
-    match node.entry:
-        case schema.ReshapeEntry():
-            return builder.reshape(sources[0], (1, *node.shape), "reshape")
-        case schema.PoolEntry(type=kind):
-            return builder.pool(sources[0], kind, node.window)
-        case schema.SoftmaxEntry():
-            return builder.softmax(sources[0], -1, Normalize())
-        case schema.AddEntry():
-            return builder.apply("add", *sources)
-        case schema.LayerNormEntry(epsilon=epsilon):
-            return builder.layer_norm(sources[0], Standardize(*filters[node.name], epsilon))
-        case schema.MatmulEntry(transpose=transpose):
-            left, right = (builder.reshape(it, image_shape(it.shape)) for it in sources)
-            right = builder.transpose(right, (0, 2, 1), "transpose") if transpose else right
-            return builder.reshape(builder.multiply(left, right), (1, *node.shape))
-        case schema.DenseEntry():
-            return builder.dense(builder.reshape(sources[0], (1, -1)), Filters(*filters[node.name]))
-    type: Literal["conv", "depthwise"] = (
-        "conv" if isinstance(node.entry, schema.ConvEntry) else "depthwise"
-    )
-    operation = Convolve(type, Filters(*filters[node.name]), node.window, node.groups)
-    return builder.convolve(sources[0], operation)
+    def _layer(self, node: Node, sources: Sequence[Value]) -> Value:
+        builder, source = self._builder, sources[0]
+        match node.entry:
+            case schema.ReshapeEntry():
+                return builder.reshape(source, (1, *node.shape), "reshape")
+            case schema.PoolEntry(type=kind):
+                return builder.pool(source, kind, node.window)
+            case schema.SoftmaxEntry():
+                return builder.softmax(source, -1, Normalize())
+            case schema.AddEntry():
+                return builder.apply("add", *sources)
+            case schema.LayerNormEntry(epsilon=epsilon):
+                affine = self._filters.get(node.name)
+                affine = affine or random_weights.draw_affine(self._random, node.shape[-1])
+                return builder.layer_norm(source, Standardize(*affine, epsilon))
+            case schema.MatmulEntry(transpose=transpose):
+                axes = max(len(node.shape), 2)
+                left, right = (
+                    builder.reshape(it, (1, *image_shape(it.shape)[-axes:])) for it in sources
+                )
+                if transpose:
+                    right = builder.move("transpose", lambda it: it.swapaxes(-1, -2), right)
+                return builder.reshape(builder.multiply(left, right), (1, *node.shape))
+            case schema.DenseEntry():
+                filters = self._weights(node, Shape(1, 1, source.size))
+                return builder.dense(builder.reshape(source, (1, -1)), filters)
+        type: Literal["conv", "depthwise"] = (
+            "conv" if isinstance(node.entry, schema.ConvEntry) else "depthwise"
+        )
+        filters = self._weights(node, image_shape(source.shape))
+        return builder.convolve(source, Convolve(type, filters, node.window, node.groups))
+
+    def _weights(self, node: Node, image: Shape) -> Filters:
+        if self._filters:
+            return Filters(*self._filters[node.name])
+        assert node.weight_shape
+        sample = self._samples[node.sources[0]]
+        weights, scales, bias = random_weights.draw_filters(
+            self._random, self._dtype, node.weight_shape, node.window, image, sample
+        )
+        return Filters(weights, bias, None if self._dtype is DType.FLOAT32 else scales)
+
+    def _applied(self, function: Real, value: Value) -> Value:
+        if (source := value.encoding) == FLOAT:
+            return self._builder.apply(function.type, value, parameters=function.parameters)
+        reachable = function.compute((np.arange(-128, 128) - source.zero_point) * source.scale)
+        output = self._covering(Clamp(reachable.min(), reachable.max()))
+        table = tflite_table(function, source, output)
+        assert table is not None
+        return self._builder.tabulate(value, Tabulate(function.type, table), output)
+
+    def _covering(self, values: Clamp) -> Encoding:
+        return self._encoding(*random_weights.scale_and_zero_point(values))
+
+    def _encoding(self, scale: float, zero_point: int) -> Encoding:
+        return FLOAT if self._dtype is DType.FLOAT32 else Encoding(self._dtype, scale, zero_point)

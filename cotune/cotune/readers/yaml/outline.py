@@ -40,13 +40,13 @@ class Outline:
     def __init__(self, document: Document, header: schema.NetworkFile | None) -> None:
         layers = document.data["layers"]
         given = [_given_name(layer) for layer in layers]
-        self.names = Names(filter(None, given))
+        self._names = Names(filter(None, given))
         self.nodes: list[Node] = []
         self._document, self._given = document, set(given)
         self._by_name: dict[str, Node | None] = {}
         self._previous = ""
         if header is None or header.input:
-            self._previous = self.names.unique("input")
+            self._previous = self._names.unique("input")
             self._by_name[self._previous] = None
             self._read_main_input()
         for index, layer in enumerate(layers):
@@ -73,7 +73,7 @@ class Outline:
         node = None
         try:
             kind = _layer_type(layer)
-            name = name or self.names.numbered(kind)
+            name = name or self._names.numbered(kind)
             entry = self._document.validate(schema.LAYER_TYPES[kind], layer, location, subject)
             if name in self._by_name:
                 raise ValueError("an earlier layer has this name")
@@ -86,7 +86,7 @@ class Outline:
             self._document.problems.add(f"{subject}{error}", self._document.line(location))
         except _FollowsFromEarlier:
             pass
-        self._previous = name or self.names.numbered("layer")
+        self._previous = name or self._names.numbered("layer")
         self._by_name[self._previous] = node
 
     def _sources(self, name: str, entry: schema.Entry) -> tuple[Node, ...]:
@@ -102,7 +102,7 @@ class Outline:
         elif len(names) != 1:
             raise ValueError(f"a {entry.type} reads one layer, but `from` names {len(names)}")
         if entry.input:
-            input_name = self.names.unique(f"{name}_input")
+            input_name = self._names.unique(f"{name}_input")
             return (self._add_input(input_name, entry.input, entry.count or 1),)
         if entry.sources is None and not self._previous:
             raise ValueError("it has nothing to read: give the file or this layer an `input`")
@@ -221,14 +221,9 @@ def _check_addable(first: Node, second: Node) -> None:
     _check_counts("adds", first, second)
 
 
-def matrices(entry: schema.MatmulEntry, left: Node, right: Node) -> list[tuple[int, ...]]:
-    """Each operand as batch × rows × columns."""
-    first, (batch, rows, columns) = (image_shape(it.shape) for it in (left, right))
-    return [first, (batch, columns, rows) if entry.transpose else (batch, rows, columns)]
-
-
 def _product_shape(entry: schema.MatmulEntry, left: Node, right: Node) -> tuple[int, ...]:
-    first, second = matrices(entry, left, right)
+    first, (batch, rows, columns) = (image_shape(it.shape) for it in (left, right))
+    second = (batch, columns, rows) if entry.transpose else (batch, rows, columns)
     batches = {first[0], second[0]} - {1}
     if first[2] != second[1] or len(batches) > 1:
         raise ValueError(

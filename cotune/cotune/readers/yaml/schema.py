@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -16,7 +17,7 @@ from cotune.problems import quote
 from cotune.readers.yaml.document import Format, Name, Section
 from cotune_sw.operators import UNIT, Padding, Pair
 
-LEAKY_SLOPE = 0.1
+LEAKY_SLOPE = float(np.float32(0.1))
 Size = Annotated[int, Field(ge=1, le=limits.TENSOR_ELEMENTS)]
 _SIZES = TypeAdapter(list[Size])
 _Margin = Annotated[int, Field(ge=0, le=limits.TENSOR_ELEMENTS)]
