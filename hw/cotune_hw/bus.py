@@ -63,7 +63,6 @@ class MemoryPort:
 
 MEMORY_PORT = MemoryPort()  # of every board's top level, and of plug-ins
 READ_BUS, WRITE_BUS = MEMORY_PORT.read, MEMORY_PORT.write
-BEAT_BYTES = MEMORY_PORT.beat_bytes
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from amaranth.lib.wiring import In, Out
 
 from cotune_bitstreams.board import Board, MainMemory, Resources
 from cotune_bitstreams.fabrics import FABRICS
-from cotune_hw.bus import BEAT_BYTES, READ_BUS, WRITE_BUS, MemoryTiming
+from cotune_hw.bus import MEMORY_PORT, READ_BUS, WRITE_BUS, MemoryTiming
 from cotune_hw.core.ram import block_ram
 
 LATENCIES = range(4, 33)
 BANK_BYTES = 16384  # one block RAM for each byte of a beat
-_BEAT_SHIFT = BEAT_BYTES.bit_length() - 1
+_BEAT_SHIFT = MEMORY_PORT.lane_bits
 _PAGE_SHIFT = 12
 
 # Seen from the master, which holds its outputs through the one cycle in which `done` is high.
@@ -63,12 +63,12 @@ class BlockMemory(wiring.Component):
 
     def __init__(self, size_bytes: int, timing: MemoryTiming) -> None:
         self._size_bytes, self._timing = size_bytes, timing
-        self._words = size_bytes // BEAT_BYTES
+        self._words = size_bytes // MEMORY_PORT.beat_bytes
         super().__init__()
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.ram = ram = block_ram(8 * BEAT_BYTES, self._words)
+        m.submodules.ram = ram = block_ram(MEMORY_PORT.beat_bits, self._words)
         host_waits, host_served = Signal(), Signal()
         m.d.comb += host_waits.eq(self.host.request & ~host_served)
         host_reads = self._serve_reads(m, ram.read_port(), host_waits & ~self.host.write)
@@ -128,7 +128,7 @@ class BlockMemory(wiring.Component):
         by_system = Cat(word, w.payload.data, Mux(outside, 0, w.payload.strb))
         by_host = Cat(
             host.address[_BEAT_SHIFT:][: len(port.addr)],
-            host.write_data.replicate(BEAT_BYTES),
+            host.write_data.replicate(MEMORY_PORT.beat_bytes),
             (host_waits << host.address[:_BEAT_SHIFT]),
         )
         m.d.comb += Cat(port.addr, port.data, port.en).eq(

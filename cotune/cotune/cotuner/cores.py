@@ -1,5 +1,7 @@
 """Reads `--core`, and lists the cores that `auto` compares."""
 
+from dataclasses import replace
+
 from cotune.errors import InputError
 from cotune.families.parameters import whole_number
 from cotune.network import Network
@@ -9,7 +11,6 @@ from cotune_hw.config import ISAS, LANES, CoreConfig
 from cotune_sw.operators import DType
 
 AUTO = "auto"
-_VECTOR_PARAMETERS = ("vlen", "lanes")
 
 
 def read_core(text: str) -> CoreConfig:
@@ -18,13 +19,14 @@ def read_core(text: str) -> CoreConfig:
     if isa not in ISAS:
         raise InputError(not_one_of("core", text if isa == AUTO else isa, [*ISAS, AUTO]))
     values: dict[str, int] = {}
+    known = CoreConfig(isa).parameters
     try:
-        if colon and not CoreConfig(isa).has_vectors:
+        if colon and not known:
             raise ValueError(f"{isa} has no vector unit, so it takes no parameters")
         for pair in parameters.split(",") if colon else ():
             name, _, number = (part.strip() for part in pair.partition("="))
-            if name not in _VECTOR_PARAMETERS:
-                raise ValueError(not_one_of("parameter", name, _VECTOR_PARAMETERS))
+            if name not in known:
+                raise ValueError(not_one_of("parameter", name, known))
             if name in values:
                 raise ValueError(f"{name} is given twice")
             values[name] = whole_number(name, number)
@@ -40,6 +42,6 @@ def plainest_core(network: Network) -> CoreConfig:
 
 def extended_cores(plain: CoreConfig) -> list[CoreConfig]:
     """All at the longest VLEN: the registers lie in block RAM, so a shorter one saves nothing."""
-    isa = "rv32imf_zve32f" if plain.has_floats else "rv32im_zve32x"
-    streaming = [CoreConfig("rv32imf_xssr")] if plain.has_floats else []
-    return [*streaming, *(CoreConfig(isa, lanes=lanes) for lanes in LANES)]
+    cores = [it for it in map(CoreConfig, ISAS) if it.has("f") == plain.has("f")]
+    fixed = [it for it in cores if "lanes" not in it.parameters and it.isa != plain.isa]
+    return fixed + [replace(it, lanes=n) for it in cores if "lanes" in it.parameters for n in LANES]

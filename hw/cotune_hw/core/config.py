@@ -102,4 +102,3 @@ class CoreConfig:
         return [unit for it in built for unit in it.units(self, port)]
 
     has_floats = property(lambda self: self.has("f"))
-    has_vectors = property(lambda self: self.has("zve32x"))
