@@ -10,6 +10,7 @@ from cotune.families.gemm_resources import gemm_structure, gemm_sweep
 from cotune.families.parameters import design_fields, split_parameters, whole_number
 from cotune.families.slot_manual import slot_manual
 from cotune_bitstreams.board import Resources
+from cotune_bitstreams.fabrics import FABRICS
 from cotune_bitstreams.resources import Structure, slot_resources
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.gemm import registers
@@ -54,7 +55,7 @@ class GemmFamily(FittedFamily[GemmDesign]):
     ) -> Iterable[GemmDesign]:
         size, pairs = split_parameters(parameters)
         fixed = design_fields(pairs, GemmDesign, _array_size(size), dtype, fpga_family)
-        packed = precision_of(dtype).packs and fpga_family == "xc7"
+        packed = precision_of(dtype).packs and FABRICS[fpga_family].packs_int8
         designs = []
         for (rows, columns), buffers in itertools.product(_SHAPES[dtype], _BUFFERS):
             chosen: dict[str, Any] = {"rows": rows, "columns": columns, "packed": packed}

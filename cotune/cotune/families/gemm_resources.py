@@ -2,6 +2,7 @@
 
 from cotune.families.base import Sweep
 from cotune.families.slot_resources import product_dsps, shared_blocks
+from cotune_bitstreams.fabrics import FABRICS
 from cotune_bitstreams.resources import Structure, memory_resources
 from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS
@@ -36,7 +37,7 @@ _SWEEPS = {
 
 
 def gemm_sweep(dtype: DType, fpga_family: str) -> Sweep[GemmDesign]:
-    packed = precision_of(dtype).packs and fpga_family == "xc7"
+    packed = precision_of(dtype).packs and FABRICS[fpga_family].packs_int8
     designs = [GemmDesign(*sizes, packed, dtype=dtype) for sizes in _SWEEPS[dtype]]
     return Sweep(designs[:-2], designs[-2:])
 

@@ -8,6 +8,7 @@ from cotune.families.slot_manual import slot_manual
 from cotune.families.stencil_resources import stencil_structure, stencil_sweep
 from cotune.families.stencil_sizing import sized_designs
 from cotune_bitstreams.board import Resources
+from cotune_bitstreams.fabrics import FABRICS
 from cotune_bitstreams.resources import Structure, slot_resources
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.stencil import registers
@@ -33,7 +34,7 @@ class StencilFamily(FittedFamily[StencilDesign]):
         window, pairs = split_parameters(parameters)
         size = {} if window is None else {"window": whole_number("window", window)}
         fixed = design_fields(pairs, StencilDesign, size, dtype, fpga_family)
-        return sized_designs(steps, fixed, can_pack=fpga_family == "xc7")
+        return sized_designs(steps, fixed, can_pack=FABRICS[fpga_family].packs_int8)
 
     def resources(self, design: StencilDesign, fpga_family: str) -> Resources:
         structure = self.structure(design, fpga_family)

@@ -6,6 +6,7 @@ from typing import Any
 from cotune.families.base import Sweep
 from cotune.families.slot_resources import product_dsps, shared_blocks
 from cotune_bitstreams.board import Resources
+from cotune_bitstreams.fabrics import FABRICS
 from cotune_bitstreams.resources import Structure, memory_resources
 from cotune_hw.numbers import DType
 from cotune_hw.slot.precision import precision_of
@@ -43,7 +44,7 @@ _SWEEPS = {
 
 
 def stencil_sweep(dtype: DType, fpga_family: str) -> Sweep[StencilDesign]:
-    can_pack = precision_of(dtype).packs and fpga_family == "xc7"
+    can_pack = precision_of(dtype).packs and FABRICS[fpga_family].packs_int8
     designs = [
         replace(it, dtype=dtype, packed=can_pack and it.filters > 1) for it in _SWEEPS[dtype]
     ]
