@@ -1,9 +1,9 @@
 """A device that holds one build's design, wherever it is."""
 
 from dataclasses import dataclass
-from typing import Optional, Protocol, Sequence, Tuple
+from typing import Callable, Optional, Protocol, Sequence, Tuple
 
-from cotune_host.device import Device
+from cotune_host.device import Device, Ending, Execution
 from cotune_host.errors import UsageError
 from cotune_host.manifest import Registers
 
@@ -44,6 +44,22 @@ class Board(Device, Protocol):
 
     def run_native(self, program: bytes, standard_input: bytes) -> NativeRun:
         """Runs a Linux executable on the board's own processor."""
+
+
+def read_count(read: Callable[[str], int], name: str) -> int:
+    # High word first: a carry between the reads then gives too little, never too much.
+    return read(f"{name}_high") << 32 | read(f"{name}_low")
+
+
+def read_execution(read: Callable[[str], int], registers: Registers) -> Execution:
+    """How a run ended. `read` gives a register, by its name."""
+    status = read("status")
+    ending = Ending.HALTED if status & registers.bits["halted"] else Ending.TIMED_OUT
+    return Execution(
+        ending=Ending.BUS_ERROR if status & registers.bits["bus_error"] else ending,
+        **{name: read_count(read, name) for name in ("cycles", "instructions")},
+        **{name: read(name) for name in ("exit_code", "program_counter", "steps_done")},
+    )
 
 
 def check_span(address: int, size: int, memory_bytes: int) -> None:

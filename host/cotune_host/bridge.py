@@ -12,8 +12,16 @@ import zlib
 from typing import Dict, Optional
 
 from cotune_host import self_test
-from cotune_host.board import Design, NativeRun, Segments, check_run, check_span
-from cotune_host.device import Ending, Execution
+from cotune_host.board import (
+    Design,
+    NativeRun,
+    Segments,
+    check_run,
+    check_span,
+    read_count,
+    read_execution,
+)
+from cotune_host.device import Execution
 from cotune_host.errors import BoardError, BuildError, HostError, LinkError, UsageError
 from cotune_host.streams import Stream
 
@@ -171,15 +179,7 @@ class BridgeBoard:
             self._set("run", 0)
             state = self._run_state()
         self._may_be_running = self._has(state, "busy")
-        ending = Ending.HALTED if self._has(state, "halted") else Ending.TIMED_OUT
-        return Execution(
-            ending=Ending.BUS_ERROR if self._has(state, "bus_error") else ending,
-            exit_code=state["exit_code"],
-            cycles=_long(state, "cycles"),
-            instructions=_long(state, "instructions"),
-            program_counter=state["program_counter"],
-            steps_done=state["steps_done"],
-        )
+        return read_execution(state.__getitem__, self._registers)
 
     def reset(self) -> None:
         """Ends any run. Memory stays as it is."""
@@ -203,7 +203,7 @@ class BridgeBoard:
         earlier_cycles = -1
         while True:
             state = self._run_state()
-            cycles = _long(state, "cycles")
+            cycles = read_count(state.__getitem__, "cycles")
             if not self._has(state, "busy") or cycles >= cycle_limit or cycles == earlier_cycles:
                 return state
             earlier_cycles = cycles
@@ -232,7 +232,3 @@ class BridgeBoard:
         if name not in self._registers.offsets:
             raise BuildError(f"the manifest's registers lack {name}")
         return self._registers.offsets[name]
-
-
-def _long(state: Dict[str, int], name: str) -> int:
-    return state[f"{name}_high"] << 32 | state[f"{name}_low"]

@@ -4,7 +4,7 @@ import ctypes
 import weakref
 from collections.abc import Mapping
 from ctypes import c_void_p
-from typing import Any
+from typing import Any, Self
 
 from cotune_sims.verilate import Recipe, build_binary, with_ddr
 
@@ -35,6 +35,12 @@ class BoardModel:
             function.argtypes = types if name == "create" else [c_void_p, *types]
         self._handle = self._library.cotune_create(*arguments)
         self.close = weakref.finalize(self, self._library.cotune_destroy, self._handle)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def call(self, name: str, *arguments: object) -> Any:
         if not self.close.alive:

@@ -2,7 +2,6 @@
 
 import ctypes
 from ctypes import c_char_p, c_double, c_uint64, c_void_p
-from typing import Self
 
 from cotune_bitstreams.shell.registers import TOP_MODULE
 from cotune_sims.board_model import BENCH_MODULE, BoardModel, Functions
@@ -36,35 +35,26 @@ endmodule
 """
 
 
-class SimulatedEcp5:
+class SimulatedEcp5(BoardModel):
     """The FPGA just after a bitstream of `verilog` (soc.v and top.v, joined) has been loaded.
 
     Time passes only in `advance`. One thread at a time may call it.
     """
 
     def __init__(self, verilog: str, clock_mhz: float, baud: float) -> None:
-        self._model = BoardModel(verilog + _BENCH, "uart.cpp", _FUNCTIONS, clock_mhz * 1e6 / baud)
+        super().__init__(verilog + _BENCH, "uart.cpp", _FUNCTIONS, clock_mhz * 1e6 / baud)
         self.advance(_POWER_ON_CYCLES)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._model.close()
 
     @property
     def is_sending(self) -> bool:
-        return self._model.call("unsent") > 0
+        return self.call("unsent") > 0
 
     def send(self, data: bytes) -> None:
         """Queues bytes for the line, which takes them at its own rate."""
-        self._model.call("send", data, len(data))
+        self.call("send", data, len(data))
 
     def advance(self, cycles: int) -> bytes:
         """Returns what the board sent meanwhile."""
         received = ctypes.create_string_buffer(cycles)
-        size = self._model.call("advance", cycles, received)
+        size = self.call("advance", cycles, received)
         return received.raw[:size]

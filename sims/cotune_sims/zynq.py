@@ -1,7 +1,6 @@
 """A Zynq's fabric with the real top level in it. Only the cells PS7 and BUFG are stand-ins."""
 
 from ctypes import c_bool, c_char_p, c_int64, c_uint, c_uint32, c_uint64, c_void_p
-from typing import Self
 
 import numpy as np
 from amaranth import Shape
@@ -29,7 +28,7 @@ _FUNCTIONS: Functions = {
 }
 
 
-class SimulatedZynq:
+class SimulatedZynq(BoardModel):
     """The fabric just after a bitstream of `verilog` (soc.v and top.v, joined) has been loaded.
 
     All addresses are physical. Time passes only in `advance` and in accesses over GP0, which raise
@@ -42,16 +41,7 @@ class SimulatedZynq:
         self.ddr = np.zeros(DDR_BYTES, np.uint8) if ddr is None else ddr
         memory = (self.ddr.ctypes.data, self.ddr.nbytes)
         delays = (timing.latency_cycles, timing.bursts_in_flight)
-        self._model = BoardModel(verilog + _bench(), "zynq.cpp", _FUNCTIONS, *memory, *delays)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._model.close()
+        super().__init__(verilog + _bench(), "zynq.cpp", _FUNCTIONS, *memory, *delays)
 
     def read32(self, address: int) -> int:
         return self._call("read", _on_gp0(address))
@@ -70,12 +60,12 @@ class SimulatedZynq:
 
     def hold_fabric_reset(self, held: bool) -> None:
         """Drives FCLKRESETN, as Linux does through FPGA_RST_CTRL. It starts released."""
-        self._model.call("hold_fabric_reset", held)
+        self.call("hold_fabric_reset", held)
 
     def _call(self, name: str, *arguments: int) -> int:
-        result = self._model.call(name, *arguments)
+        result = self.call(name, *arguments)
         if result == -1:
-            rule = self._model.call("failure").decode()
+            rule = self.call("failure").decode()
             raise SimulationError(f"the hardware broke a bus rule on {rule}")
         return result
 

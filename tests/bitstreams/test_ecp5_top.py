@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from cotune.boards import LINKS
 from cotune.readers import read_board
 from cotune_bitstreams.shell.registers import register_map
+from cotune_bitstreams.shell.rtl import export_rtl
+from cotune_bitstreams.uart.top import UartTop
 from cotune_host import bridge
 from cotune_host.board import Design
 from cotune_host.bridge import END, BridgeBoard, BridgeLink, decode_answer, encode_request
@@ -30,7 +31,7 @@ class Cable:
     """A `Stream` to the model, in simulated time. Each of `faults` changes one request."""
 
     def __init__(self, board=ULX3S, baud_error=0):
-        rtl = LINKS["uart"].rtl(CONFIG, board)
+        rtl = export_rtl(CONFIG, board, UartTop)
         self.design = Design(board.part, 50, Registers(0, **register_map(rtl.design)), 0)
         baud = board.bridge.baud * (1 + baud_error)
         self.fpga = SimulatedEcp5(rtl.soc + rtl.top, board.clock_mhz, baud)

@@ -11,13 +11,14 @@ from cotune.boards import toolchain_for
 from cotune.boards.trellis import device_options
 from cotune.readers import read_board
 from cotune_bitstreams.fabrics.ecp5_pll import Pll
+from cotune_bitstreams.shell.rtl import export_rtl
 from cotune_bitstreams.synthesis import prepare_yosys, run_yosys
 from tests.sims.programs import CONFIG
 
 
 def write_sources(name, mhz, folder):
     toolchain = toolchain_for(read_board(name), mhz)
-    rtl = toolchain.link.rtl(CONFIG, toolchain.board)
+    rtl = export_rtl(CONFIG, toolchain.board, toolchain.link.top)
     for file, text in (rtl.files | toolchain.scripts(CONFIG.core)).items():
         (folder / file).write_text(text)
     return toolchain.board

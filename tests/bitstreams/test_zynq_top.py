@@ -5,10 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from cotune.boards import LINKS
 from cotune.readers import read_board
 from cotune_bitstreams.shell.registers import ShellRegister, register_map
+from cotune_bitstreams.shell.rtl import export_rtl
 from cotune_bitstreams.zynq.gp0 import BASE_ADDRESS
+from cotune_bitstreams.zynq.top import ZynqTop
 from cotune_host.device import Ending
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.control import Register, Status
@@ -31,7 +32,7 @@ ENDLESS_TRAFFIC = f"""
 
 @pytest.fixture(scope="module")
 def rtl():
-    return LINKS["ps7"].rtl(CONFIG, read_board("pynq-z2"))
+    return export_rtl(CONFIG, read_board("pynq-z2"), ZynqTop)
 
 
 class Fabric(SimulatedZynq):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from cotune.network import Network
 from cotune_bitstreams.board import Board
-from cotune_bitstreams.shell.rtl import Rtl
+from cotune_bitstreams.shell.rtl import Rtl, export_rtl
 from cotune_host.manifest import BuildFolder, Manifest
 from cotune_host.streams import TcpAddress
 from cotune_hw.bus import MemoryTiming
@@ -18,6 +18,7 @@ Builds = Mapping[BuildFolder, MemoryTiming]
 class Link(abc.ABC):
     name: str
     protocol: str  # the manifest's `link`, and a key of `cotune_host.connection.PROTOCOLS`
+    top: type  # the top level, for `export_rtl`
     register_base = 0
     has_processor = False  # and with it DDR, so that `deploy --compare` has both to measure
     how_to_load: str  # with `{folder}` for the build's
@@ -26,8 +27,8 @@ class Link(abc.ABC):
     def clock_mhz(self, board: Board, limit_mhz: float) -> float:
         """The fastest that its top level can have. Raises `ValueError` if the board has none."""
 
-    @abc.abstractmethod
-    def rtl(self, config: SocConfig, board: Board) -> Rtl: ...
+    def rtl(self, config: SocConfig, board: Board) -> Rtl:
+        return export_rtl(config, board, self.top)
 
     def files(self, manifest: Manifest, network: Network) -> dict[str, bytes]:
         """What it adds to a build folder."""

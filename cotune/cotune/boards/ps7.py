@@ -4,7 +4,6 @@ from cotune.boards.bare_metal import bare_metal_sources
 from cotune.boards.link import Builds, Link
 from cotune.network import Network
 from cotune_bitstreams.board import DDR, Board
-from cotune_bitstreams.shell.rtl import Rtl, export_rtl
 from cotune_bitstreams.zynq import gp0
 from cotune_bitstreams.zynq.top import ZynqTop
 from cotune_host import bundle
@@ -13,7 +12,6 @@ from cotune_host.channel import find_token
 from cotune_host.fabric_clock import fabric_clock
 from cotune_host.manifest import AGENT, Manifest
 from cotune_host.streams import TcpAddress
-from cotune_hw.config import SocConfig
 from cotune_sims.virtual.board import VirtualZynq
 from cotune_sw.portable import portable_files
 
@@ -22,7 +20,8 @@ _AS_TYPED = 1.0005  # 83.3 means 83.333, not the next clock below it
 
 
 class Ps7Link(Link):
-    name, protocol, register_base, has_processor = "ps7", AGENT, gp0.BASE_ADDRESS, True
+    name, protocol, top = "ps7", AGENT, ZynqTop
+    register_base, has_processor = gp0.BASE_ADDRESS, True
     how_to_load = "Start the agent on the board, then run `cotune deploy {folder} --device URL`."
 
     def clock_mhz(self, board: Board, limit_mhz: float) -> float:
@@ -33,9 +32,6 @@ class Ps7Link(Link):
         if limit_mhz > _FASTEST_MHZ:
             raise ValueError(f"the clock is {limit_mhz:g} MHz; it must be at most {_FASTEST_MHZ}")
         return fabric_clock(limit_mhz * _AS_TYPED).mhz
-
-    def rtl(self, config: SocConfig, board: Board) -> Rtl:
-        return export_rtl(config, board, ZynqTop)
 
     def files(self, manifest: Manifest, network: Network) -> dict[str, bytes]:
         texts = {bundle.UNIT_NAME: bundle.SYSTEMD_UNIT} | bare_metal_sources(manifest)

@@ -3,17 +3,15 @@
 from cotune.boards.link import Builds, Link
 from cotune.errors import InputError
 from cotune_bitstreams.board import DDR, Board
-from cotune_bitstreams.shell.rtl import Rtl, export_rtl
 from cotune_bitstreams.uart.line import check_bit_time
 from cotune_bitstreams.uart.top import UartTop, pll_of
 from cotune_host.manifest import BITSTREAM_NAME, BRIDGE
 from cotune_host.streams import TcpAddress
-from cotune_hw.config import SocConfig
 from cotune_sims.virtual.bridge import VirtualBridge
 
 
 class UartLink(Link):
-    name, protocol = "uart", BRIDGE
+    name, protocol, top = "uart", BRIDGE, UartTop
     how_to_load = (
         f"Load it with `openFPGALoader -b ulx3s {{folder}}/{BITSTREAM_NAME}` or your board's "
         "own loader, then run `cotune deploy {folder} --device serial:PORT`."
@@ -25,9 +23,6 @@ class UartLink(Link):
         clock_mhz = pll_of(board.at_clock(limit_mhz)).output_mhz
         check_bit_time(clock_mhz * 1e6 / board.uart.baud)
         return clock_mhz
-
-    def rtl(self, config: SocConfig, board: Board) -> Rtl:
-        return export_rtl(config, board, UartTop)
 
     def virtual(
         self, builds: Builds, at: TcpAddress | None, token: str | None, loader: str

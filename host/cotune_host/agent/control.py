@@ -3,7 +3,8 @@
 from typing import Callable
 
 from cotune_host.agent.linux import PAGE_BYTES, Linux, Page
-from cotune_host.device import Ending, Execution
+from cotune_host.board import read_count, read_execution
+from cotune_host.device import Execution
 from cotune_host.errors import BoardError, BuildError
 from cotune_host.manifest import Registers
 
@@ -71,20 +72,12 @@ class Control:
         finally:
             self._write("run", 0)
             self._await_drain(lambda: not self._has("busy"))
-        ending = Ending.HALTED if self._has("halted") else Ending.TIMED_OUT
-        return Execution(
-            ending=Ending.BUS_ERROR if self._has("bus_error") else ending,
-            exit_code=self._read("exit_code"),
-            cycles=self._read_long("cycles"),
-            instructions=self._read_long("instructions"),
-            program_counter=self._read("program_counter"),
-            steps_done=self._read("steps_done"),
-        )
+        return read_execution(self._read, self._registers)
 
     def _watch(self, cycle_limit: int, on_wait: Callable[[], None]) -> None:
         # By Linux's clock as well as the design's counter, which may be what is broken.
         start, patience = self._linux.now(), 2 * cycle_limit / self._clock_hz + _DRAIN_SECONDS
-        while self._has("busy") and self._read_long("cycles") < cycle_limit:
+        while self._has("busy") and read_count(self._read, "cycles") < cycle_limit:
             elapsed = self._linux.now() - start
             if elapsed > patience:
                 return
@@ -103,10 +96,6 @@ class Control:
 
     def _has(self, bit: str) -> bool:
         return bool(self._read("status") & self._registers.bits[bit])
-
-    def _read_long(self, name: str) -> int:
-        # High word first: a carry between the reads then gives too little, never too much.
-        return self._read(f"{name}_high") << 32 | self._read(f"{name}_low")
 
     def _read(self, name: str) -> int:
         return self._page[self._registers.offsets[name] // 4]
