@@ -27,6 +27,7 @@ from cotune_bitstreams.registry import Registry
 from cotune_hw.bus import MemoryTiming
 
 _BUILT_IN = Path(cotune_bitstreams.__file__).parent / "boards"
+_DEFAULT_TIMING_MHZ = 100  # at which `MemoryTiming` has the cycles of a Zynq's DDR
 
 
 class _Fabric(Section):
@@ -107,6 +108,11 @@ def read_board(name_or_path: str | PathLike[str]) -> Board:
     document.problems.check()
     assert board is not None
     implied = _implied_parts(board.fpga_family, bool(board.bridge))
+    main_memory = MEMORIES[board.main_memory or implied["main_memory"]]
+    timing = board.memory.model_dump()
+    if "latency_cycles" not in board.memory.model_fields_set and not main_memory.is_on_chip:
+        faster = max(board.clock_mhz / _DEFAULT_TIMING_MHZ, 1)
+        timing["latency_cycles"] = math.ceil(round(timing["latency_cycles"] * faster, 3))
     return Board(
         name=board.name or path.stem,
         fpga_family=board.fpga_family,
@@ -114,10 +120,10 @@ def read_board(name_or_path: str | PathLike[str]) -> Board:
         resources=Resources(**board.resources.model_dump()),
         clock_mhz=board.clock_mhz,
         memory_bytes=board.memory_bytes,
-        memory=MemoryTiming(**board.memory.model_dump()),
+        memory=MemoryTiming(**timing),
         toolchain=board.toolchain or implied["toolchain"],
         link=board.link or implied["link"],
-        main_memory=MEMORIES[board.main_memory or implied["main_memory"]],
+        main_memory=main_memory,
         bridge=Bridge(**board.bridge.model_dump()) if board.bridge else None,
     )
 

@@ -42,6 +42,15 @@ def test_all_of_a_boards_problems_are_listed(tmp_path):
         assert f"mine.yaml, line {cause}" in message
 
 
+def test_the_default_latency_is_no_shorter_at_a_faster_clock(tmp_path):
+    for text, cycles in (
+        (MINE, 44),
+        (MINE.replace("bursts_in_flight: 1", "latency_cycles: 22"), 22),
+    ):
+        (tmp_path / "mine.yaml").write_text(text.replace("62.5", "200"))
+        assert read_board(tmp_path / "mine.yaml").memory.latency_cycles == cycles
+
+
 def test_a_pin_has_one_use(tmp_path):
     pins = "oscillator_mhz: 25, baud: 9600, clock_pin: G2, rx_pin: M1, tx_pin: L4, high_pins: [M1]"
     (tmp_path / "mine.yaml").write_text(MINE + f"bridge: {{{pins}}}")
