@@ -18,7 +18,7 @@ from cotune_host.manifest import Registers
 from cotune_hw.bus import MemoryTiming
 from cotune_sims.device import SimulatedDevice
 from cotune_sims.ecp5 import SimulatedEcp5
-from tests.bitstreams.test_zynq_top import ENDLESS_TRAFFIC
+from tests.bitstreams.zynq.test_top import ENDLESS_TRAFFIC
 from tests.copier import copy
 from tests.sims.programs import CONFIG, DATA, LOG, assemble, command, execute
 from tests.sims.test_device import MIXED, NOISE
