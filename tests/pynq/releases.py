@@ -9,7 +9,7 @@ from filelock import FileLock
 from cotune_hw.cache import tools_dir
 from tests.conda import conda_programs
 
-_VERSION_3 = ("pynqmetadata", "pynqutils", "nest_asyncio", "pydantic<2")
+_VERSION_3 = ("pynqmetadata==0.1.9", "pynqutils==0.1.3", "nest_asyncio", "pydantic<2")
 # What `import pynq` needs. The rest of its requirements serve notebooks and remote boards.
 RELEASES = {
     "2.7.0": ("3.8", ("ipython",)),
