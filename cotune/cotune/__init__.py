@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cotune.commands.conform import conform
     from cotune.commands.deploy import deploy
     from cotune.commands.doctor import Diagnosis, doctor
+    from cotune.commands.evaluate import Evaluation, evaluate
     from cotune.commands.explore import explore
     from cotune.commands.generate import generate
     from cotune.commands.inspect import Inspection, inspect
@@ -32,6 +33,7 @@ __all__ = [
     "CotuneError",
     "Deployment",
     "Diagnosis",
+    "Evaluation",
     "Exploration",
     "InputError",
     "Inspection",
@@ -44,6 +46,7 @@ __all__ = [
     "conform",
     "deploy",
     "doctor",
+    "evaluate",
     "explore",
     "generate",
     "inspect",
@@ -59,6 +62,7 @@ _MODULES = {
     "Conformance": "conformance.result",
     "Deployment": "deployment.results",
     "Diagnosis": "commands.doctor",
+    "Evaluation": "commands.evaluate",
     "Exploration": "results",
     "Inspection": "commands.inspect",
     "Kit": "kits.result",
@@ -70,6 +74,7 @@ _MODULES = {
     "conform": "commands.conform",
     "deploy": "commands.deploy",
     "doctor": "commands.doctor",
+    "evaluate": "commands.evaluate",
     "explore": "commands.explore",
     "generate": "commands.generate",
     "inspect": "commands.inspect",

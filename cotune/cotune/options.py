@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from cotune.graph.settings import InputShape, Samples
+    from cotune.network.images import Numbers
 
 File = str | PathLike[str]
 Files = File | Sequence[File]
 Word = TypeVar("Word", bound=str | None)
 
 DEFAULT_BOARD = "pynq-z2"
-SIMULATOR = "sim"
+SIMULATOR, REFERENCE = "sim", "reference"
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,16 @@ class ReadOptions(_Record):
         list[str], "[NAME=]SHAPE", "Sizes that the model leaves open, such as 1x3x96x96."
     )
     calibrate: Samples | None = _option(
-        Path, "X.npy", "Sample inputs, from which --dtype int8 takes its scales."
+        Path, "X.npy|DIR", "Sample inputs or images, from which --dtype int8 takes its scales."
+    )
+    keep_float: str | Sequence[str] = _option(
+        list[str], "LAYER", "With --dtype int8, leave this layer in float32.", ()
+    )
+    mean: Numbers | None = _option(
+        str, "M|R,G,B", "Subtracted from images' pixels, such as 0.485,0.456,0.406."
+    )
+    std: Numbers | None = _option(
+        str, "S|R,G,B", "The deviation by which they are then divided, such as 0.229,0.224,0.225."
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cotune.basis import Basis
+from cotune.network import Agreement
 from cotune_bitstreams.board import Resources
 
 FORMAT = 1
@@ -146,10 +147,15 @@ class Exploration:
     designs_screened: int
     designs_simulated: int
     notes: tuple[str, ...]
+    agreement: tuple[Agreement, ...] = ()  # with the float32 original, if it was calibrated
 
     @property
     def has_several_cores(self) -> bool:
         return any(row.core != self.core for row in self.ranking)
+
+    @property
+    def worst_agreement(self) -> Agreement | None:
+        return max(self.agreement, key=lambda it: it.relative_error, default=None)
 
     @property
     def winner(self) -> RankingRow:

@@ -9,7 +9,8 @@ from cotune.cotuner.candidate import Candidate
 from cotune.cotuner.profile import SOFTWARE
 from cotune.measuring.execution import Run, cycle_limit
 from cotune.measuring.simulation import Program
-from cotune.network.reference import array_shape, sample_inputs
+from cotune.network.batch import array_shape
+from cotune.network.reference import sample_inputs
 from cotune_host.manifest import FirmwareEntry, LayerName, Port, StepEntry, pack_image
 from cotune_sw import runtime
 from cotune_sw.firmware import Firmware

@@ -23,7 +23,10 @@ _ONE_DESIGN = {
     "dtype": Option(str, "TYPE", "int8 (default) or float32."),
     **options_of(TargetOptions, "plugins", "board"),
 }
-_INPUTS = Option(Path, "X.npy", "Inputs in the model's own layout and type.", MISSING, "--input")
+_INPUTS = Option(
+    Path, "X.npy|DIR", "Inputs in the model's own layout and type, or images.", MISSING, "--input"
+)
+_DEVICE = Option(str, "sim|reference|URL", "The RTL in simulation, NumPy, or a board.", "sim")
 _OUTPUT = Option(Path, "Y.npy", "Where the outputs go.")
 
 VERBS: dict[str, tuple[str, dict[str, Option]]] = {
@@ -46,11 +49,23 @@ VERBS: dict[str, tuple[str, dict[str, Option]]] = {
             "design": _DESIGN,
             **_READ,
             **_TARGET,
-            "device": Option(
-                str, "sim|reference|URL", "The RTL in simulation, NumPy, or a board.", "sim"
-            ),
+            "device": _DEVICE,
             **_RUNNABLE,
             "trace": Option(Path, "FILE.vcd", "Write the first input's waveform."),
+        },
+    ),
+    "evaluate": (
+        "Give a network's accuracy on labelled data, beside float32's, and each layer's error.",
+        {
+            "inputs": _INPUTS,
+            "labels": Option(
+                Path, "Y.npy", "Classes, as numbers or one-hot. By default, images' sub-folders."
+            ),
+            "design": _DESIGN,
+            **_READ,
+            **_TARGET,
+            "device": replace(_DEVICE, default="reference"),
+            **_RUNNABLE,
         },
     ),
     "tune": (
@@ -107,6 +122,7 @@ VERBS: dict[str, tuple[str, dict[str, Option]]] = {
             "inputs": replace(_INPUTS, help="By default, the build's check input.", default=None),
             "output": _OUTPUT,
             "compare": Option(bool, None, "Compare with simulation and with the ARM core.", False),
+            **options_of(ReadOptions, "mean", "std"),
         },
     ),
     "cache": (

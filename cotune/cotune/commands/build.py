@@ -2,6 +2,7 @@
 
 import functools
 import shlex
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from cotune.families.faults import blamed
 from cotune.families.queries import NO_YOSYS
 from cotune.graph.settings import InputShape, Samples
 from cotune.kits.contents import kit_contents
+from cotune.network.images import Numbers
 from cotune.options import DEFAULT_BOARD, File, Files, ReadOptions, SearchOptions, TargetOptions
 from cotune.progress import Progress, silent
 from cotune.readers.boards import board_text
@@ -52,6 +54,9 @@ def build(
     dtype: str | None = None,
     input_shape: InputShape | None = None,
     calibrate: Samples | None = None,
+    keep_float: str | Sequence[str] = (),
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     placeholders: bool = False,
     core: str | None = None,
     share: bool = True,
@@ -67,7 +72,7 @@ def build(
     file or option, and `CotuneError` for any other failure, missed timing included. After either,
     `out` is as it was.
     """
-    read = ReadOptions(path, dtype, input_shape, calibrate)
+    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std)
     search = SearchOptions(share, overlap, effort, time_limit, jobs)
     destination, earlier = Destination(Path(out)), None
     if reuse is not None:

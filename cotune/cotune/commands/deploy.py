@@ -15,7 +15,9 @@ from cotune.deployment.folders import link_of
 from cotune.deployment.results import Deployment
 from cotune.failures import public_errors
 from cotune.measuring.execution import Counts, Run, read_log
-from cotune.network.arrays import Arrays, Batch, read_batch
+from cotune.network.arrays import Arrays, read_batch
+from cotune.network.batch import Batch
+from cotune.network.images import Numbers, parse_pixels
 from cotune.options import File
 from cotune.progress import Progress, silent
 from cotune.results import LayerRow, Shares
@@ -36,6 +38,8 @@ def deploy(
     *,
     output: File | None = None,
     compare: bool = False,
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     token: str | None = None,
     progress: Progress = silent,
 ) -> Deployment:
@@ -50,7 +54,8 @@ def deploy(
         manifest = build.manifest
         results = [_tensor(port) for port in manifest.outputs]
         given = _check_inputs(build) if inputs is None else inputs
-        batch = read_batch(given, [_tensor(port) for port in manifest.inputs])
+        pixels = parse_pixels(mean, std, inputs)
+        batch = read_batch(given, [_tensor(port) for port in manifest.inputs], pixels)
         fitted = build.path / BOARD_FILE_NAME if compare and link_of(build).has_processor else None
         check_outputs([output, fitted], input_files(inputs, folder))
         if output is not None:

@@ -14,6 +14,7 @@ from cotune.cotuner.search import Job
 from cotune.deployment.hardware import Hardware, is_board
 from cotune.errors import InputError
 from cotune.graph.settings import InputShape, Samples
+from cotune.network.images import Numbers
 from cotune.options import (
     DEFAULT_BOARD,
     SIMULATOR,
@@ -42,6 +43,9 @@ def explore(
     dtype: str | None = None,
     input_shape: InputShape | None = None,
     calibrate: Samples | None = None,
+    keep_float: str | Sequence[str] = (),
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     core: str | None = None,
     designs: str | Sequence[str] = (),
     plugins: Files = (),
@@ -64,7 +68,7 @@ def explore(
     The options are those of `cotune explore`. Raises `InputError` for a bad file or option, and
     `CotuneError` for any other failure, such as an output that differs from the reference.
     """
-    read = ReadOptions(path, dtype, input_shape, calibrate)
+    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std)
     system = TargetOptions(board, budget, core, plugins, device, builds)
     search = SearchOptions(share, overlap, effort, time_limit, jobs, cluster)
     names = (designs,) if isinstance(designs, str) else tuple(designs)

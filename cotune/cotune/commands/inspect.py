@@ -1,11 +1,14 @@
 """What a model file holds, without tuning or simulating anything."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from cotune.graph.settings import InputShape, Samples
 from cotune.network import Agreement
+from cotune.network.images import Numbers
 from cotune.options import File, ReadOptions
+from cotune.progress import Progress, silent
 from cotune.readers import read_model
 from cotune.results import as_json
 from cotune_sw.layers import Layer, Tensor
@@ -58,9 +61,15 @@ def inspect(
     *,
     input_shape: InputShape | None = None,
     calibrate: Samples | None = None,
+    keep_float: str | Sequence[str] = (),
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
+    progress: Progress = silent,
 ) -> Inspection:
     """Reads a model and lists its layers. Raises `InputError` if it cannot be read."""
-    network = read_model(ReadOptions(path, dtype, input_shape, calibrate))
+    network = read_model(
+        ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std), progress
+    )
     producers = {layer.output: layer.name for layer in network.layers}
     layers = tuple(_summarise(layer, producers) for layer in network.layers)
     return Inspection(

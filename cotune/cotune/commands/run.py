@@ -19,10 +19,13 @@ from cotune.graph.settings import InputShape, Samples
 from cotune.measuring.execution import Run
 from cotune.measuring.simulation import Program, WholeRun
 from cotune.network import Network
-from cotune.network.arrays import Arrays, Batch, read_batch
+from cotune.network.arrays import Arrays, read_batch
+from cotune.network.batch import Batch
+from cotune.network.images import Numbers, parse_pixels
 from cotune.network.reference import run_reference
 from cotune.options import (
     DEFAULT_BOARD,
+    REFERENCE,
     SIMULATOR,
     File,
     Files,
@@ -40,8 +43,6 @@ from cotune.writing.inputs import input_files
 from cotune_sims.errors import SimulationError
 from cotune_sw.firmware import Firmware
 
-_REFERENCE = "reference"
-
 
 def run(
     path: File,
@@ -57,6 +58,9 @@ def run(
     dtype: str | None = None,
     input_shape: InputShape | None = None,
     calibrate: Samples | None = None,
+    keep_float: str | Sequence[str] = (),
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     placeholders: bool = False,
     core: str | None = None,
     share: bool = True,
@@ -67,45 +71,59 @@ def run(
     jobs: int | None = None,
     progress: Progress = silent,
 ) -> RunResult:
-    """Runs the network on an array, on arrays by name, or on an `.npy` or `.npz` file.
+    """Runs the network on an array, on arrays by name, on an `.npy` or `.npz` file, or on images.
 
     The options are those of `cotune run`. On the RTL every step of every inference is checked
     against the reference. Raises `InputError` for a bad file or option, before any long work, and
     `CotuneError` for any other failure.
     """
-    read = ReadOptions(path, dtype, input_shape, calibrate)
+    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std)
     system = TargetOptions(board, budget, core, plugins, device, builds)
     search = SearchOptions(share, overlap, effort, time_limit, jobs)
-    on_board = is_board(device, builds, SIMULATOR, _REFERENCE)
+    is_board(device, builds, SIMULATOR, REFERENCE)
     if trace is not None and folded(device) != SIMULATOR:
         raise InputError("--trace needs --device sim: nothing else has a waveform")
-    with start_job(read, system, search, [design], progress) as job:
+    with start_job(read, system, search, [design], progress, inputs) as job:
         network = job.workload.network
-        batch = read_batch(inputs, network.inputs)
+        batch = read_batch(inputs, network.inputs, parse_pixels(mean, std, calibrate, inputs))
         sources = input_files(inputs, network.files, calibrate, board, plugins, builds)
         check_outputs([output, trace], sources)
         if output is not None:
             check_format(Path(output), len(network.outputs))
         if not placeholders:
             network.refuse_placeholders()
-        if folded(device) == _REFERENCE:
-            result = _on_reference(network, batch)
-        elif on_board:
-            hardware = Hardware(device, builds, board, budget=budget, core=core)
-            target = hardware.target(network, job.target.families)
-            result = _on_board(replace(job, target=target), batch, hardware, design)
-        else:
-            result = _on_rtl(job, batch, None if trace is None else Path(trace))
+        result = run_batch(job, batch, system, design, None if trace is None else Path(trace))
     if output is not None:
         save_arrays(Path(output), result.outputs, result.inferences)
     return result
 
 
-def _on_reference(network: Network, batch: Batch) -> RunResult:
+def run_batch(
+    job: Job, batch: Batch, system: TargetOptions, design: str, trace: Path | None = None
+) -> RunResult:
+    """On the device of `system`. Raises `InputError` for inputs unlike the calibration samples."""
+    network = job.workload.network
+    if network.calibration:
+        network.calibration.check(batch)
+    if folded(system.device) == REFERENCE:
+        result = _on_reference(network, batch, job.progress)
+    elif folded(system.device) == SIMULATOR:
+        result = _on_rtl(job, batch, trace)
+    else:
+        fixed = {"budget": system.budget, "core": system.core}
+        hardware = Hardware(system.device, system.builds, system.board, **fixed)
+        target = hardware.target(network, job.target.families)
+        result = _on_board(replace(job, target=target), batch, hardware, design)
+    return replace(result, notes=tuple(dict.fromkeys((*result.notes, *batch.notes))))
+
+
+def _on_reference(network: Network, batch: Batch, progress: Progress) -> RunResult:
     results = []
+    progress("Running inputs", 0, len(batch.inferences))
     for inputs in batch.inferences:
         tensors = run_reference(network, inputs)
         results.append({tensor.name: tensors[tensor.name] for tensor in network.outputs})
+        progress("Running inputs", len(results), len(batch.inferences))
     return RunResult(
         design=None,
         core=None,

@@ -12,6 +12,7 @@ from cotune.graph.settings import InputShape, Samples
 from cotune.measuring.measure import isolate
 from cotune.measuring.simulation import Program
 from cotune.network import Network
+from cotune.network.images import Numbers
 from cotune.network.reference import sample_inputs
 from cotune.options import (
     DEFAULT_BOARD,
@@ -49,6 +50,9 @@ def tune(
     dtype: str | None = None,
     input_shape: InputShape | None = None,
     calibrate: Samples | None = None,
+    keep_float: str | Sequence[str] = (),
+    mean: Numbers | None = None,
+    std: Numbers | None = None,
     core: str | None = None,
     device: str = SIMULATOR,
     builds: Files = (),
@@ -61,7 +65,7 @@ def tune(
     The options are those of `cotune tune`. Raises `InputError` for a bad file or option, and
     `CotuneError` for any other failure, such as a trial whose output is wrong.
     """
-    read = ReadOptions(path, dtype, input_shape, calibrate)
+    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std)
     system = TargetOptions(board, core=core, device=device, builds=builds)
     search = SearchOptions(time_limit=time_limit, jobs=jobs, cluster=cluster)
     if trials is not None and trials < 1:

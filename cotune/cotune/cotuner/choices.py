@@ -36,12 +36,13 @@ def start_job(
     search: SearchOptions,
     designs: Sequence[str],
     progress: Progress,
+    inputs: object = None,
 ) -> Iterator[Job]:
     """Its workers last for the `with` block, whose failures become the public errors."""
     families, effort = load_families(system.plugins), read_effort(search.effort, search.time_limit)
     requests = read_designs(designs, families)
     with public_errors(), Executor(search.jobs, search.cluster) as executor:
-        network = read_model(read)
+        network = read_model(read, progress, inputs)
         target = read_target(network, system.board, system.budget, system.core, families)
         planning = (requests, search.share, search.overlap)
         yield Job(Workload(network), target, *planning, executor, progress, effort)

@@ -49,7 +49,8 @@ def _key(job: Job, *options: object) -> Key:
     network = job.workload.network
     learned = [it.tuner.learned(network.layers) for it in (job, *job.rivals)]
     subject = f"{network.name} on {target.board.name}"
-    return _EXPLORATIONS.key(replace(network, files=()), system, search, learned, subject=subject)
+    content = replace(network, files=(), calibration=None)
+    return _EXPLORATIONS.key(content, system, search, learned, subject=subject)
 
 
 def explore_supplied(

@@ -74,6 +74,7 @@ class Summary:
             designs_screened=self.designs_screened,
             designs_simulated=len(simulated),
             notes=(*workload.network.notes, *self.notes, *self._memory_note(winner)),
+            agreement=workload.network.agreement,
         )
 
     def _row(self, candidate: Candidate) -> RankingRow:

@@ -9,8 +9,7 @@ import numpy as np
 from cotune.graph.assembly import Assembly
 from cotune.graph.lower_elements import lower_apply
 from cotune.graph.nodes import FLOAT, UNBOUNDED, Apply, Convolve, Encoding, Interpolate, Reduce
-from cotune.graph.quantization import check_factor, clamp_for
-from cotune.graph.quantizing import whole_filters
+from cotune.graph.quantization import check_factor, clamp_for, whole_filters
 from cotune.graph.views import View
 from cotune_sw.fixed_point import apply_rescale, make_rescale, quantize_multiplier, round_half_away
 from cotune_sw.operators import (

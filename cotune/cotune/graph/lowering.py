@@ -41,7 +41,7 @@ class Lowering:
     def __init__(self, graph: Graph, problems: Problems) -> None:
         self._assembly = assembly = Assembly(graph)
         self._views: dict[Value, View] = {}
-        self._tensors: dict[Value, list[Tensor]] = {}
+        self.layer_names: dict[Node, str] = {}  # the last of each node that has any
         refusals, readers = Refusals(problems), graph.readers()
         for port in graph.inputs:
             self._keep(port.value, assembly.add_input(port))
@@ -57,7 +57,6 @@ class Lowering:
                 if not readers[value]:
                     self._views.pop(value, None)
         refusals.check()
-        before = list(assembly.layers)
         try:
             self.inputs, self.outputs = assembly.ports(
                 [self._views[it.value] for it in graph.outputs]
@@ -65,24 +64,18 @@ class Lowering:
         except ValueError as error:
             problems.fail(f"an output cannot be stored: {error}")
         self.layers = tuple(assembly.layers)
-        self._names = {
-            old.output: new.output.name for old, new in zip(before, self.layers, strict=False)
-        }
-
-    def tensor_names(self, value: Value) -> list[str]:
-        """The tensors among which a value's elements are."""
-        return [self._names.get(tensor, tensor.name) for tensor in self._tensors[value]]
 
     def _keep(self, value: Value, view: View) -> None:
         if value.encoding != FLOAT:
             view = self._assembly.convert(view, value.encoding.signed)
-        self._views[value], self._tensors[value] = view, view.tensors
+        self._views[value] = view
 
     def _named(self, node: Node) -> View:
         layers = self._assembly.layers
         count, view = len(layers), self._lower(node)
-        if node.name and len(layers) > count:
-            layers[-1] = replace(layers[-1], name=node.name)
+        if len(layers) > count:
+            layers[-1] = replace(layers[-1], name=node.name or layers[-1].name)
+            self.layer_names[node] = layers[-1].name
         return view
 
     def _lower(self, node: Node) -> View:

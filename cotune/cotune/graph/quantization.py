@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cotune.graph.nodes import Encoding
+from cotune.graph.nodes import Encoding, Filters
 from cotune_sw.fixed_point import (
     apply_rescale,
     make_rescale,
@@ -31,12 +31,26 @@ _SIGMOID_OUTPUTS = {
     "tanh": Encoding(DType.INT8, 1 / 128, 0),
 }
 _ALL_INT8 = np.arange(-128, 128)
+_LARGEST_BIAS = 2**30  # in units of the accumulator
 
 
 def check_factor(factor: float) -> None:
     """Beyond the limit, rescaling even one int8 value overflows 32 bits."""
     if not factor <= 2**22:
         raise ValueError("its scales multiply its input by more than 2**22")
+
+
+def whole_filters(filters: Filters, source: Encoding) -> Filters:
+    """Symmetric int8 weights, with a scale for each filter."""
+    weights, bias, _ = filters
+    largest = np.maximum(weights.max(axis=(1, 2, 3)), -weights.min(axis=(1, 2, 3)))
+    # A filter of nearly nothing still needs a scale in which its bias can be written.
+    least = np.maximum(np.abs(bias) / (source.scale * _LARGEST_BIAS), 2.0**-60)
+    scales = np.maximum(largest / 127, least)
+    whole = np.empty(weights.shape, np.int8)
+    for index, scale in enumerate(scales.astype(np.float32)):
+        whole[index] = np.rint(weights[index] / scale)
+    return Filters(whole, bias, scales)
 
 
 def clamp_for(bounds: Clamp, output: Encoding) -> Clamp:

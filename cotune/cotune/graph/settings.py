@@ -9,7 +9,9 @@ import numpy as np
 
 from cotune.errors import InputError
 from cotune.graph import limits
+from cotune.network.images import Pixels
 from cotune.problems import Problems, not_one_of, quote
+from cotune.progress import Progress, silent
 from cotune_sw.operators import DType
 
 # Text such as "1x3x224x224" or "image=1,3,224,224", a list of such texts, sizes, or sizes by name.
@@ -23,6 +25,9 @@ class Settings:
     dtype: DType | None = None
     input_shapes: Mapping[str | None, tuple[int, ...]] = field(default_factory=dict)  # by name
     samples: Samples | None = None
+    keep_float: Sequence[str] = ()
+    pixels: Pixels | None = None  # if the samples are images
+    progress: Progress = silent
 
     def bind(
         self, inputs: Mapping[str, OpenShape | None], problems: Problems

@@ -1,9 +1,15 @@
 """The network graph that every reader produces."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
+
+import numpy as np
 
 from cotune.errors import InputError
+from cotune.network.batch import Batch
+from cotune.progress import Progress
 from cotune_sw.layers import Layer, Tensor
 
 
@@ -36,6 +42,19 @@ class Placeholder:
         return f"{self.what}: {self.remedy}."
 
 
+class Calibration(Protocol):
+    """What is known of a network that was quantised from samples."""
+
+    def check(self, batch: Batch) -> None:
+        """Raises `InputError` for inputs so unlike the samples that outputs would be wrong."""
+
+    def float_outputs(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Those of the float32 original, by name."""
+
+    def layer_errors(self, batch: Batch, progress: Progress) -> dict[str, float]:
+        """The outputs' error with each layer alone in int8, by the layer's name."""
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """Layers in an order in which each comes after those that it reads."""
@@ -48,6 +67,7 @@ class Network:
     notes: tuple[str, ...] = ()  # what the user should know about how the file was read
     agreement: tuple[Agreement, ...] = ()  # if it was quantised from samples
     files: tuple[Path, ...] = ()  # that it was read from
+    calibration: Calibration | None = None  # if it was quantised from samples
 
     @property
     def real_weights(self) -> bool:

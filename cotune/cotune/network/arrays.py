@@ -1,97 +1,128 @@
-"""Users' arrays: their files, and their check against a network's inputs."""
+"""Users' inputs, from arrays, array files or images, checked against a network's."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cotune.errors import InputError
-from cotune.network.reference import array_shape
-from cotune.problems import not_one_of
+from cotune.network.batch import Batch, array_shape
+from cotune.network.images import Images, Pixels, is_images
+from cotune.network.stored import StoredArray, open_arrays
+from cotune.problems import nearest, not_one_of
 from cotune_sw.layers import Tensor
 from cotune_sw.operators import DType
 
 Arrays = np.ndarray | Mapping[str, np.ndarray]
+_Rows = np.ndarray | StoredArray | Images
 
 
-@dataclass(frozen=True)
-class Batch:
-    """The inputs of each inference, by name."""
+class _Inferences(Sequence[Mapping[str, np.ndarray]]):
+    def __init__(self, columns: Mapping[Tensor, _Rows], count: int) -> None:
+        self._columns, self._rows = columns, range(count)
 
-    inferences: Sequence[Mapping[str, np.ndarray]]
-    has_leading_axis: bool
+    def __len__(self) -> int:
+        return len(self._rows)
 
-    def stack(self, tensor: Tensor, results: Sequence[np.ndarray]) -> np.ndarray:
-        """An output, with a leading axis if the inputs had one."""
-        stacked = np.stack([result.reshape(array_shape(tensor)) for result in results])
-        return stacked if self.has_leading_axis else stacked[0]
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(row := self._rows[index], range):
+            return [self[it] for it in row]
+        return {it.name: _as_input(rows[row], it) for it, rows in self._columns.items()}
 
 
-def read_batch(inputs: Arrays | str | PathLike[str], tensors: Sequence[Tensor]) -> Batch:
-    """`make_batch`, for arrays or for the file that holds them."""
+def read_batch(
+    inputs: Arrays | str | PathLike[str], tensors: Sequence[Tensor], pixels: Pixels | None = None
+) -> Batch:
+    """Raises `InputError` unless the inputs have the model's own names, types and shapes."""
     if not isinstance(inputs, str | PathLike):
-        return make_batch(inputs, tensors)
-    arrays = load_arrays(Path(inputs))
+        return _batch(inputs, tensors)
+    arrays = None if is_images(inputs) else open_arrays(Path(inputs))
     try:
-        return make_batch(arrays, tensors)
+        if arrays is None:
+            return _image_batch(Path(inputs), tensors, pixels)
+        return _batch(arrays, tensors)
     except InputError as error:
         raise InputError(f"{inputs}: {error}") from None
 
 
-def make_batch(arrays: Arrays, tensors: Sequence[Tensor]) -> Batch:
-    """Raises `InputError` unless the arrays have the model's own names, types and shapes."""
-    names = [tensor.name for tensor in tensors]
-    if not isinstance(arrays, Mapping):
-        if len(tensors) > 1:
-            raise InputError(
-                f"the network has {len(names)} inputs; give them by name, in an .npz: "
-                + ", ".join(map(repr, names))
-            )
-        arrays = {names[0]: arrays}
-    problems = [not_one_of("input", name, names) for name in arrays if name not in names]
-    problems += [f"input {name!r} is missing" for name in names if name not in arrays]
-    if problems:
-        raise InputError("\n".join(problems))
+def _image_batch(path: Path, tensors: Sequence[Tensor], pixels: Pixels | None) -> Batch:
+    images = Images(path, _sole_input(tensors), pixels)
+    low, high = images.ends
+    notes = [f"Images become values from {low:.4g} to {high:.4g}; --mean and --std set those."]
+    if images.files != sorted(images.files):
+        notes.append("Images are taken in the order of the numbers in their names: 9 before 10.")
+    batch = _batch(images, tensors)
+    return replace(batch, has_leading_axis=path.is_dir(), files=images.files, notes=tuple(notes))
 
-    checked = {it.name: _checked(np.asarray(arrays[it.name]), it) for it in tensors}
-    leading = {checked[it.name].shape[: -len(array_shape(it)) or None] for it in tensors}
-    if len(leading) > 1:
-        shapes = ", ".join(f"{name!r} has shape {array.shape}" for name, array in checked.items())
+
+def _batch(arrays: _Rows | Mapping[str, _Rows], tensors: Sequence[Tensor]) -> Batch:
+    columns = _by_tensor(arrays, tensors)
+    counts = {_count(rows, tensor) for tensor, rows in columns.items()}
+    if len(counts) > 1:
+        shapes = ", ".join(f"{it.name!r} has shape {rows.shape}" for it, rows in columns.items())
         raise InputError(f"the inputs differ in their leading axis: {shapes}")
-    if leading == {()}:
-        return Batch([checked], has_leading_axis=False)
-    columns = zip(*checked.values(), strict=True)
-    return Batch([dict(zip(names, row, strict=True)) for row in columns], has_leading_axis=True)
+    if count := counts.pop():
+        return Batch(_Inferences(columns, count), has_leading_axis=True)
+    whole = {
+        it: rows.read() if isinstance(rows, StoredArray) else rows for it, rows in columns.items()
+    }
+    return Batch([{it.name: _as_input(rows, it) for it, rows in whole.items()}], False)
 
 
-def _checked(array: np.ndarray, tensor: Tensor) -> np.ndarray:
-    shape = array_shape(tensor)
-    if array.dtype.name != tensor.dtype:
-        hint = ""
-        if tensor.dtype is not DType.FLOAT32:
-            hint = f" (scale {tensor.scale:.7g}, zero point {tensor.zero_point})"
+def _by_tensor(
+    arrays: _Rows | Mapping[str, _Rows], tensors: Sequence[Tensor]
+) -> dict[Tensor, _Rows]:
+    """Further arrays, such as labels, are passed over. A sole input takes the one that suits it."""
+    if not isinstance(arrays, Mapping):
+        arrays = {_sole_input(tensors).name: arrays}
+    named = {name: it if isinstance(it, _Rows) else np.asarray(it) for name, it in arrays.items()}
+    names = [tensor.name for tensor in tensors]
+    if all(name in named for name in names):
+        return {tensor: named[tensor.name] for tensor in tensors}
+    if len(names) == 1 and not nearest(names[0], named):
+        suited = [it for it in named.values() if len(named) == 1 or _fits(it.shape[1:], tensors[0])]
+        if len(suited) == 1:
+            return {tensors[0]: suited[0]}
+    problems = [not_one_of("input", name, names) for name in named if name not in names]
+    problems += [f"input {name!r} is missing" for name in names if name not in named]
+    raise InputError("\n".join(problems))
+
+
+def _sole_input(tensors: Sequence[Tensor]) -> Tensor:
+    if len(tensors) > 1:
+        names = ", ".join(repr(tensor.name) for tensor in tensors)
         raise InputError(
-            f"input {tensor.name!r} is {array.dtype}; the model takes {tensor.dtype}{hint}"
+            f"the network has {len(tensors)} inputs; give them by name, in an .npz: {names}"
         )
-    if not array.size or shape not in (array.shape, array.shape[1:]):
+    return tensors[0]
+
+
+def _count(rows: _Rows, tensor: Tensor) -> int | None:
+    """The length of its leading axis, if it has one."""
+    is_real = tensor.dtype is DType.FLOAT32
+    if rows.dtype.name != tensor.dtype and not (is_real and rows.dtype.kind == "f"):
+        hint = "" if is_real else f" (scale {tensor.scale:.7g}, zero point {tensor.zero_point})"
         raise InputError(
-            f"input {tensor.name!r} has shape {array.shape}; the model takes {shape}, "
+            f"input {tensor.name!r} is {rows.dtype}; the model takes {tensor.dtype}{hint}"
+        )
+    if rows.shape == array_shape(tensor):
+        return None
+    if not (rows.shape and rows.shape[0] and _fits(rows.shape[1:], tensor)):
+        raise InputError(
+            f"input {tensor.name!r} has shape {rows.shape}; the model takes {array_shape(tensor)}, "
             "after an optional leading axis of 1 or more"
         )
-    return array.astype(tensor.dtype.value, copy=False)  # in this machine's byte order
+    return rows.shape[0]
 
 
-def load_arrays(path: Path) -> Arrays:
-    """The array of an `.npy` file, or those of an `.npz` file by name."""
-    try:
-        with path.open("rb") as file:
-            loaded = np.load(file)
-            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror or error}") from error
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: not a whole .npy or .npz file of numbers") from error
+def _fits(shape: tuple[int, ...], tensor: Tensor) -> bool:
+    """Axes of size 1 may come and go: a batch of 1 in each row, or grey images with no channel."""
+    return [it for it in shape if it != 1] == [it for it in array_shape(tensor) if it != 1]
+
+
+@np.errstate(over="ignore")
+def _as_input(array: Any, tensor: Tensor) -> np.ndarray:
+    return np.asarray(array, tensor.dtype.value).reshape(array_shape(tensor))

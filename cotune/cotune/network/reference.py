@@ -8,14 +8,10 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from cotune.network import Network
+from cotune.network.batch import array_shape
 from cotune_sw.layers import Tensor
 from cotune_sw.operators import DType
 from cotune_sw.reference import evaluate
-
-
-def array_shape(tensor: Tensor) -> tuple[int, ...]:
-    """The shape of the array that holds every instance of `tensor`."""
-    return tensor.shape if tensor.count == 1 else (tensor.count, *tensor.shape)
 
 
 def sample_inputs(tensors: Iterable[Tensor], seed: int = 0) -> dict[str, np.ndarray]:
@@ -42,3 +38,10 @@ def run_reference(network: Network, inputs: Mapping[str, np.ndarray]) -> dict[st
         results = [evaluate(layer.operator, *instance) for instance in zip(*operands, strict=True)]
         values[output.name] = np.stack(results).reshape(array_shape(output))
     return values
+
+
+def real_values(array: np.ndarray, tensor: Tensor) -> np.ndarray:
+    """The numbers that a tensor's array stands for."""
+    if tensor.dtype is DType.FLOAT32:
+        return array
+    return (array.astype(np.float32) - tensor.zero_point) * np.float32(tensor.scale)

@@ -10,8 +10,10 @@ from cotune.errors import InputError
 from cotune.graph import finish
 from cotune.graph.settings import Settings, parse_input_shapes
 from cotune.network import Network
+from cotune.network.images import parse_pixels
 from cotune.options import File, ReadOptions
 from cotune.problems import Problems, files_read, not_one_of
+from cotune.progress import Progress, silent
 from cotune.readers.boards import board_names, parse_budget, read_board
 from cotune.readers.costs import Cost, read_costs
 from cotune_sw.operators import COMPUTING_TYPES, DType
@@ -43,15 +45,23 @@ def read_network(path: File, *options: Any, **named: Any) -> Network:
     return read_model(ReadOptions(path, *options, **named))
 
 
-def read_model(read: ReadOptions) -> Network:
-    """Reads a model in the format that its suffix names."""
+def read_model(read: ReadOptions, progress: Progress = silent, inputs: object = None) -> Network:
+    """Reads a model in the format that its suffix names. `inputs` are what it is to run on."""
     path, dtype = Path(read.path), read.dtype
     if dtype is not None and dtype not in COMPUTING_TYPES:
         raise InputError(not_one_of("number type", dtype, COMPUTING_TYPES))
     if read.calibrate is not None and dtype != DType.INT8:
         raise InputError("--calibrate needs --dtype int8")
-    shapes = parse_input_shapes(read.input_shape)
-    settings = Settings(DType(dtype) if dtype else None, shapes, read.calibrate)
+    if read.keep_float and dtype != DType.INT8:
+        raise InputError("--keep-float needs --dtype int8")
+    settings = Settings(
+        DType(dtype) if dtype else None,
+        parse_input_shapes(read.input_shape),
+        read.calibrate,
+        [read.keep_float] if isinstance(read.keep_float, str) else read.keep_float,
+        parse_pixels(read.mean, read.std, read.calibrate, inputs),
+        progress,
+    )
     if path.is_dir():
         Problems(path).fail("this is a folder, not a file")
     reader = _reader(path)

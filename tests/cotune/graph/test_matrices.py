@@ -56,8 +56,9 @@ def test_both_files_give_onnxruntimes_result_on_every_core(attention, core):
 
 def test_a_quantised_model_computes_them_in_float32(attention):
     *paths, expected = attention
+    samples = np.stack([IMAGE * gain for gain in (1, 0.9, 0.8, 0.7)])
     for path in paths:
-        options = {"device": "reference", "dtype": "int8", "calibrate": IMAGE[None]}
+        options = {"device": "reference", "dtype": "int8", "calibrate": samples}
         np.testing.assert_allclose(
             cotune.run(path, IMAGE, **options).output, expected, atol=0.05 * expected.max()
         )

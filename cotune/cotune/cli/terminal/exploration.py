@@ -149,6 +149,11 @@ def _winner(result: Exploration) -> Iterator[RenderableType]:
         )
     elif winner.cycles is not None:
         yield f"At {winner.cycles:,} cycles the network was too long to be simulated whole."
+    if agreement := result.worst_agreement:
+        yield (
+            f"Its error against float32 is {agreement.relative_error:.1%}, and the largest value "
+            f"agrees in {agreement.same_largest} of {agreement.samples} calibration samples."
+        )
     if result.runner_up:
         yield ""
         yield plain(result.runner_up)

@@ -11,6 +11,7 @@ from cotune.building.result import BuildResult
 from cotune.cli.terminal.building import build_report
 from cotune.cli.terminal.deployment import deployment_report
 from cotune.cli.terminal.doctor import diagnosis_report
+from cotune.cli.terminal.evaluation import evaluation_report
 from cotune.cli.terminal.exploration import exploration_report
 from cotune.cli.terminal.inspection import inspection_report
 from cotune.cli.terminal.kits import conformance_report, kit_report
@@ -18,6 +19,7 @@ from cotune.cli.terminal.running import run_report
 from cotune.cli.terminal.tuning import cache_report, tuning_report
 from cotune.commands.cache import CacheReport
 from cotune.commands.doctor import Diagnosis
+from cotune.commands.evaluate import Evaluation
 from cotune.commands.inspect import Inspection
 from cotune.conformance.result import Conformance
 from cotune.deployment.results import Deployment
@@ -30,6 +32,7 @@ _REPORTS: dict[type, Callable[[Any], Iterator[RenderableType]]] = {
     Conformance: conformance_report,
     Deployment: deployment_report,
     Diagnosis: diagnosis_report,
+    Evaluation: evaluation_report,
     Exploration: exploration_report,
     Inspection: inspection_report,
     Kit: kit_report,

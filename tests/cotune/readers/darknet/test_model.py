@@ -69,7 +69,7 @@ def test_silu_in_any_letter_case(tmp_path, text):
 
 def test_calibration(tmp_path):
     net = detector()
-    samples = net.results[0].transpose(1, 2, 0)[None]
+    samples = np.stack([net.results[0].transpose(1, 2, 0) * it for it in (1, 0.9, 0.8, 0.7)])
     assert_gives(net, net.save(tmp_path), tolerance=0.05, dtype="int8", calibrate=samples)
 
 

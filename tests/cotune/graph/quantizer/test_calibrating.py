@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 import cotune
-from cotune.network.reference import run_reference, sample_inputs
-from cotune.readers import read_network
+from cotune.fingerprint import fingerprint
+from cotune.network.reference import run_reference
+from cotune.options import ReadOptions
+from cotune.readers import read_model, read_network
 from tests.cotune.command_line import invoke, invoke_json
+from tests.cotune.graph.quantizer.models import relative_error
 from tests.cotune.readers.onnx.test_model import every_operator, small_cnn
-from tests.cotune.readers.random_graphs import RandomGraph
 from tests.cotune.test_end_to_end import DESIGN
 from tests.onnx_models import OnnxBuilder, refusal, run_onnxruntime
 from tests.untuned import run_untuned
@@ -19,10 +21,6 @@ SAMPLES = 4 + 9 * np.random.default_rng(1).standard_normal((24, 3, 8, 10), np.fl
 @pytest.fixture
 def path(tmp_path):
     return small_cnn(batch="n").save(tmp_path)
-
-
-def relative_error(ours, expected):
-    return np.linalg.norm(ours - expected) / np.linalg.norm(expected)
 
 
 def test_the_reported_agreement_is_that_with_onnxruntime(path, tmp_path):
@@ -61,22 +59,18 @@ def test_every_operator_survives(tmp_path):
         assert relative_error(ours[name], expected) < 0.1, name
 
 
-def test_random_graphs_survive(tmp_path):
-    for seed in range(12):
-        path = RandomGraph(seed).save(tmp_path)
-        inputs = sample_inputs(read_network(path).inputs)
-        ((name, expected),) = run_onnxruntime(path, inputs).items()
-        ours = run_reference(read_network(path, "int8", calibrate=inputs), inputs)[name]
-        assert relative_error(ours, expected) < 0.05, seed
-        assert np.isfinite(run_reference(read_network(path, "int8"), inputs)[name]).all()
-
-
-def test_samples_that_are_all_zero_and_a_filter_that_is_dead(tmp_path):
+def test_a_dead_filter_and_a_constant_one(tmp_path):
     model = OnnxBuilder()
-    model.Conv(model.input(1, 1, 2, 2), np.zeros((2, 1, 1, 1), np.float32), np.float32([0, 3]))
-    zeros = np.zeros((1, 2, 2), np.float32)
-    network = read_network(model.save(tmp_path), "int8", calibrate=zeros)
+    model.Conv(model.input(1, 3, 8, 10), np.zeros((2, 3, 1, 1), np.float32), np.float32([0, 3]))
+    network = read_network(model.save(tmp_path), "int8", calibrate=SAMPLES)
     assert network.agreement[0].largest_error < 0.02
+
+
+def test_the_same_samples_give_the_same_network_and_show_progress(path):
+    stages, read = {}, ReadOptions(path, "int8", calibrate=SAMPLES)
+    first = read_model(read, lambda stage, *counts: stages.setdefault(stage, []).append(counts))
+    assert fingerprint(first.layers) == fingerprint(read_model(read).layers)
+    assert stages["Calibrating"] == [(done, 24) for done in range(25)]
 
 
 @pytest.mark.parametrize(

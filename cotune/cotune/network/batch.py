@@ -1,0 +1,39 @@
+"""The inputs of several inferences."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cotune.problems import quote
+from cotune_sw.layers import Tensor
+
+_MOST_NAMES = 5
+
+
+def array_shape(tensor: Tensor) -> tuple[int, ...]:
+    """The shape of the array that holds every instance of `tensor`."""
+    return tensor.shape if tensor.count == 1 else (tensor.count, *tensor.shape)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The inputs of each inference, by name. Files are read as each inference is asked for."""
+
+    inferences: Sequence[Mapping[str, np.ndarray]]
+    has_leading_axis: bool
+    files: Sequence[Path] = ()  # of each inference within its folder, if they are images
+    notes: tuple[str, ...] = ()
+
+    def stack(self, tensor: Tensor, results: Sequence[np.ndarray]) -> np.ndarray:
+        """An output, with a leading axis if the inputs had one."""
+        stacked = np.stack([result.reshape(array_shape(tensor)) for result in results])
+        return stacked if self.has_leading_axis else stacked[0]
+
+    def name(self, indices: Sequence[int]) -> str:
+        """Some inferences' inputs, for a message. They count from 1."""
+        shown = indices[:_MOST_NAMES]
+        names = (quote(self.files[it].as_posix()) if self.files else str(it + 1) for it in shown)
+        more = f" and {len(indices) - len(shown)} more" if len(indices) > len(shown) else ""
+        return f"{'samples' if len(indices) > 1 else 'sample'} {', '.join(names)}{more}"
