@@ -1,4 +1,4 @@
-"""Writes the tutorial's files to the current folder: a small ONNX classifier, and images for it.
+"""Writes a small ONNX classifier and images for it to the current folder, without PyTorch.
 
 It tells which of four ways the stripes of a noisy image run. Its filters are random, and its last
 layer is fitted by least squares.
