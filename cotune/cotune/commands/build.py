@@ -168,7 +168,7 @@ def _kit_files(job: Job, candidate: Candidate) -> dict[str, bytes]:
     """What `generate` writes for the design. With an empty slot, that is the core's kit."""
     target, accelerator = job.target, candidate.accelerator
     if candidate.is_software:
-        dtype = DType.FLOAT32 if target.core.has_floats else DType.INT8
+        dtype = DType.FLOAT32 if target.core.has("f") else DType.INT8
         files = _kit(None, dtype, target.board, target.core).files
     else:
         dtypes = (step.head.operator.dtype for step in candidate.prices)

@@ -100,5 +100,3 @@ class CoreConfig:
         replaced = {name for it in ISAS[self.isa] for name in it.extends}
         built = (it for it in ISAS[self.isa] if it.name not in replaced)
         return [unit for it in built for unit in it.units(self, port)]
-
-    has_floats = property(lambda self: self.has("f"))
