@@ -33,6 +33,7 @@ from cotune.results import Exploration
 from cotune.writing.arrays import numpy_file
 from cotune.writing.files import check_outputs
 from cotune.writing.inputs import input_files
+from cotune_hw.cache import digest
 
 
 def explore(
@@ -93,8 +94,9 @@ def explore(
     if out is not None:
         folder, samples = Path(out), {}
         if isinstance(calibrate, np.ndarray | Mapping):  # a command can only name a file
-            file = folder / f"calibration.{'npz' if isinstance(calibrate, Mapping) else 'npy'}"
-            read, samples = replace(read, calibrate=file), {file: numpy_file(calibrate)}
+            data, suffix = numpy_file(calibrate), "npz" if isinstance(calibrate, Mapping) else "npy"
+            file = folder / f"calibration-{digest(data)[:8]}.{suffix}"  # so it replaces no other
+            read, samples = replace(read, calibrate=file), {file: data}
         search = replace(search, jobs=None, cluster=None)  # they change no result
         repeat, build = command_line("explore", read, system, rank, search), None
         if costs is None and (advice := build_options(job, system, result.winner, folder)):

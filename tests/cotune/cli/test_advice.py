@@ -43,10 +43,13 @@ def test_the_reports_commands_run_with_every_option_of_the_search():
 @pytest.mark.slow
 def test_the_reports_commands_run_after_a_python_call():
     options = {"dtype": "int8", "calibrate": INPUTS[:4, 0, 0], "input_shape": {"x": (1, 4)}}
+    Path("out").mkdir()
+    Path("out/calibration.npy").write_text("mine")
     explored = cotune.explore("net.onnx", **options, designs="none", effort="quick", out="out")
     explore, build = printed("out")
     assert invoke_json(*explore) == explored.to_json()
     assert invoke_json(*build)["real_weights"]
+    assert Path("out/calibration.npy").read_text() == "mine"
 
 
 @pytest.mark.slow
@@ -71,6 +74,7 @@ def test_what_deploy_and_a_board_advise_runs(monkeypatch):
         (ReadOptions("a", input_shape=[1, 3]), "a --input-shape 1,3"),
         (ReadOptions("a", input_shape=np.array([1, 3])), "a --input-shape 1,3"),
         (ReadOptions("-a", input_shape={"x": (3,)}), "./-a --input-shape x=3"),
+        (ReadOptions("a", keep_float="b", mean=(0.5, 1)), "a --keep-float b --mean 0.5,1"),
         (TargetOptions(plugins="a b.py", builds=[]), "--plugin 'a b.py'"),
         (TargetOptions(plugins=[Path("a"), "b"]), "--plugin a --plugin b"),
     ],

@@ -132,7 +132,7 @@ class FakeJob(Job):
 def network(*layers, outputs=None):
     made = {layer.output for layer in layers}
     inputs = dict.fromkeys(it for layer in layers for it in layer.inputs if it not in made)
-    return Network("test", tuple(inputs), layers, outputs or (layers[-1].output,), False)
+    return Network("test", tuple(inputs), layers, outputs or (layers[-1].output,))
 
 
 def independent(count=1, **operators_by_name):
