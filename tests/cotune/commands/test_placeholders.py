@@ -28,7 +28,7 @@ def more_files(files):  # noqa: F811
         ("net.yaml --dtype int8", "x.npy", "--calibrate"),
         ("dark.cfg --dtype int8", "x.npy", "--calibrate"),
         ("bare.cfg", "x.npy", "'bare.weights'"),
-        ("bare.cfg --dtype int8 --calibrate one.npy", "x.npy", "'bare.weights'"),
+        ("bare.cfg --dtype int8 --calibrate x.npy", "x.npy", "'bare.weights'"),
         ("bare.yaml", "x.npy", "`weights`"),
         ("softmax.yaml", "int8.npy", "--dtype float32"),
     ],
@@ -41,13 +41,14 @@ def test_they_are_refused_with_what_to_supply(model, inputs, remedy):
         assert remedy in outcome.errors and "--placeholders" in outcome.errors
     assert not Path("y.npy").exists() and not Path("out").exists()
     assert not invoke_json("inspect", *model.split())["real_weights"]
-    assert invoke(*run, "--placeholders")[::2] == (0, "")
+    accepted = invoke(*run, "--placeholders")
+    assert (accepted.status, "WARNING" in accepted.errors) == (0, False)
 
 
 @pytest.mark.parametrize(
     "arguments",
     [
-        "net.yaml --input x.npy --dtype int8 --calibrate one.npy",
+        "net.yaml --input x.npy --dtype int8 --calibrate x.npy",
         "dark.cfg --input x.npy",
         "softmax.yaml --input x.npy --dtype float32",
         "pool.yaml --input int8.npy",
