@@ -16,7 +16,7 @@ class ReadArbiter(wiring.Component):
     """Grants reads in round robin and returns each answer to the master that asked.
 
     Addresses take one cycle and pass at one a cycle; answers take none. Up to 16 bursts may be
-    outstanding, and `busy` is high while any is.
+    outstanding, and `busy` is high while any is. A master waits while its bit of `paused` is set.
     """
 
     def __init__(self, n: int, port: MemoryPort = MEMORY_PORT) -> None:
@@ -25,7 +25,8 @@ class ReadArbiter(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         order = _order_queue(m, len(self.masters), self.busy)
-        _grant(m, [master.ar for master in self.masters], self.bus.ar, order, allowed=1)
+        addresses = [master.ar for master in self.masters]
+        _grant(m, addresses, self.paused, self.bus.ar, order, allowed=1)
         answers = [master.r for master in self.masters]
         _return_answers(m, self.bus.r, answers, order, last=self.bus.r.payload.last)
         return m
@@ -37,7 +38,7 @@ class WriteArbiter(wiring.Component):
     Addresses and data take one cycle, and data passes at a beat a cycle with no gap between
     bursts; answers take none. A burst's data is taken no earlier than its address, and the next
     address only after its last beat. Up to 16 bursts may be outstanding, and `busy` is high while
-    any is.
+    any is. A master's address waits while its bit of `paused` is set.
     """
 
     def __init__(self, n: int, port: MemoryPort = MEMORY_PORT) -> None:
@@ -48,7 +49,7 @@ class WriteArbiter(wiring.Component):
         order = _order_queue(m, len(self.masters), self.busy)
         in_burst = Signal()
         addresses = [master.aw for master in self.masters]
-        latest = _grant(m, addresses, self.bus.aw, order, allowed=~in_burst)
+        latest = _grant(m, addresses, self.paused, self.bus.aw, order, allowed=~in_burst)
 
         sender = Signal.like(latest)
         m.d.comb += sender.eq(order.w_data)
@@ -74,7 +75,7 @@ class WriteArbiter(wiring.Component):
 def _members(n: int, bus: wiring.Signature) -> dict[str, wiring.Member]:
     if n < 1:
         raise ValueError(f"the arbiter has {n} masters; it must have at least 1")
-    return {"masters": In(bus).array(n), "bus": Out(bus), "busy": Out(1)}
+    return {"masters": In(bus).array(n), "bus": Out(bus), "paused": In(n), "busy": Out(1)}
 
 
 def _order_queue(m: Module, n: int, busy: Signal) -> SyncFIFO:
@@ -88,24 +89,24 @@ def _order_queue(m: Module, n: int, busy: Signal) -> SyncFIFO:
 def _grant(
     m: Module,
     requests: Sequence[stream.Interface],
+    paused: Value,
     granted: stream.Interface,
     order: SyncFIFO,
     allowed: Value | int,
 ) -> Signal:
     """Moves one request a cycle into the register `granted`. Returns the latest winner's index."""
     latest = Signal.like(order.w_data, name="latest")
-    winner = order.w_data
+    winner, asking = order.w_data, Cat(request.valid for request in requests) & ~paused
     # Later assignments win: the first requester after `latest`, else the first of all.
     for index in reversed(range(len(requests))):
-        with m.If(requests[index].valid):
+        with m.If(asking[index]):
             m.d.comb += winner.eq(index)
     for index in reversed(range(1, len(requests))):
-        with m.If(requests[index].valid & (latest < index)):
+        with m.If(asking[index] & (latest < index)):
             m.d.comb += winner.eq(index)
 
     with m.If(~granted.valid | granted.ready):
-        wanted = Cat(request.valid for request in requests).any()
-        m.d.comb += order.w_en.eq(wanted & order.w_rdy & allowed)
+        m.d.comb += order.w_en.eq(asking.any() & order.w_rdy & allowed)
         m.d.sync += granted.valid.eq(order.w_en)
         _load_payload(m, granted, requests, winner)
     with m.If(order.w_en):

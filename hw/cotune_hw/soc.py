@@ -122,30 +122,17 @@ class Soc(wiring.Component):
         m.submodules.writes = _in_run_domain(writes)
         # When a run ends, new bursts are held back and those under way finish, so that memory
         # never sees half of one.
-        for reader, port in zip(readers, reads.masters, strict=True):
-            _connect_while(m, control.running, reader.ar, port.ar)
-            wiring.connect(m, port.r, reader.r)
-        *gated_ports, log_port = writes.masters
-        for writer, port in zip(writers, gated_ports, strict=True):
-            _connect_while(m, control.running, writer.aw, port.aw)
-            wiring.connect(m, writer.w, port.w)
-            wiring.connect(m, port.b, writer.b)
-        wiring.connect(m, log.bus, log_port)
+        stopped = ~control.running
+        m.d.comb += reads.paused.eq(stopped.replicate(len(readers)))
+        m.d.comb += writes.paused.eq(stopped.replicate(len(writers)))
+        ports = [*reads.masters, *writes.masters]
+        for master, port in zip([*readers, *writers, log.bus], ports, strict=True):
+            wiring.connect(m, master, port)
         axi3.connect_pins(m, self, reads.bus, writes.bus)
 
         r, b = reads.bus.r, writes.bus.b
         m.d.comb += control.bus_error.eq((r.valid & r.payload.error) | (b.valid & b.payload.error))
         m.d.comb += control.bus_busy.eq(reads.busy | writes.busy | log.busy)
-
-
-def _connect_while(
-    m: Module, enabled: Signal, source: stream.Interface, sink: stream.Interface
-) -> None:
-    m.d.comb += [
-        sink.payload.eq(source.payload),
-        sink.valid.eq(source.valid & enabled),
-        source.ready.eq(sink.ready & enabled),
-    ]
 
 
 def _merge(m: Module, sources: Sequence[stream.Interface], sink: stream.Interface) -> None:

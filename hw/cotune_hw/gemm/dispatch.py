@@ -15,14 +15,12 @@ from cotune_hw.gemm.scratchpad import LOAD
 from cotune_hw.gemm.weights import FETCH
 from cotune_hw.slot.commands import Action
 from cotune_hw.slot.epilogue import JOB, TALLY_BITS
+from cotune_hw.slot.fork import fork
 from cotune_hw.slot.pipeline import named
 
 
 class Dispatcher(wiring.Component):
-    """Takes an action a cycle, with no latency, once every block that it needs has room.
-
-    Its outputs must go to queues: one is valid only in a cycle in which it is ready.
-    """
+    """Takes an action a cycle, with no latency, once every block that it needs has its job."""
 
     action: In(stream.Signature(COMMAND))
     registers: In(REGISTERS)
@@ -76,32 +74,28 @@ class Dispatcher(wiring.Component):
         with m.If(is_reset):
             m.d.comb += job.extent.run_bytes.eq(action.rs2)
 
+        # Jobs that use the bus come late, so that prefetching does not run further ahead.
+        updates, finalizes = Signal(), Signal()
+        updated = fork(m, updates, (self.update, 1), (self.load, ~input_kept), (self.fetch, 1))
+        finalized = fork(m, finalizes, (self.tile_size, 1), (self.job, 1))
         with m.If(self.action.valid), m.Switch(action.funct):
-            with m.Case(Action.RESET), m.If(self.job.ready):
-                m.d.comb += [self.action.ready.eq(1), self.job.valid.eq(action.rs2.any())]
-                m.d.sync += [fresh.eq(1), self.in_tile.eq(1), self.in_step.eq(1)]
-                m.d.sync += constants.eq(constants + self.job.valid)
-            with (
-                m.Case(Action.UPDATE),
-                m.If(self.load.ready & self.fetch.ready & self.update.ready),
-            ):
+            with m.Case(Action.RESET):
+                # It needs room even with no constants: `rs2` comes too late to decide `ready`.
                 m.d.comb += [
-                    self.action.ready.eq(1),
-                    self.load.valid.eq(~input_kept),
-                    self.fetch.valid.eq(1),
-                    self.update.valid.eq(1),
+                    self.job.valid.eq(action.rs2.any()),
+                    self.action.ready.eq(self.job.ready),
                 ]
-                m.d.sync += [
-                    fresh.eq(0),
-                    input_kept.eq(registers.loops.keep_input),
-                    place.eq(update.place),
-                ]
-            with m.Case(Action.FINALIZE), m.If(self.job.ready & self.tile_size.ready):
-                m.d.comb += [
-                    self.action.ready.eq(1),
-                    self.job.valid.eq(1),
-                    self.tile_size.valid.eq(1),
-                ]
-                m.d.sync += [self.in_tile.eq(0), self.in_step.eq(~registers.ends_step)]
-                m.d.sync += steps.eq(steps + registers.ends_step)
+                with m.If(self.job.ready):
+                    m.d.sync += [fresh.eq(1), self.in_tile.eq(1), self.in_step.eq(1)]
+                    m.d.sync += constants.eq(constants + self.job.valid)
+            with m.Case(Action.UPDATE):
+                m.d.comb += [updates.eq(1), self.action.ready.eq(updated)]
+                with m.If(updated):
+                    m.d.sync += [fresh.eq(0), place.eq(update.place)]
+                    m.d.sync += input_kept.eq(registers.loops.keep_input)
+            with m.Case(Action.FINALIZE):
+                m.d.comb += [finalizes.eq(1), self.action.ready.eq(finalized)]
+                with m.If(finalized):
+                    m.d.sync += [self.in_tile.eq(0), self.in_step.eq(~registers.ends_step)]
+                    m.d.sync += steps.eq(steps + registers.ends_step)
         return m

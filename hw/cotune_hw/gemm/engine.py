@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Value
+from amaranth import Module
 from amaranth.lib import wiring
 
 from cotune_hw.arbiter import ReadArbiter
@@ -21,13 +21,6 @@ from cotune_hw.slot.banked_memory import BankedMemory
 from cotune_hw.slot.commands import CommandQueue
 from cotune_hw.slot.epilogue import JOB_DEPTH, Epilogue
 from cotune_hw.slot.pipeline import Queue, connect_through_queue, delay, fires
-
-
-def _connect_unless(m: Module, bus: Any, master: Any, held: Value) -> None:
-    """The arbiter grants in the cycle of a request, so one may be withdrawn."""
-    wiring.connect(m, bus, master)
-    with m.If(held):
-        m.d.comb += master.ar.valid.eq(0)
 
 
 class Gemm(wiring.Component):
@@ -100,9 +93,14 @@ class Gemm(wiring.Component):
         waits_for_input = gatherer.lacks_input & scratchpad.loading
         input_urgent = delay(m, waits_for_input, reset=True)
         weights_urgent = delay(m, feeder.runs_low, reset=True)
-        _connect_unless(m, scratchpad.bus, arbiter.masters[0], weights_urgent & ~input_urgent)
-        _connect_unless(m, feeder.bus, arbiter.masters[1], input_urgent & ~weights_urgent)
-        _connect_unless(m, epilogue.read, arbiter.masters[2], input_urgent)
+        masters = [
+            (scratchpad.bus, weights_urgent & ~input_urgent),
+            (feeder.bus, input_urgent & ~weights_urgent),
+            (epilogue.read, input_urgent),
+        ]
+        for index, (bus, gives_way) in enumerate(masters):
+            wiring.connect(m, bus, arbiter.masters[index])
+            m.d.comb += arbiter.paused[index].eq(gives_way)
 
         waits_for_weights = gatherer.lacks_weights & feeder.starved & ~gatherer.lacks_input
         has_work = commands.busy | walker.update.valid | gatherer.passes.valid

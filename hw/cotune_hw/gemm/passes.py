@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from cotune_hw.gemm.parameters import LARGEST_SIDE, GemmParameters
 from cotune_hw.gemm.registers import CHANNEL_BITS, COUNT_BITS, LOOPS, SIZE_BITS, SWEEP
 from cotune_hw.slot.epilogue import TALLY_BITS
+from cotune_hw.slot.fork import fork
 from cotune_hw.slot.pipeline import minimum
 
 SIDE = range(LARGEST_SIDE + 1)
@@ -54,8 +55,7 @@ STRIPE = data.StructLayout(
 class PassWalker(wiring.Component):
     """Gives a pass a cycle, with up to 3 cycles between stripes.
 
-    It runs ahead of the array as far as the three queues behind it allow. Those must be queues:
-    an output is valid only in a cycle in which it is ready.
+    It runs ahead of the array as far as the three queues behind it allow.
     """
 
     update: In(stream.Signature(UPDATE))
@@ -114,7 +114,9 @@ class PassWalker(wiring.Component):
             start_run(group_x)
             m.d.sync += taps_x_left.eq(loops.taps_x)
 
-        with m.FSM():
+        offers = Signal()
+        passed = fork(m, offers, (self.passes, 1), (self.weight_loads, current.new_weights))
+        with m.FSM() as fsm:
             with m.State("idle"):
                 m.d.sync += [
                     channels_left.eq(loops.channels),
@@ -139,15 +141,11 @@ class PassWalker(wiring.Component):
                     first_pass.eq(1),
                     last_stripe.eq(stripe.last),
                 ]
-                with m.If(self.stripes.ready):
-                    m.d.comb += self.stripes.valid.eq(loops.last_update)
+                m.d.comb += self.stripes.valid.eq(loops.last_update)
+                with m.If(self.stripes.ready | ~loops.last_update):
                     m.d.sync += group_left.eq(Mux(group_left <= columns, 0, group_left - columns))
                     m.next = "passes"
-            with m.State("passes"), m.If(self.passes.ready & self.weight_loads.ready):
-                m.d.comb += [
-                    self.passes.valid.eq(1),
-                    self.weight_loads.valid.eq(current.new_weights),
-                ]
+            with m.State("passes"), m.If(passed):
                 m.d.sync += first_pass.eq(0)
                 with m.If(~ends_run):
                     m.d.sync += [x.eq(x + rows), items_left.eq(items_left - rows)]
@@ -171,4 +169,5 @@ class PassWalker(wiring.Component):
                     with m.Else():
                         m.d.sync += group_x.eq(group_x + loops.group_step)
                         m.next = "group"
+        m.d.comb += offers.eq(fsm.ongoing("passes"))
         return m

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from cotune_hw.bus import BURST_BEATS, MEMORY_PORT, MemoryPort
 from cotune_hw.slot.banked_memory import BankedMemory
+from cotune_hw.slot.fork import fork
 from cotune_hw.slot.pipeline import Queue, delay, fires, named, valid_only
 from cotune_hw.slot.region import REGION, BurstSplitter
 
@@ -87,15 +88,14 @@ class Reader(_Mover):
         piece, ar, r = splitter.o.payload, self.bus.ar, self.bus.r
 
         free_bytes = Signal(range(self._size + 1), init=self._size)
+        fits = named(m, splitter.o.valid & (piece.size <= free_bytes))
         m.d.comb += [
-            ar.valid.eq(splitter.o.valid & in_flight.i.ready & (piece.size <= free_bytes)),
             *self._burst_of(piece, ar.payload),
             *_lanes_of(piece, in_flight.i.payload),
-            splitter.o.ready.eq(fires(ar)),
-            in_flight.i.valid.eq(fires(ar)),
+            splitter.o.ready.eq(fits & fork(m, fits, (in_flight.i, 1), (ar, 1))),
         ]
         taken = delay(m, self.o.take, reset=True)
-        m.d.sync += free_bytes.eq(free_bytes + taken - Mux(fires(ar), piece.size, 0))
+        m.d.sync += free_bytes.eq(free_bytes + taken - Mux(splitter.o.ready, piece.size, 0))
 
         first_beat = Signal(init=1)
         write_address = Signal.like(buffer.write_address)
@@ -151,10 +151,10 @@ class Writer(_Mover):
         # Address and data leave independently, since AXI lets a slave wait for either.
         unclaimed_bytes = Signal(range(self._size + 1))
         unanswered = Signal(5)
-        can_offer = ~aw.valid & offered.i.ready & ~unanswered[-1]
+        can_offer = splitter.o.valid & ~aw.valid & ~unanswered[-1]
         m.d.comb += [
-            splitter.o.ready.eq(can_offer & (piece.size <= unclaimed_bytes)),
-            offered.i.valid.eq(fires(splitter.o)),
+            offered.i.valid.eq(can_offer & (piece.size <= unclaimed_bytes)),
+            splitter.o.ready.eq(fires(offered.i)),
             *_lanes_of(piece, offered.i.payload),
             self.bus.b.ready.eq(1),
             self.idle.eq(unanswered == 0),

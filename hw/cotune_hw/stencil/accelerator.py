@@ -10,7 +10,8 @@ from cotune_hw.coprocessor import Activity, slot_signature
 from cotune_hw.slot.commands import Action, CommandQueue
 from cotune_hw.slot.dma import Reader
 from cotune_hw.slot.epilogue import TALLY_BITS, Epilogue
-from cotune_hw.slot.pipeline import Queue, delay, fires, named
+from cotune_hw.slot.fork import fork
+from cotune_hw.slot.pipeline import Queue, delay, named
 from cotune_hw.slot.region import REGION
 from cotune_hw.stencil.engine import Engine, engine_latency
 from cotune_hw.stencil.parameters import StencilParameters
@@ -108,36 +109,41 @@ class Stencil(wiring.Component):
         computes: Any,
         epilogue: Any,
     ) -> None:
-        """Turns each action into jobs, once every queue has room."""
+        """Turns each action into jobs."""
         action, registers = commands.action.payload, commands.registers
-        queues = (inputs, scans, loads, computes, epilogue)
-        m.d.comb += commands.action.ready.eq(Cat(queue.ready for queue in queues).all())
         resets, updates, finalizes = (
-            named(m, fires(commands.action) & (action.funct == kind))
+            named(m, action.funct == kind)
             for kind in (Action.RESET, Action.UPDATE, Action.FINALIZE)
         )
         loads_constants = named(m, resets & (action.rs2 != 0))
+        # Running further ahead would only take the bus from the pass at work. So passes wait while
+        # the epilogue's queue is full, and the other actions while a queue of passes is.
+        passes = [(computes, 1), (scans, 1), (loads, registers.load.size_bytes != 0), (inputs, 1)]
+        starts = named(m, commands.action.valid & updates & epilogue.ready)
+        queued = starts & fork(m, starts, *passes)
+        has_room = Cat(queue.ready for queue, _ in passes).all()
+        other = named(m, commands.action.valid & ~updates & has_room)
+        m.d.comb += epilogue.valid.eq(other & (loads_constants | finalizes))
         steps, constants = Signal(TALLY_BITS), Signal(TALLY_BITS)
-        m.d.sync += steps.eq(steps + (finalizes & registers.ends_step))
-        m.d.sync += constants.eq(constants + loads_constants)
+        with m.If(commands.action.ready):
+            m.d.sync += steps.eq(steps + (finalizes & registers.ends_step))
+            m.d.sync += constants.eq(constants + loads_constants)
         m.d.comb += [
-            *(queue.valid.eq(updates) for queue in (inputs, scans, computes)),
+            commands.action.ready.eq(queued | other & epilogue.ready),
             inputs.payload.region.address.eq(action.rs1),
             inputs.payload.region.extent.eq(registers.input),
             inputs.payload.steps_stored.eq(steps),
             scans.payload.eq(registers.scan),
             computes.payload.compute.eq(registers.compute),
             computes.payload.constants_loaded.eq(constants),
-            loads.valid.eq(updates & (registers.load.size_bytes != 0)),
             loads.payload.address.eq(action.rs2),
             loads.payload.load.eq(registers.load),
-            epilogue.valid.eq(loads_constants | finalizes),
             epilogue.payload.ends_step.eq(registers.ends_step),
             epilogue.payload.read_address.eq(action.rs2),
             epilogue.payload.write_address.eq(action.rs1),
             epilogue.payload.extent.eq(registers.output),
         ]
-        with m.If(action.funct == Action.RESET):
+        with m.If(resets):
             m.d.comb += [
                 epilogue.payload.constants.eq(1),
                 epilogue.payload.read_address.eq(action.rs1),

@@ -71,9 +71,11 @@ class Dma(wiring.Component):
         _, places = _run_jobs(
             m, "out", self.job_out, self.unfinished_out, writer.region, writer.idle
         )
-        read = self.memory.read
+        read, waiting = self.memory.read, Signal(name="waiting")
+        # A read that lost its turn stays on offer; the writer's slack has room for it.
+        m.d.sync += waiting.eq(read.valid & ~read.ready)
         m.d.comb += [
-            read.valid.eq(places.valid & writer.room),
+            read.valid.eq(places.valid & (writer.room | waiting)),
             read.payload.eq(places.payload),
             places.ready.eq(fires(read)),
             writer.i.payload.count.eq(WORD_BYTES),

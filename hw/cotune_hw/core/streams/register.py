@@ -68,7 +68,8 @@ class StreamRegister(wiring.Component):
             write.valid.eq(self.can_write & has_word),
             write.payload.address.eq(address.payload),
             write.payload.word.eq(self.word),
-            address.ready.eq(fires(read) | fires(write)),
+            # A start drops what is left of a stream that wrote.
+            address.ready.eq(fires(read) | fires(write) | self.start),
         ]
         is_spent = repeated == repeats
         with m.If(arrives):
