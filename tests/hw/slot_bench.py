@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cotune_hw.cache import source_digest
 from cotune_sims.bench import SlotJob, run_slot_batch
+from cotune_sims.bench.streams import Watched
 from cotune_sw.reference import disagreement
 from tests import operators
 
@@ -61,12 +63,23 @@ class Chain:
         assert untouched == self.memory, f"seed {self.seed}: bytes outside the outputs changed"
 
 
+@dataclass(frozen=True)
+class WatchedDesign:
+    """Every stream inside it is held to Amaranth's rules."""
+
+    design: object
+    monitor: str = source_digest(Watched)  # for the cache key
+
+    def build(self):
+        return Watched(self.design.build())
+
+
 def run_chains(design, chains):
     jobs = [
         SlotJob(c.commands, bytes(c.memory), stall_probability=c.stall_probability, seed=c.seed)
         for c in chains
     ]
-    results = run_slot_batch(design, jobs)
+    results = run_slot_batch(WatchedDesign(design), jobs)
     for chain, result in zip(chains, results, strict=True):
         chain.check(result)
     return results

@@ -14,7 +14,8 @@ from amaranth.lib import wiring
 
 from cotune_hw.axi3 import MASTER_PINS
 from cotune_hw.export import to_verilog
-from cotune_sims.errors import SimulationError
+from cotune_sims.bench.streams import BROKEN
+from cotune_sims.errors import RuleViolation, SimulationError
 from cotune_sims.tools import run_tool
 from cotune_sims.verilate import Recipe, build_binary, with_ddr
 
@@ -55,6 +56,8 @@ def run_on_verilog(
         printed = run_tool([simulator, *options], folder, **_environment(module))
         if trace is not None:
             shutil.move(folder / "dump.vcd", trace)
+        if broken := sorted({it for it in printed.splitlines() if it.startswith(BROKEN)}):
+            raise RuleViolation("\n".join(broken))
         if not (folder / OUTCOME_FILE).exists():
             raise SimulationError(f"the bench did not finish:\n{printed[-4000:]}")
         result, error = pickle.loads((folder / OUTCOME_FILE).read_bytes())
