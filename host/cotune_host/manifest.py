@@ -45,6 +45,7 @@ class Port:
     zero_point: int
     address: int
     check: str  # a file of raw bytes: the check input, or what the simulated RTL made of it
+    alias: Optional[str] = None  # its name in the model's signature
 
     def __post_init__(self) -> None:
         if self.type not in ITEM_BYTES:

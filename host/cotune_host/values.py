@@ -17,6 +17,7 @@ class Inputs:
     inferences: List[Tuple[bytes, ...]]  # for each, one entry per input
     are_arrays: bool
     has_leading_axis: bool
+    by_alias: bool  # they came under their names in the signature, so the outputs do too
 
     def outputs_like(self, ports: Sequence[Port], results: Sequence[Sequence[bytes]]) -> Any:
         """One value, or a dictionary by name if the network has several outputs."""
@@ -24,8 +25,9 @@ class Inputs:
         for port, column in zip(ports, zip(*results)):
             data = b"".join(column)
             leading = (len(results),) if self.has_leading_axis else ()
-            values[port.name] = _to_array(port, data, leading) if self.are_arrays else data
-        return values if len(ports) > 1 else values[ports[0].name]
+            name = (port.alias or port.name) if self.by_alias else port.name
+            values[name] = _to_array(port, data, leading) if self.are_arrays else data
+        return values if len(ports) > 1 else values.popitem()[1]
 
 
 def read_inputs(given: Any, ports: Sequence[Port]) -> Inputs:
@@ -33,7 +35,9 @@ def read_inputs(given: Any, ports: Sequence[Port]) -> Inputs:
     names = [port.name for port in ports]
     if not isinstance(given, Mapping):
         given = {names[0]: given}
-    if set(given) != set(names):
+    aliases = {port.alias: port.name for port in ports if port.alias in given}
+    count, given = len(given), {aliases.get(name, name): value for name, value in given.items()}
+    if set(given) != set(names) or count != len(names):
         raise UsageError(f"give the network's inputs by name: {', '.join(map(repr, names))}")
     columns = [_split(port, given[port.name]) for port in ports]
     if len({len(column) for column, _ in columns}) > 1:
@@ -42,6 +46,7 @@ def read_inputs(given: Any, ports: Sequence[Port]) -> Inputs:
         list(zip(*(column for column, _ in columns))),
         are_arrays=not all(isinstance(value, _BYTES) for value in given.values()),
         has_leading_axis=any(has_axis for _, has_axis in columns),
+        by_alias=bool(aliases),
     )
 
 

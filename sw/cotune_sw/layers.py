@@ -42,6 +42,7 @@ class Tensor:
     zero_point: int = 0
     count: int = 1  # independent instances, stored one after another
     view: View | None = None  # None if it fills a buffer of its own
+    alias: str | None = None  # of an input or output: its name in the model's signature
 
     @property
     def place(self) -> View:

@@ -120,3 +120,12 @@ def test_the_agent_refuses_bad_options(zipapp, arguments, message):
     agent = bare_python(zipapp, *arguments)
     assert message in agent.communicate()[0]
     assert agent.returncode == 2
+
+
+def test_outputs_are_named_as_the_inputs_were():
+    x, y, z = (Port(f"{name}:0", (1,), "int8", 1.0, 0, 0, "", name) for name in "xyz")
+    for given, names in (("x", ["y", "z"]), ("x:0", ["y:0", "z:0"])):
+        outputs = read_inputs({given: b"a"}, [x]).outputs_like([y, z], [[b"b", b"c"]])
+        assert list(outputs) == names
+    with pytest.raises(UsageError, match="by name"):
+        read_inputs({"x": b"a", "x:0": b"b"}, [x])

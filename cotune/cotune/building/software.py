@@ -63,7 +63,8 @@ def check_and_pack(program: Program, firmware: Firmware, candidate: Candidate) -
 
 def _port(tensor: Tensor, address: int, check: str) -> Port:
     shape, scale = array_shape(tensor), float(tensor.scale)
-    return Port(tensor.name, shape, tensor.dtype.value, scale, tensor.zero_point, address, check)
+    numbers = tensor.dtype.value, scale, tensor.zero_point
+    return Port(tensor.name, shape, *numbers, address, check, tensor.alias)
 
 
 def _steps(firmware: Firmware, candidate: Candidate, run: Run) -> tuple[StepEntry, ...]:

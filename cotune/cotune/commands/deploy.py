@@ -67,7 +67,9 @@ def deploy(
             load_seconds = time.perf_counter() - start
             checked = _last_run(model)
             first, values, seconds = _infer(model, batch, progress)
-        outputs = {it.name: batch.stack(it, [each[it.name] for each in values]) for it in results}
+        outputs = {
+            batch.key(it): batch.stack(it, [each[it.name] for each in values]) for it in results
+        }
         if output is not None:
             save_arrays(Path(output), outputs, len(values))
 
@@ -97,7 +99,9 @@ def deploy(
 
 
 def _tensor(port: Port) -> Tensor:
-    return Tensor(port.name, port.shape, DType(port.type), port.scale, port.zero_point)
+    return Tensor(
+        port.name, port.shape, DType(port.type), port.scale, port.zero_point, alias=port.alias
+    )
 
 
 def _check_inputs(build: BuildFolder) -> dict[str, np.ndarray]:

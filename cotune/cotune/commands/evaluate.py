@@ -142,8 +142,8 @@ def _is_float32(network: Network) -> bool:
 def _real_outputs(network: Network, ran: RunResult) -> Iterator[dict[str, np.ndarray]]:
     for index in range(ran.inferences):
         yield {
-            it.name: real_values(ran.outputs[it.name].reshape(ran.inferences, -1)[index], it)
-            for it in network.outputs
+            it.name: real_values(array.reshape(ran.inferences, -1)[index], it)
+            for it, array in zip(network.outputs, ran.outputs.values(), strict=True)
         }
 
 

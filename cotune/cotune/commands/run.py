@@ -208,6 +208,6 @@ def _outputs(
     network: Network, batch: Batch, results: Sequence[Mapping[str, np.ndarray]]
 ) -> dict[str, np.ndarray]:
     return {
-        tensor.name: batch.stack(tensor, [result[tensor.name] for result in results])
+        batch.key(tensor): batch.stack(tensor, [result[tensor.name] for result in results])
         for tensor in network.outputs
     }

@@ -117,7 +117,7 @@ class Assembly:
             return np.asarray(values).astype(encoding.dtype.value)
 
     def add_input(self, port: Port) -> View:
-        tensor = _tensor(port.name, without_batch(port.value.shape), port.encoding, port.instances)
+        tensor = _port_tensor(port)
         self._inputs.append(tensor)
         if port.encoding == FLOAT:
             return View.of(tensor, port.value.shape, FLOAT)
@@ -137,9 +137,7 @@ class Assembly:
             if tensor in renamed or tensor in self._inputs:
                 alias = Reshape(tensor.dtype, image_shape(tensor.shape))
                 tensor = self.add("reshape", alias, [tensor], tensor.shape, port.encoding)
-            renamed[tensor] = _tensor(
-                port.name, without_batch(view.shape), port.encoding, tensor.count
-            )
+            renamed[tensor] = _port_tensor(port)
         outputs = tuple(renamed.values())
         renamed = {
             it: replace(it, name=name) for name, it in self._results.items() if name
@@ -175,6 +173,11 @@ def without_batch(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def _dequantizer(encoding: Encoding) -> Dequantize:
     return Dequantize(encoding.scale, encoding.zero_point)
+
+
+def _port_tensor(port: Port) -> Tensor:
+    tensor = _tensor(port.name, without_batch(port.value.shape), port.encoding, port.instances)
+    return replace(tensor, alias=port.alias)
 
 
 def _tensor(name: str, shape: tuple[int, ...], encoding: Encoding, count: int) -> Tensor:

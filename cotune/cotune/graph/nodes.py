@@ -216,6 +216,7 @@ class Port(NamedTuple):
     value: Value
     encoding: Encoding
     instances: int = 1  # independent ones; what is computed from them has as many
+    alias: str | None = None  # as in `Tensor`
 
 
 @dataclass(eq=False)

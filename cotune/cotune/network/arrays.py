@@ -60,16 +60,18 @@ def _image_batch(path: Path, tensors: Sequence[Tensor], pixels: Pixels | None) -
 
 def _batch(arrays: _Rows | Mapping[str, _Rows], tensors: Sequence[Tensor]) -> Batch:
     columns = _by_tensor(arrays, tensors)
+    by_alias = isinstance(arrays, Mapping) and any(it.alias in arrays for it in tensors)
     counts = {_count(rows, tensor) for tensor, rows in columns.items()}
     if len(counts) > 1:
         shapes = ", ".join(f"{it.name!r} has shape {rows.shape}" for it, rows in columns.items())
         raise InputError(f"the inputs differ in their leading axis: {shapes}")
     if count := counts.pop():
-        return Batch(_Inferences(columns, count), has_leading_axis=True)
+        return Batch(_Inferences(columns, count), has_leading_axis=True, by_alias=by_alias)
     whole = {
         it: rows.read() if isinstance(rows, StoredArray) else rows for it, rows in columns.items()
     }
-    return Batch([{it.name: _as_input(rows, it) for it, rows in whole.items()}], False)
+    inference = {it.name: _as_input(rows, it) for it, rows in whole.items()}
+    return Batch([inference], has_leading_axis=False, by_alias=by_alias)
 
 
 def _by_tensor(
@@ -79,21 +81,25 @@ def _by_tensor(
     if not isinstance(arrays, Mapping):
         arrays = {_sole_input(tensors).name: arrays}
     named = {name: it if isinstance(it, _Rows) else np.asarray(it) for name, it in arrays.items()}
-    names = [tensor.name for tensor in tensors]
+    if twice := next((it for it in tensors if it.name in named and it.alias in named), None):
+        raise InputError(f"{twice.alias!r} and {twice.name!r} are the same input; give one")
+    names = [it.alias if it.alias and it.alias in named else it.name for it in tensors]
     if all(name in named for name in names):
-        return {tensor: named[tensor.name] for tensor in tensors}
+        return {tensor: named[name] for tensor, name in zip(tensors, names, strict=True)}
     if len(names) == 1 and not nearest(names[0], named):
         suited = [it for it in named.values() if len(named) == 1 or _fits(it.shape[1:], tensors[0])]
         if len(suited) == 1:
             return {tensors[0]: suited[0]}
-    problems = [not_one_of("input", name, names) for name in named if name not in names]
-    problems += [f"input {name!r} is missing" for name in names if name not in named]
+    known = [name for it in tensors for name in (it.alias, it.name) if name]
+    problems = [not_one_of("input", name, known) for name in named if name not in known]
+    missing = (it for it, name in zip(tensors, names, strict=True) if name not in named)
+    problems += [f"input {it.alias or it.name!r} is missing" for it in missing]
     raise InputError("\n".join(problems))
 
 
 def _sole_input(tensors: Sequence[Tensor]) -> Tensor:
     if len(tensors) > 1:
-        names = ", ".join(repr(tensor.name) for tensor in tensors)
+        names = ", ".join(repr(tensor.alias or tensor.name) for tensor in tensors)
         raise InputError(
             f"the network has {len(tensors)} inputs; give them by name, in an .npz: {names}"
         )

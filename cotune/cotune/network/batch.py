@@ -25,6 +25,11 @@ class Batch:
     has_leading_axis: bool
     files: Sequence[Path] = ()  # of each inference within its folder, if they are images
     notes: tuple[str, ...] = ()
+    by_alias: bool = False  # they came under their names in the signature, so the outputs do too
+
+    def key(self, tensor: Tensor) -> str:
+        """An output's name for the user."""
+        return (tensor.alias or tensor.name) if self.by_alias else tensor.name
 
     def stack(self, tensor: Tensor, results: Sequence[np.ndarray]) -> np.ndarray:
         """An output, with a leading axis if the inputs had one."""

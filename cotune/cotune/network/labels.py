@@ -47,8 +47,8 @@ def read_labels(labels: Labels, batch: Batch, outputs: Sequence[Tensor]) -> list
     given = open_arrays(Path(labels)) if isinstance(labels, str | PathLike) else labels
     named = dict(given) if isinstance(given, Mapping) else {"": given}
     try:
-        if known := [it for it in outputs if it.name in named]:
-            return [_truth(named[it.name], batch, it) for it in known]
+        if known := {it: name for it in outputs for name in (it.alias, it.name) if name in named}:
+            return [_truth(named[name or ""], batch, it) for it, name in known.items()]
         return [_sole_truth(named, batch, outputs)]
     except InputError as error:
         raise InputError(f"{labels if is_file else 'labels'}: {error}") from None
@@ -80,7 +80,7 @@ def _sole_truth(named: Mapping[str, object], batch: Batch, outputs: Sequence[Ten
             except InputError as error:
                 problems.append(f"{quote(name)}: {error}" if name else str(error))
     if len(found) > 1:
-        names = ", ".join(quote(tensor.name) for tensor in outputs)
+        names = ", ".join(quote(tensor.alias or tensor.name) for tensor in outputs)
         raise InputError(f"it is unclear which labels go with which output; name them: {names}")
     if not found:
         raise InputError("\n".join(dict.fromkeys(problems)) or "there is no array")

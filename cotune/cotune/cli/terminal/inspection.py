@@ -37,7 +37,8 @@ def inspection_report(result: Inspection) -> Iterator[RenderableType]:
 
 def _describe(tensor: Tensor) -> str:
     instances = f"{tensor.count:,} of " if tensor.count > 1 else ""
-    text = f"{plain(tensor.name)}: {instances}{'x'.join(map(str, tensor.shape))} {tensor.dtype}"
+    name = f"{plain(tensor.alias)} or {plain(tensor.name)}" if tensor.alias else plain(tensor.name)
+    text = f"{name}: {instances}{'x'.join(map(str, tensor.shape))} {tensor.dtype}"
     if tensor.dtype is not DType.FLOAT32:
         text += f", scale {tensor.scale:.7g}, zero point {tensor.zero_point}"
     return text

@@ -75,6 +75,7 @@ class FileGraph:
     outputs: tuple[FileTensor, ...]
     operators: tuple[FileOperator, ...]
     subgraphs: int
+    signature: dict[FileTensor, str]  # the names that the exported function gave its ends
 
 
 def read_graph(path: Path) -> FileGraph:
@@ -109,6 +110,12 @@ def _item(table: Any, vector: str, index: int) -> Any:
     if not 0 <= index < length:
         raise _Damage(f"it refers to entry {index} of {length} {vector}")
     return getattr(table, vector)(index)
+
+
+def _items(table: Any, vector: str) -> list[Any]:
+    if (length := getattr(table, f"{vector}Length")()) > _MOST_OPERANDS:
+        raise _Damage(f"it claims {length:,} {vector}")
+    return [getattr(table, vector)(index) for index in range(length)]
 
 
 def _array(table: Any, vector: str) -> np.ndarray:
@@ -148,7 +155,14 @@ class _Unpacker:
             self._operands(self._graph, "Outputs"),
             tuple(self._operator(index) for index in range(count)),
             self._model.SubgraphsLength(),
+            self._signature(),
         )
+
+    def _signature(self) -> dict[FileTensor, str]:
+        signatures = _items(self._model, "SignatureDefs")
+        signature = next((it for it in signatures if not it.SubgraphIndex()), None)
+        ends = [*_items(signature, "Inputs"), *_items(signature, "Outputs")] if signature else []
+        return {self._tensor(end.TensorIndex()): _text(end.Name()) for end in ends}
 
     def _operands(self, table: Any, vector: str) -> tuple[FileTensor, ...]:
         return tuple(map(self._tensor, _integers(table, vector, _MOST_OPERANDS)))

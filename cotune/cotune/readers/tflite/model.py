@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,9 @@ class _Reader:
         self._computed_shapes: set[FileTensor | None] = set()
         inputs = {self._port_name(tensor, "input"): tensor for tensor in self._values}
         stated = {name: _open_shape(tensor) for name, tensor in inputs.items()}
+        names = {alias: name for name, it in inputs.items() if (alias := self._alias(it))}
+        given = {names.get(name or "", name): it for name, it in settings.input_shapes.items()}
+        settings = replace(settings, input_shapes=given)
         shapes, self.builder.graph.notes = settings.bind(stated, problems)
         self._resized = any(shape != inputs[name].shape for name, shape in shapes.items())
         for name, shape in shapes.items():
@@ -90,7 +94,8 @@ class _Reader:
             if value is None or value.data is not None or tensor in self._file.inputs:
                 self._problems.add(f"no operator computes the output {quote(tensor.name)}")
             else:
-                port = Port(self._port_name(tensor, "output"), value, value.encoding)
+                name = self._port_name(tensor, "output")
+                port = Port(name, value, value.encoding, alias=self._alias(tensor))
                 self.builder.graph.outputs.append(port)
         if not self._file.outputs:
             self._problems.add("the model has no outputs")
@@ -98,6 +103,13 @@ class _Reader:
 
     def _port_name(self, tensor: FileTensor, role: str) -> str:
         return self._names.unique(tensor.name if is_usable(tensor.name) else role)
+
+    def _alias(self, tensor: FileTensor) -> str | None:
+        """Its name in the signature, unless that could also mean another input or output."""
+        file, alias = self._file, self._file.signature.get(tensor, "")
+        ends = file.inputs if tensor in file.inputs else file.outputs
+        taken = [name for it in set(ends) for name in (it.name, file.signature.get(it))]
+        return alias if is_usable(alias) and taken.count(alias) == 1 else None
 
     def _add_input(self, name: str, tensor: FileTensor, shape: tuple[int, ...]) -> None:
         readers = {it.kind for it in self._file.operators if tensor in it.inputs}
@@ -108,7 +120,7 @@ class _Reader:
             self._problems.add(f"input {quote(tensor.name)}: {error}")
         else:
             value = self._values[tensor] = Value(shape, encoding)
-            self.builder.graph.inputs.append(Port(name, value, encoding))
+            self.builder.graph.inputs.append(Port(name, value, encoding, alias=self._alias(tensor)))
 
     def _convert(self, operator: FileOperator) -> None:
         if operator.kind not in CONVERTERS and operator.kind not in FOLDERS:
