@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cotune.commands.run import run_batch
 from cotune.cotuner.choices import BEST, start_job
 from cotune.deployment.hardware import is_board
+from cotune.deployment.running import run_batch
 from cotune.errors import InputError
 from cotune.graph.settings import InputShape, Samples
 from cotune.network import Calibration, Network

@@ -1,28 +1,15 @@
 """`cotune.run`: a network's outputs for the user's inputs."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from cotune.cotuner.candidate import NO_ACCELERATOR, Candidate
-from cotune.cotuner.choices import BEST, read_designs, start_job
-from cotune.cotuner.clock import Clock
-from cotune.cotuner.exploring import choose_design
-from cotune.cotuner.profile import SOFTWARE, layer_rows
-from cotune.cotuner.search import Job
-from cotune.deployment.hardware import Hardware, is_board
-from cotune.errors import CotuneError, InputError
+from cotune.cotuner.choices import BEST, start_job
+from cotune.deployment.hardware import is_board
+from cotune.deployment.running import run_batch
+from cotune.errors import InputError
 from cotune.graph.settings import InputShape, Samples
-from cotune.measuring.execution import Run
-from cotune.measuring.simulation import Program, WholeRun
-from cotune.network import Network
 from cotune.network.arrays import Arrays, read_batch
-from cotune.network.batch import Batch
 from cotune.network.images import Numbers, parse_pixels
-from cotune.network.reference import run_reference
 from cotune.options import (
     DEFAULT_BOARD,
     REFERENCE,
@@ -34,14 +21,11 @@ from cotune.options import (
     TargetOptions,
     folded,
 )
-from cotune.problems import not_one_of
 from cotune.progress import Progress, silent
-from cotune.results import LayerRow, RunResult
+from cotune.results import RunResult
 from cotune.writing.arrays import check_format, save_arrays
-from cotune.writing.files import check_outputs, replacing
+from cotune.writing.files import check_outputs
 from cotune.writing.inputs import input_files
-from cotune_sims.errors import SimulationError
-from cotune_sw.firmware import Firmware
 
 
 def run(
@@ -96,118 +80,3 @@ def run(
     if output is not None:
         save_arrays(Path(output), result.outputs, result.inferences)
     return result
-
-
-def run_batch(
-    job: Job, batch: Batch, system: TargetOptions, design: str, trace: Path | None = None
-) -> RunResult:
-    """On the device of `system`. Raises `InputError` for inputs unlike the calibration samples."""
-    network = job.workload.network
-    if network.calibration:
-        network.calibration.check(batch)
-    if folded(system.device) == REFERENCE:
-        result = _on_reference(network, batch, job.progress)
-    elif folded(system.device) == SIMULATOR:
-        result = _on_rtl(job, batch, trace)
-    else:
-        fixed = {"budget": system.budget, "core": system.core}
-        hardware = Hardware(system.device, system.builds, system.board, **fixed)
-        target = hardware.target(network, job.target.families)
-        result = _on_board(replace(job, target=target), batch, hardware, design)
-    return replace(result, notes=tuple(dict.fromkeys((*result.notes, *batch.notes))))
-
-
-def _on_reference(network: Network, batch: Batch, progress: Progress) -> RunResult:
-    results = []
-    progress("Running inputs", 0, len(batch.inferences))
-    for inputs in batch.inferences:
-        tensors = run_reference(network, inputs)
-        results.append({tensor.name: tensors[tensor.name] for tensor in network.outputs})
-        progress("Running inputs", len(results), len(batch.inferences))
-    return RunResult(
-        design=None,
-        core=None,
-        cycles=None,
-        time_ms=None,
-        basis=None,
-        inferences=len(results),
-        layers=tuple(LayerRow(it.name, it.operator.type, SOFTWARE) for it in network.layers),
-        notes=network.notes,
-        outputs=_outputs(network, batch, results),
-    )
-
-
-class _Inference(NamedTuple):
-    program: Program
-    firmware: Firmware
-    inputs: Mapping[str, np.ndarray]
-
-
-def _on_rtl(job: Job, batch: Batch, trace: Path | None) -> RunResult:
-    bench, candidate = choose_design(job)
-    program = bench.program(candidate)
-    firmware = program.compile(job.target.board.memory_bytes)
-    work = [_Inference(program, firmware, inputs) for inputs in batch.inferences]
-    job.progress("Running inputs", 0, len(work))
-    runs = {0: _infer_traced(work[0], trace)} if trace else {}
-    traced = len(runs)
-    for index, finished in job.executor.as_completed(_infer, work[traced:]):
-        runs[traced + index] = finished
-        job.progress("Running inputs", len(runs), len(work))
-
-    first = replace(candidate, run=WholeRun(runs[0].steps, firmware.size_bytes))
-    return _result(job, first, batch, [runs[index].outputs for index in sorted(runs)])
-
-
-def _on_board(job: Job, batch: Batch, hardware: Hardware, design: str) -> RunResult:
-    """`best` is the built design with the best plan."""
-    choices = {folded(it): it for it in (BEST, NO_ACCELERATOR, *hardware.builds)}
-    if folded(design) not in choices:
-        raise InputError(not_one_of("design among the builds", design, choices.values()))
-    design = choices[folded(design)]
-    names = hardware.builds if design == BEST else [design]
-    requests = [read_designs([name], job.target.families) for name in names]
-    plans = [choose_design(replace(job, requests=it)) for it in requests]
-    bench, candidate = min(plans, key=lambda plan: plan[1].cycles)
-    measured, outputs = hardware.run(bench, candidate, batch.inferences)
-    return _result(job, measured, batch, outputs)
-
-
-def _result(
-    job: Job, first: Candidate, batch: Batch, outputs: Sequence[Mapping[str, np.ndarray]]
-) -> RunResult:
-    network, clock = job.workload.network, Clock(job.target.board.clock_mhz * 1000)
-    return RunResult(
-        design=first.accelerator.name,
-        core=str(first.accelerator.core),
-        cycles=first.cycles,
-        time_ms=clock.time_ms(first.cycles),
-        basis=first.basis,
-        inferences=len(outputs),
-        layers=layer_rows(network, first, job.target, clock),
-        notes=(*network.notes, *job.effort.deadline.notes()),
-        outputs=_outputs(network, batch, outputs),
-    )
-
-
-def _infer(inference: _Inference) -> Run:
-    return inference.program.run(inference.firmware, inference.inputs)
-
-
-def _infer_traced(inference: _Inference, trace: Path) -> Run:
-    """A run that goes wrong keeps its waveform, which is when one is wanted most."""
-    with replacing(trace) as scratch:
-        try:
-            return inference.program.run(inference.firmware, inference.inputs, scratch)
-        except (CotuneError, SimulationError) as error:
-            failure = error
-    raise failure
-
-
-def _outputs(
-    network: Network, batch: Batch, results: Sequence[Mapping[str, np.ndarray]]
-) -> dict[str, np.ndarray]:
-    return {
-        batch.key(tensor): batch.stack(tensor, [result[tensor.name] for result in results])
-        for tensor in network.outputs
-    }
