@@ -31,3 +31,7 @@ class Kernel:
     # A float32 convolution whose sums hold, and then cancel, products of other taps' weights.
     mixes_taps: bool = False
     follows_pitches: bool = False  # it was made for its tensors' views; others need dense ones
+
+
+def align(size_bytes: int, boundary: int = ALIGNMENT_BYTES) -> int:
+    return -(-size_bytes // boundary) * boundary

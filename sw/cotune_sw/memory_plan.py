@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from cotune_sw.kernel import ALIGNMENT_BYTES
+from cotune_sw.kernel import ALIGNMENT_BYTES, align
 from cotune_sw.layers import MAIN_MEMORY, Buffer, Step, Tensor, View
 
 
@@ -29,10 +29,6 @@ class _Lifetime:
 
     def lives_with(self, other: "_Lifetime") -> bool:
         return self.first_step <= other.last_step and other.first_step <= self.last_step
-
-
-def align(size_bytes: int, boundary: int = ALIGNMENT_BYTES) -> int:
-    return -(-size_bytes // boundary) * boundary
 
 
 def plan_memory(

@@ -1,16 +1,17 @@
 """The co-tuner's answers: a ranking of designs, or the one design to run."""
 
 import functools
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import Candidate
 from cotune.cotuner.clock import Clock
 from cotune.cotuner.explain import budget_notes
 from cotune.cotuner.fit import FitCheck
-from cotune.cotuner.outsiders import without_faulty
 from cotune.cotuner.profile import least_memory_bytes
 from cotune.cotuner.reconfiguration import plan_phases
 from cotune.cotuner.search import Job, Search, plan_one_design, plan_software
@@ -19,11 +20,14 @@ from cotune.cotuner.supplied import PICOSECONDS_PER_MS, rank_supplied
 from cotune.cotuner.target import Target
 from cotune.errors import InputError
 from cotune.families import is_plugin
+from cotune.families.faults import FaultyFamily
 from cotune.results import Exploration, Verification
 from cotune.store.tables import Key, Table
 from cotune_bitstreams.synthesis import yosys_version
 from cotune_sw.firmware import TooLarge
 
+Result = TypeVar("Result")
+_log = logging.getLogger(__name__)
 _EXPLORATIONS = Table("exploration", Exploration, ["cotune", "cotune_bitstreams"])
 
 
@@ -67,7 +71,7 @@ def explore_supplied(
 
 
 def _rank_sound_families(job: Job, swap_ms: float | None, synthesize: bool) -> Exploration:
-    result, faults = without_faulty(job, lambda it: explore_on_rtl(it, swap_ms, synthesize))
+    result, faults = _without_faulty(job, lambda it: explore_on_rtl(it, swap_ms, synthesize))
     return replace(result, notes=(*faults, *result.notes))
 
 
@@ -132,7 +136,22 @@ def choose_design(job: Job) -> tuple[Bench, Candidate]:
     is_named = bool(job.requests) and job.requests[0].named
     if not job.target.rivals and (is_named or not job.requests):
         return plan_one_design(job) if is_named else plan_software(job)
-    search = Search(job) if is_named else without_faulty(job, Search)[0]
+    search = Search(job) if is_named else _without_faulty(job, Search)[0]
     rows = search.ranking.rows()
     winner = next((it for it in rows if not (is_named and it.is_software)), rows[0])
     return search.bench_of(winner), winner
+
+
+def _without_faulty(job: Job, work: Callable[[Job], Result]) -> tuple[Result, list[str]]:
+    """The result of `work` without the families that fail in it, and a note on each of those.
+
+    It starts again after a failure, which costs little: all that was measured is stored.
+    """
+    notes: list[str] = []
+    while True:
+        try:
+            return work(job), notes
+        except FaultyFamily as fault:
+            notes.append(f"The family {fault.family} is left unranked: {fault.cause}.")
+            _log.warning("%s", notes[-1])
+            job = replace(job, requests=[it for it in job.requests if it.family != fault.family])

@@ -1,21 +1,12 @@
-"""Keeps a faulty plug-in from spoiling a search: it is reported, and the others are ranked."""
+"""Finds which plug-in is at fault, so that it can be reported and the others ranked."""
 
-import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
 
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import Candidate
 from cotune.families import is_plugin
-from cotune.families.faults import FaultyFamily, blamed
+from cotune.families.faults import blamed
 from cotune_hw.bus import MemoryTiming
-
-if TYPE_CHECKING:
-    from cotune.cotuner.search import Job
-
-Result = TypeVar("Result")
-_log = logging.getLogger(__name__)
 
 
 class BlamingBench(Bench):
@@ -29,21 +20,6 @@ class BlamingBench(Bench):
     ) -> list[Candidate]:
         run_whole = super().run_whole
         return _apart(lambda group: run_whole(group, timing), candidates)
-
-
-def without_faulty(job: "Job", work: Callable[["Job"], Result]) -> tuple[Result, list[str]]:
-    """The result of `work` without the families that fail in it, and a note on each of those.
-
-    It starts again after a failure, which costs little: all that was measured is stored.
-    """
-    notes: list[str] = []
-    while True:
-        try:
-            return work(job), notes
-        except FaultyFamily as fault:
-            notes.append(f"The family {fault.family} is left unranked: {fault.cause}.")
-            _log.warning("%s", notes[-1])
-            job = replace(job, requests=[it for it in job.requests if it.family != fault.family])
 
 
 def _apart(

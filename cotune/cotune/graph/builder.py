@@ -12,6 +12,7 @@ from cotune.graph.limits import shape_text
 from cotune.graph.nodes import (
     FLOAT,
     Apply,
+    Compute,
     Convolve,
     Encoding,
     Filters,
@@ -28,7 +29,7 @@ from cotune.graph.nodes import (
     Tabulate,
     Value,
 )
-from cotune_sw.operators import Clamp, Padding, Pair, Shape, Window
+from cotune_sw.operators import Clamp, Operator, Padding, Pair, Shape, Window
 from cotune_sw.operators.formulas.real import FUNCTIONS
 
 _COMMUTATIVE = ("add", "multiply", "maximum", "minimum")
@@ -278,6 +279,14 @@ class Builder:
         ]
         result = self._add(Multiply(), operands, (*batches, rows[-2], columns[-1]))
         return self.reshape(result, (*batches, *left.shape[-2:-1], *right.shape[1:][-1:]))
+
+    def compute(self, operator: Operator, *inputs: Value, encoding: Encoding = FLOAT) -> Value:
+        """An operator that has no operation of its own. The result has a batch axis of one."""
+        wanted = [(it.dtype, math.prod(it.shape)) for it in (*operator.inputs, operator.output)]
+        given = [(it.encoding.signed.dtype, it.size) for it in inputs]
+        if given != wanted[:-1] or encoding.dtype is not operator.output.dtype:
+            raise ValueError(f"its tensors do not have the types and sizes of a {operator.type}")
+        return self._add(Compute(operator), inputs, (1, *operator.output.shape), encoding)
 
     def _add(
         self,

@@ -11,6 +11,7 @@ from cotune.graph.lower_windows import lower_convolution, lower_interpolation, l
 from cotune.graph.nodes import (
     FLOAT,
     Apply,
+    Compute,
     Convolve,
     Encoding,
     Graph,
@@ -28,7 +29,7 @@ from cotune.graph.nodes import (
 from cotune.graph.views import View
 from cotune.problems import Problems, Refusals
 from cotune_sw.layers import Tensor
-from cotune_sw.operators import Reshape, image_shape
+from cotune_sw.operators import Operator, Reshape, image_shape
 
 
 class Lowering:
@@ -101,8 +102,19 @@ class Lowering:
                 return lower_layer_norm(assembly, operation, self._operands(node)[0])
             case Multiply():
                 return lower_product(assembly, [self._view(it, FLOAT) for it in node.inputs])
+            case Compute(operator=operator):
+                return self._computed(node, operator)
             case Normalize():
                 return lower_softmax(assembly, operation, self._operands(node)[0], output.signed)
+
+    def _computed(self, node: Node, operator: Operator) -> View:
+        assembly, shape, encoding = self._assembly, node.output.shape, node.output.encoding
+        sources = [
+            assembly.store(assembly.convert(view, FLOAT) if form.dtype.is_floating else view)
+            for view, form in zip(self._operands(node), operator.inputs, strict=True)
+        ]
+        tensor = assembly.add(operator.type, operator, sources, without_batch(shape), encoding)
+        return View.of(tensor, shape, encoding)
 
     def _operands(self, node: Node) -> list[View]:
         return [self._view(value, value.encoding.signed) for value in node.inputs]

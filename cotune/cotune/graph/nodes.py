@@ -15,10 +15,10 @@ import numpy as np
 
 from cotune.network import Placeholder
 from cotune_hw.numbers import TENSOR_TYPES
-from cotune_sw.operators import FULL_RANGE, Clamp, DType, Window
+from cotune_sw.operators import Clamp, DType, Operator, Window
 from cotune_sw.operators.bilinear import Neighbours
 
-UNBOUNDED = FULL_RANGE[DType.FLOAT32]
+UNBOUNDED = DType.FLOAT32.range
 _SCALES = (2.0**-64, 2.0**32)  # keep every ratio of two within float32
 
 
@@ -31,7 +31,7 @@ class Encoding:
     zero_point: int = 0
 
     def __post_init__(self) -> None:
-        low, high = FULL_RANGE[self.dtype]
+        low, high = self.dtype.range
         if not (_SCALES[0] <= self.scale <= _SCALES[1] and low <= self.zero_point <= high):
             raise ValueError(
                 f"it has an impossible scale or zero point: {self.scale:g}, {self.zero_point}"
@@ -185,6 +185,13 @@ class Multiply:
     """The matrix product of two values with equally many axes. The leading ones broadcast."""
 
 
+@dataclass
+class Compute:
+    """An operator as it is, which no pass changes. Its operands are in its own layout."""
+
+    operator: Operator
+
+
 Operation = (
     Move
     | Reinterpret
@@ -196,6 +203,7 @@ Operation = (
     | Normalize
     | Standardize
     | Multiply
+    | Compute
 )
 
 

@@ -14,7 +14,7 @@ from cotune_sw.fixed_point import (
     rounding_shift,
     sigmoid_int8,
 )
-from cotune_sw.operators import FULL_RANGE, Clamp, DType
+from cotune_sw.operators import Clamp, DType
 from cotune_sw.operators.formulas.real import Real
 
 CLAMPS = {
@@ -137,7 +137,7 @@ def tflite_table(function: Real, source: Encoding, stated: Encoding) -> np.ndarr
     check_factor(max([1, *map(abs, function.parameters)]) * source.scale / output.scale)
     if function.type == "clip":
         return clamp_table(function.clamp, source, output)
-    if function.clamp != FULL_RANGE[DType.FLOAT32]:
+    if function.clamp != DType.FLOAT32.range:
         return None
     match function.type:
         case "leaky_relu":

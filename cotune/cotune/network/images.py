@@ -13,7 +13,7 @@ from cotune.errors import InputError
 from cotune.network.batch import array_shape
 from cotune.problems import quote
 from cotune_sw.layers import Tensor
-from cotune_sw.operators import FULL_RANGE, DType
+from cotune_sw.operators import DType
 
 Numbers = str | float | Sequence[float]
 _SUFFIXES = (".png", ".jpg", ".jpeg")
@@ -94,9 +94,9 @@ class Images:
             values = (values - np.array(pixels.mean)) / np.array(pixels.deviation)
             values = values / np.float32(tensor.scale) + tensor.zero_point
         else:
-            values = values + FULL_RANGE[tensor.dtype].low
+            values = values + tensor.dtype.range.low
         if tensor.dtype is not DType.FLOAT32:
-            values = np.clip(np.rint(values), *FULL_RANGE[tensor.dtype])
+            values = np.clip(np.rint(values), *tensor.dtype.range)
         return values
 
     def _read(self, path: Path) -> np.ndarray:

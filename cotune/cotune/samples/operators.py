@@ -15,7 +15,6 @@ from cotune.network.reference import sample_inputs
 from cotune_sw.fixed_point import add_rescales, make_rescale
 from cotune_sw.layers import Layer, Step, Tensor
 from cotune_sw.operators import (
-    FULL_RANGE,
     Add,
     Clamp,
     Convolution,
@@ -182,7 +181,7 @@ def inputs(step: Step, seed: int = 0) -> list[np.ndarray]:
 
 
 def _clamp(dtype: DType, activation: str | None, zero_point: int = 0) -> Clamp:
-    low, high = FULL_RANGE[dtype]
+    low, high = dtype.range
     zero, six = (zero_point, zero_point + 80) if dtype is DType.INT8 else (0.0, 6.0)
     clamps = {None: Clamp(low, high), "relu": Clamp(zero, high), "relu6": Clamp(zero, six)}
     return clamps[activation]

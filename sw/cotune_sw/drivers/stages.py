@@ -1,7 +1,8 @@
 """Matches a step's stages, in their order, to what the epilogue does.
 
 The int8 epilogue is a table, a sum with another tensor, and a table, so it takes any stages that
-amount to that. The float32 one has only the sum. An operator joins in by registering with `fuse`.
+amount to that. The float32 one has only the sum. Any function from a byte to a byte is a table;
+other operators register with `fuse`.
 """
 
 import functools
@@ -11,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from cotune_sw.kernel import Unsupported
-from cotune_sw.operators import Add, Lookup, Operator
+from cotune_sw.operators import Add, Operator
 
 _UNCHANGED = np.arange(-128, 128, dtype=np.int8)
 
@@ -37,12 +38,10 @@ class Stages:
 @functools.singledispatch
 def fuse(operator: Operator, stages: Stages, own_operand: int) -> Stages:
     """The stages with one more, whose input number `own_operand` is their result."""
-    raise Unsupported(f"the epilogue has no {operator.type} stage")
-
-
-@fuse.register
-def _(operator: Lookup, stages: Stages, own_operand: int) -> Stages:
-    return stages.looked_up(operator.table)
+    if [it.dtype.size_bytes for it in (*operator.inputs, operator.output)] != [1, 1]:
+        raise Unsupported(f"the epilogue has no {operator.type} stage")
+    table = operator.each_value(_UNCHANGED.view(operator.inputs[0].dtype.numpy))
+    return stages.looked_up(table.view(np.int8))
 
 
 @fuse.register

@@ -52,6 +52,10 @@ class Operator(abc.ABC):
     def compute(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """The right result, in any shape and at any precision. Inputs have their forms' shapes."""
 
+    def each_value(self, *values: np.ndarray) -> np.ndarray:
+        """Its results for inputs of any shape. Raises `Unsupported` if a value's place matters."""
+        raise Unsupported(f"this {self.type} is no function of single values")
+
     def error(self, inputs: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
         """How far each float32 output of a correct kernel may lie from `result`."""
         return np.zeros(result.shape)

@@ -118,7 +118,7 @@ class Convolution(Windowed):
         if self.dtype.is_floating:
             weights: np.ndarray = np.asarray(random.standard_normal(size, np.float32))
             weights /= np.float32(math.sqrt(math.prod(size[1:])))
-            bias: np.ndarray = random.standard_normal(size[0], np.float32) / np.float32(4)
+            bias: np.ndarray = np.asarray(random.standard_normal(size[0], np.float32) / 4)
         else:
             weights = random.integers(-127, 128, size, np.int8)
             bias = random.integers(-2000, 2000, size[0], np.int32)

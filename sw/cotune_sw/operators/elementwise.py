@@ -115,6 +115,17 @@ class Elementwise(Operator):
     def compute(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         return self.formula.compute(*values_of(self.operands, inputs))
 
+    def each_value(self, *values: np.ndarray) -> np.ndarray:
+        constants = [np.unique(it.values) for it in self.operands if it.values is not None]
+        if any(len(it) > 1 for it in constants) or any(
+            it.shape != self.shape for it in self.inputs
+        ):
+            return super().each_value(*values)
+        computed, fixed = iter(values), iter(constants)
+        operands = (next(computed if it.values is None else fixed) for it in self.operands)
+        with np.errstate(invalid="ignore", over="ignore"):
+            return self.formula.compute(*operands).astype(self.output.dtype.numpy)
+
     def error(self, inputs: Sequence[np.ndarray], result: np.ndarray) -> np.ndarray:
         error = self.formula.error(result.reshape(self.shape), *values_of(self.operands, inputs))
         return np.broadcast_to(error, self.shape)

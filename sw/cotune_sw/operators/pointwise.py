@@ -21,6 +21,9 @@ class Pointwise(Operator):
     def rough_cycles(self) -> int:
         return math.prod(self.input_shape) * 5 * self.dtype.size_bytes
 
+    def each_value(self, *values: np.ndarray) -> np.ndarray:
+        return self.compute(values).astype(self.output.dtype.numpy)
+
     def cropped(self, shape: Shape) -> Self:
         return replace(self, input_shape=shape)  # type: ignore[type-var]
 

@@ -1,12 +1,15 @@
 """Plug-ins on the RTL: the conformance bench, and the ranking."""
 
+import numpy as np
 import pytest
 
 import cotune
+from cotune.network.reference import sample_inputs
 from tests.conftest import ROOT
 from tests.cotune.command_line import invoke, invoke_json
 from tests.cotune.families.test_loading import AUTOENCODER, MATVEC
 from tests.cotune.test_end_to_end import DESIGN
+from tests.litert import ModelBuilder, run_litert
 
 MAXIMUM = ROOT / "tests" / "cotune" / "families" / "maximum.py"
 POOL = """
@@ -67,3 +70,13 @@ def test_a_family_without_models_is_synthesised_and_simulated():
 @pytest.mark.slow
 def test_a_built_in_family_conforms():
     assert failed(cotune.conform(DESIGN)) == {}
+
+
+def test_a_plug_in_takes_a_multiply(tmp_path):
+    model, shape = ModelBuilder(), [1, 3, 5, 4]
+    model.operator("MUL", [model.input(shape), model.input(shape, 0.02)], model.tensor(shape))
+    path, plugin = model.save(tmp_path), MAXIMUM.with_name("multiplier.py")
+    inputs = sample_inputs(cotune.inspect(path).inputs)
+    result = cotune.run(path, inputs, plugins=plugin, design="multiplier", jobs=1)
+    assert [(it.type, it.on) for it in result.layers] == [("multiply", "multiplier")]
+    assert np.array_equal(result.output, run_litert(path, inputs.values())[0][0])

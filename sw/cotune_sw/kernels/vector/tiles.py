@@ -13,13 +13,12 @@ from cotune_sw.c_text import (
     rolled_loop,
     separate_function,
 )
-from cotune_sw.kernel import Kernel, Unsupported
+from cotune_sw.kernel import Kernel, Unsupported, align
 from cotune_sw.kernels.machine import DATA_CACHE_BYTES, MISS_CYCLES_PER_BYTE
 from cotune_sw.kernels.plan import Grain, tile_grain
 from cotune_sw.kernels.scalar.staging import gather_function
 from cotune_sw.kernels.schedule import Vectored
 from cotune_sw.kernels.vector.assembly import MACRO
-from cotune_sw.memory_plan import align
 from cotune_sw.operators import NO_PADDING, Convolution, Pair, Pool
 
 _MOST_PATCH_BYTES = 1 << 20
