@@ -15,7 +15,7 @@ from cotune_hw.export import soc_verilog
 from cotune_hw.gemm.design import GemmDesign
 from cotune_sims.build import build_model
 from cotune_sims.device import SimulatedDevice
-from cotune_sw.compiler import compile_program, load_segments
+from cotune_sw.firmware.compiler import compile_program, load_segments
 
 RUNS = 15
 CYCLES = 200_000

@@ -7,8 +7,8 @@ from cotune.errors import CotuneError, InputError
 from cotune_bitstreams.synthesis import SynthesisError
 from cotune_host.errors import HostError, UsageError
 from cotune_sims.errors import SimulationError
-from cotune_sw.compiler import CompileError
 from cotune_sw.firmware import TooLarge
+from cotune_sw.firmware.compiler import CompileError
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cotune_hw.cache import tools_dir
 from cotune_sims.errors import SimulationError
-from cotune_sw.compiler import zig_path
+from cotune_sw.firmware.compiler import zig_path
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from cotune_hw.config import SocConfig
 from cotune_hw.coprocessor import OPCODE, Operation
-from cotune_sw.compiler import compile_program, load_segments
+from cotune_sw.firmware.compiler import compile_program, load_segments
 from tests.copier import CopierDesign
 
 CONFIG = SocConfig(slot=CopierDesign())

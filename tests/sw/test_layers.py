@@ -10,10 +10,10 @@ from cotune.network.reference import sample_inputs
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import SocConfig
 from cotune_sw.firmware import Task, build_firmware
+from cotune_sw.firmware.memory_plan import plan_memory
 from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels import Naive, generate
 from cotune_sw.layers import Buffer, Layer, Step, Tensor, View
-from cotune_sw.memory_plan import plan_memory
 from cotune_sw.operators import Copy, DType, Elementwise, Move, Operand, Shape
 from cotune_sw.operators.formulas.real import Real
 from cotune_sw.reference import error_bound, evaluate, evaluate_step

@@ -13,7 +13,7 @@ from cotune_host.fabric_clock import fabric_clock
 from cotune_host.manifest import AGENT, Manifest
 from cotune_host.streams import TcpAddress
 from cotune_sims.virtual.board import VirtualZynq
-from cotune_sw.portable import portable_files
+from cotune_sw.firmware.portable import portable_files
 
 _FASTEST_MHZ = 250  # of the processing system's fabric clocks
 _AS_TYPED = 1.0005  # 83.3 means 83.333, not the next clock below it

@@ -18,7 +18,7 @@ from cotune.samples.catalogue import further_steps
 from cotune.samples.subject import Driven, Subject, choose_subject, read_dtype, read_family
 from cotune_sims.errors import SimulationError
 from cotune_sims.tools import verilator
-from cotune_sw.compiler import CompileError
+from cotune_sw.firmware.compiler import CompileError
 from cotune_sw.layers import Step
 from cotune_sw.operators import DType
 

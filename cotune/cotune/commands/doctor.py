@@ -14,7 +14,7 @@ from cotune.writing.files import nearest_existing
 from cotune_hw.cache import cache_dir, tools_dir
 from cotune_sims import tools
 from cotune_sims.errors import SimulationError
-from cotune_sw.compiler import zig_path
+from cotune_sw.firmware.compiler import zig_path
 
 
 @dataclass(frozen=True)

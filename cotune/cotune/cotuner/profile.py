@@ -11,8 +11,8 @@ from cotune.measuring.execution import Counts
 from cotune.network import Network
 from cotune.results import LayerRow, Shares
 from cotune_hw.bus import MEMORY_PORT
+from cotune_sw.firmware.memory_plan import plan_memory
 from cotune_sw.layers import Step
-from cotune_sw.memory_plan import plan_memory
 from cotune_sw.runtime import STACK_BYTES
 
 SOFTWARE = "software"

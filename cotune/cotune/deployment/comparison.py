@@ -13,7 +13,7 @@ from cotune_host.board import Board
 from cotune_host.connection import connect
 from cotune_host.errors import BoardError, UsageError
 from cotune_host.manifest import BuildFolder, Port
-from cotune_sw import portable
+from cotune_sw.firmware import portable
 
 BOARD_FILE_NAME = "measured-board.yaml"
 _FLOAT_TOLERANCE = 1e-3  # of the largest output: the ARM sums in another order, and has no FMA

@@ -23,7 +23,7 @@ from cotune_host.model import Model
 from cotune_hw.bus import PAGE_BYTES, MemoryTiming
 from cotune_hw.config import LINE_BYTES
 from cotune_sw import runtime
-from cotune_sw.compiler import compile_program, load_segments
+from cotune_sw.firmware.compiler import compile_program, load_segments
 
 # Each load misses in the last line of a page. Nothing is prefetched past it, so no bursts overlap.
 _LOADS = 512

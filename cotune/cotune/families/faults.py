@@ -8,8 +8,8 @@ from cotune.families import is_plugin
 from cotune.families.plugins import describe_exception
 from cotune_bitstreams.synthesis import SynthesisError
 from cotune_sims.errors import SimulationError
-from cotune_sw.compiler import CompileError
 from cotune_sw.firmware import TooLarge
+from cotune_sw.firmware.compiler import CompileError
 
 
 class FaultyFamily(CotuneError):

@@ -3,10 +3,10 @@
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.resources import memory_resources, multiplier_dsps
 from cotune_hw.coprocessor import COMMAND
-from cotune_hw.floating.number import FRACTION_BITS
 from cotune_hw.numbers import DType
 from cotune_hw.slot.commands import QUEUE_DEPTH
 from cotune_hw.slot.constants import CHANNEL_CONSTANTS, ENTRIES, TABLE_ROW, TABLE_ROWS
+from cotune_hw.slot.floating.number import FRACTION_BITS
 from cotune_hw.slot.multiplier import LIMB_BITS
 
 _REQUANTISER_DSPS = 4

@@ -7,10 +7,10 @@ from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.floating.adder import ADD_LATENCY, add
-from cotune_hw.floating.number import NEGATIVE_INFINITY, larger
 from cotune_hw.gemm.parameters import GemmParameters
 from cotune_hw.numbers import DType
+from cotune_hw.slot.floating.adder import ADD_LATENCY, add
+from cotune_hw.slot.floating.number import NEGATIVE_INFINITY, larger
 from cotune_hw.slot.pipeline import delay, named, valid_only
 
 # What to do with one vector of sums.

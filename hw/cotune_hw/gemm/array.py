@@ -6,8 +6,8 @@ from amaranth import Cat, Module, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.floating import dot
 from cotune_hw.gemm.parameters import GemmParameters
+from cotune_hw.slot.floating import dot
 from cotune_hw.slot.multiplier import add_product, multiply, pack_weights, sum_shape
 from cotune_hw.slot.pipeline import delay
 

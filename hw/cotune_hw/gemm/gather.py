@@ -6,13 +6,13 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.floating.number import NEGATIVE_INFINITY
 from cotune_hw.gemm.accumulator import PIXEL, pass_spacing
 from cotune_hw.gemm.parameters import GemmParameters
 from cotune_hw.gemm.passes import PASS
 from cotune_hw.gemm.registers import COUNT_BITS, SIZE_BITS
 from cotune_hw.slot.dma import low_bits
 from cotune_hw.slot.epilogue import TALLY_BITS
+from cotune_hw.slot.floating.number import NEGATIVE_INFINITY
 from cotune_hw.slot.pipeline import delay, named, valid_only
 
 

@@ -6,11 +6,11 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.floating.dot import ABSENT
 from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS, GemmParameters
 from cotune_hw.gemm.passes import WEIGHT_LOAD
 from cotune_hw.gemm.registers import REGISTERS
 from cotune_hw.slot.dma import Reader
+from cotune_hw.slot.floating.dot import ABSENT
 from cotune_hw.slot.pipeline import Queue, delay, fires
 from cotune_hw.slot.region import request_run
 

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from cotune_hw.floating.epilogue import BiasAdder, FloatConstantsParser, ResidualAdder
 from cotune_hw.numbers import DType
 from cotune_hw.slot.constants import ConstantsParser
+from cotune_hw.slot.floating.epilogue import BiasAdder, FloatConstantsParser, ResidualAdder
 from cotune_hw.slot.requantiser import Requantiser
 from cotune_hw.slot.table_adder import TableAdder
 

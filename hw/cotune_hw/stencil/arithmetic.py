@@ -6,8 +6,8 @@ from typing import Any, Protocol, TypeVar
 from amaranth import Const, Module, Mux, Signal, Value, signed
 from amaranth.utils import ceil_log2
 
-from cotune_hw.floating import dot, number
-from cotune_hw.floating.adder import ADD_LATENCY, add
+from cotune_hw.slot.floating import dot, number
+from cotune_hw.slot.floating.adder import ADD_LATENCY, add
 from cotune_hw.slot.multiplier import multiply, pack_weights, sum_shape, sum_with_carries
 from cotune_hw.slot.pipeline import delay, named, tree
 from cotune_hw.stencil.parameters import StencilParameters

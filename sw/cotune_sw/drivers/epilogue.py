@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cotune_hw.floating import epilogue as floating
 from cotune_hw.slot.constants import BLOCK_CHANNELS, CHANNEL, ENTRIES, HEADER, SHIFTS, TABLE_ROWS
 from cotune_hw.slot.epilogue import WORD_BYTES
+from cotune_hw.slot.floating import epilogue as floating
 from cotune_sw.drivers.fields import pack
 from cotune_sw.drivers.lowering import Lowered, Sizes
 from cotune_sw.kernel import Unsupported

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cotune_hw.floating.dot import ABSENT
 from cotune_hw.slot.constants import SHIFTS
+from cotune_hw.slot.floating.dot import ABSENT
 from cotune_sw.drivers.add_tables import Tables, epilogue_tables
 from cotune_sw.drivers.stages import Stages, fuse
 from cotune_sw.fixed_point import apply_rescale, make_rescale, wrap_int32

@@ -18,6 +18,8 @@ from cotune_sw.operators.softmax import LogSoftmax, Softmax
 from cotune_sw.operators.windowed import Windowed
 from cotune_sw.shapes import NO_PADDING, UNIT, Padding, Pair, Shape, Window, image_shape
 
+FULL_RANGE = {it: it.range for it in DType}
+
 __all__ = [
     "ADD_HEADROOM_BITS",
     "COMPUTING_TYPES",

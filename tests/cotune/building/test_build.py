@@ -14,7 +14,7 @@ from cotune.readers import read_board
 from cotune_host.errors import BuildError
 from cotune_host.manifest import BuildFolder
 from cotune_host.vivado_reports import read_timing, read_utilization
-from cotune_sw.compiler import compile_program
+from cotune_sw.firmware.compiler import compile_program
 from tests.cotune.building.fake_vivado import TIMING, install_vivado
 from tests.cotune.command_line import invoke, invoke_json
 from tests.cotune.test_end_to_end import DESIGN

@@ -9,7 +9,7 @@ from cotune_hw.bus import MEMORY_PORT, MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_hw.coprocessor import OPCODE, Operation
 from cotune_sims.device import SimulatedDevice
-from cotune_sw.compiler import compile_program, load_segments
+from cotune_sw.firmware.compiler import compile_program, load_segments
 
 ENTRY = 0x2000
 LOG = 0x100

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from cotune_hw.core.vector.subset import Widths, subset
-from cotune_sw.compiler import compile_program
+from cotune_sw.firmware.compiler import compile_program
 from tests.hw.core.programs import DATA
 from tests.hw.core.random_programs import (
     BASES,

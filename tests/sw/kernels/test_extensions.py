@@ -8,8 +8,8 @@ import pydantic
 import pytest
 
 from cotune_hw.config import CoreConfig
-from cotune_sw.compiler import CompileError
 from cotune_sw.firmware import Task, build_firmware
+from cotune_sw.firmware.compiler import CompileError
 from cotune_sw.fixed_point import make_rescale
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels import Naive, Schedule, Streamed, Vectored, generate, plan_of, schedules

@@ -10,7 +10,6 @@ from cotune.graph.nodes import (
     FLOAT,
     UNBOUNDED,
     Apply,
-    Compute,
     Convolve,
     Encoding,
     Graph,
@@ -23,12 +22,11 @@ from cotune.graph.nodes import (
     Standardize,
     Value,
 )
-from cotune_sw.operators import NO_PADDING, Clamp, Window
+from cotune_sw.operators import FULL_RANGE, NO_PADDING, Clamp, Window
 from cotune_sw.operators.formulas.real import FUNCTIONS
-from cotune_sw.reference import evaluate
 
 Sample = Mapping[str, np.ndarray]  # what each input port is given
-Evaluator = Callable[[Node, Sequence[np.ndarray]], np.ndarray]
+Compute = Callable[[Node, Sequence[np.ndarray]], np.ndarray]
 _BLOCK_ELEMENTS = 2**20  # of patches at a time
 
 
@@ -37,7 +35,7 @@ def compute(node: Node, operands: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def walk(
-    graph: Graph, sample: Sample, step: Evaluator = compute
+    graph: Graph, sample: Sample, step: Compute = compute
 ) -> Iterator[tuple[Value, np.ndarray]]:
     """Each input and each node's output, as real numbers. It holds only what is yet to be read."""
     arrays, readers = {}, graph.readers()
@@ -107,9 +105,7 @@ def unclamped(node: Node, operands: Sequence[np.ndarray]) -> np.ndarray:
             return np.asarray(standard * operation.gain + operation.offset, np.float32)
         case Multiply():
             return first @ operands[1]
-        case Compute(operator=operator) if operator.dtype.is_floating:
-            return evaluate(operator, *operands).reshape(node.output.shape)
-    raise TypeError(f"{type(operation).__name__} is an operation of quantised models")
+    raise NotImplementedError(f"{type(operation).__name__} has no float32 form")
 
 
 def correlate(images: np.ndarray, weights: np.ndarray, operation: Convolve) -> np.ndarray:
@@ -153,7 +149,7 @@ def _patches(images: np.ndarray, window: Window, fill: float) -> np.ndarray:
 def _encoded(array: np.ndarray, encoding: Encoding) -> np.ndarray:
     with np.errstate(over="ignore"):
         steps = np.rint(array / np.float32(encoding.scale)) + encoding.zero_point
-    return np.clip(steps, *encoding.dtype.range)
+    return np.clip(steps, *FULL_RANGE[encoding.dtype])
 
 
 def _decoded(array: np.ndarray, encoding: Encoding) -> np.ndarray:

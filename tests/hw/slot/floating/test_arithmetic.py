@@ -10,8 +10,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune_hw.export import to_verilog
-from cotune_hw.floating import dot, number
-from cotune_hw.floating.adder import ADD_LATENCY, add
+from cotune_hw.slot.floating import dot, number
+from cotune_hw.slot.floating.adder import ADD_LATENCY, add
 from cotune_hw.slot.pipeline import delay
 from cotune_sims.bench import tick
 from cotune_sims.bench.runner import run_on_verilog

@@ -6,7 +6,7 @@ import pytest
 
 from cotune.network.reference import run_reference, sample_inputs
 from cotune.readers import read_network
-from cotune_sw import portable
+from cotune_sw.firmware import portable
 
 NETWORK = """
 name: two

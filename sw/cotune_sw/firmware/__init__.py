@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from cotune_hw.step_log import RECORD_BYTES
 from cotune_sw import runtime
-from cotune_sw.compiler import check_vector_subset, compile_program, load_segments
+from cotune_sw.firmware.compiler import check_vector_subset, compile_program, load_segments
+from cotune_sw.firmware.memory_plan import plan_memory
 from cotune_sw.kernel import Kernel, Unsupported, align
 from cotune_sw.layers import MAIN_MEMORY, Step, Tensor
-from cotune_sw.memory_plan import plan_memory
 
 ADDRESS_SPACE_BYTES = 1 << 32
 _CODE_ALIGNMENT_BYTES = 4096

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cotune_hw.cache import tools_dir
 from cotune_hw.config import CoreConfig
-from cotune_sw.subset_check import refused_instructions
+from cotune_sw.firmware.subset_check import refused_instructions
 
 FLAGS = (
     "-O2",

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.utils import ceil_log2
 
-from cotune_hw.floating.number import BIAS, FRACTION_BITS, PACK_LATENCY, Parts, pack, unpack
+from cotune_hw.slot.floating.number import BIAS, FRACTION_BITS, PACK_LATENCY, Parts, pack, unpack
 from cotune_hw.slot.multiplier import LIMB_BITS, sum_with_carries
 from cotune_hw.slot.pipeline import delay, named, tree
 

@@ -3,9 +3,9 @@ import itertools
 import numpy as np
 import pytest
 
+from cotune_sw.firmware.memory_plan import plan_memory
 from cotune_sw.kernel import ALIGNMENT_BYTES
 from cotune_sw.layers import Layer, Step, Tensor
-from cotune_sw.memory_plan import plan_memory
 from cotune_sw.operators import DType
 from tests import operators
 

@@ -2,7 +2,7 @@
 
 from amaranth import Cat, Const, Module, Mux, Value
 
-from cotune_hw.floating.number import PACK_LATENCY, pack, unpack
+from cotune_hw.slot.floating.number import PACK_LATENCY, pack, unpack
 from cotune_hw.slot.pipeline import delay, minimum, named
 
 ADD_LATENCY = 3 + PACK_LATENCY

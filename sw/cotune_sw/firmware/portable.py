@@ -10,11 +10,11 @@ import struct
 from collections.abc import Mapping, Sequence
 from importlib import resources
 
-from cotune_sw.compiler import run_zig
+from cotune_sw.firmware.compiler import run_zig
+from cotune_sw.firmware.memory_plan import plan_memory
 from cotune_sw.kernel import Kernel, align
 from cotune_sw.kernels import generate, naive_schedule, schedules
 from cotune_sw.layers import Layer, Step, Tensor
-from cotune_sw.memory_plan import plan_memory
 
 FILES = _NETWORK, _MAIN, _CONSTANTS = ("arm_network.c", "arm_main.c", "arm_constants.bin")
 TIME = struct.Struct("<Q")  # of the fastest whole inference, in nanoseconds

@@ -11,9 +11,9 @@ from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.floating.adder import ADD_LATENCY, add
-from cotune_hw.floating.number import clamp
 from cotune_hw.slot.constants import ENTRIES
+from cotune_hw.slot.floating.adder import ADD_LATENCY, add
+from cotune_hw.slot.floating.number import clamp
 from cotune_hw.slot.pipeline import delay, valid_only
 
 HEADER_WORDS = 3

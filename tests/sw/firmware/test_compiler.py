@@ -4,7 +4,7 @@ import pytest
 from unicorn import UC_ARCH_RISCV, UC_MODE_RISCV32, Uc
 
 from cotune_hw.cache import tools_dir
-from cotune_sw.compiler import CompileError, compile_program, load_segments
+from cotune_sw.firmware.compiler import CompileError, compile_program, load_segments
 
 SCRIPT = """SECTIONS {
     . = 0x1000; .text : { KEEP(*(.text._start)) *(.text* .rodata* .srodata*) }
