@@ -16,6 +16,7 @@ from cotune.graph.quantizer.parts import parts_of
 from cotune.graph.quantizer.ranges import NotFinite, Observer
 from cotune.graph.quantizer.sampling import affordable, each
 from cotune.graph.quantizer.screening import FEWEST_SAMPLES, screen
+from cotune.graph.quantizer.separating import separated
 from cotune.graph.quantizer.trial import Trial, try_out
 from cotune.network import Network
 from cotune.network.batch import Batch
@@ -63,7 +64,8 @@ class _Calibrator:
     def fit(self, indices: Sequence[int], floats: Sequence[str]) -> Calibrated:
         batch, progress = self._batch, self._progress
         some = affordable(indices, self._graph, 32, 128)
-        graph = equalized(self._graph, each(batch, some, progress, "Equalising channels"))
+        graph = separated(self._graph, each(batch, some, progress, "Separating outputs' parts"))
+        graph = equalized(graph, each(batch, some, progress, "Equalising channels"))
         observer = Observer(graph)
         samples = each(batch, indices, progress, "Calibrating")
         for index, sample in zip(indices, samples, strict=True):

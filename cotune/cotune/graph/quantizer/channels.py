@@ -5,14 +5,13 @@ commutes with a positive gain. Labels that meet, as in a residual sum, are tied 
 that reaches anything else is tied to `FIXED`.
 """
 
-import math
 from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from cotune.graph.nodes import FLOAT, Apply, Convolve, Graph, Move, Node, Reduce, Value
-from cotune.graph.quantizer.computing import clamp_of
+from cotune.graph.nodes import Apply, Convolve, Graph, Move, Node, Reduce, Value
+from cotune.graph.quantizer.computing import commutes_with_gains
 
 FIXED = 0
 _ZERO = -1  # a constant zero suits any gain
@@ -58,9 +57,7 @@ class Channels:
 
     def _carried(self, node: Node) -> np.ndarray:
         operation, first = node.operation, node.inputs[0]
-        commutes = node.output.encoding == FLOAT and all(
-            bound == 0 or math.isinf(bound) for bound in clamp_of(node)
-        )
+        commutes = commutes_with_gains(node)
         result = np.full([1] * len(node.output.shape), FIXED, np.int32)
         match operation:
             case Convolve() if operation.filters.scales is None:

@@ -1,6 +1,7 @@
 """Computes a graph's values in float32, several times as fast as the reference computes layers."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -64,6 +65,12 @@ def operands_of(node: Node, arrays: Mapping[Value, np.ndarray]) -> list[np.ndarr
 
 def clamp_of(node: Node) -> Clamp:
     return getattr(node.operation, "clamp", UNBOUNDED)
+
+
+def commutes_with_gains(node: Node) -> bool:
+    """Whether its clamp and its encoding let a positive factor through unchanged."""
+    bounds = clamp_of(node)
+    return node.output.encoding == FLOAT and all(it == 0 or math.isinf(it) for it in bounds)
 
 
 def clamped(node: Node, result: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Gives a float32 graph int8 encodings: one scale for each tensor, and one for each filter.
 
 A value is rounded only if an int8 node computes it or reads it. Moves on the way to a float32 node
-or port stay in float32, so the parts of a concatenation keep their own scales.
+or port stay in float32, so the parts of a concatenation keep their own scales. A last scaling of
+several parts stays in float32 for the same reason.
 """
 
 from collections.abc import Collection, Mapping
@@ -24,6 +25,7 @@ from cotune.graph.nodes import (
     Value,
 )
 from cotune.graph.quantizer.biases import corrected_filters
+from cotune.graph.quantizer.parts import mixing_nodes
 from cotune.graph.random_weights import scale_and_zero_point
 from cotune_sw.operators import FULL_RANGE, Clamp, DType
 
@@ -100,11 +102,14 @@ class Plan:
         return node
 
     def _find_wants(self, floats: Collection[str]) -> None:
-        computed_with: set[Value] = set()
+        computed_with, mixing = set[Value](), mixing_nodes(self._graph)
         for node in reversed(self._graph.nodes):
             if _is_free_move(node):
                 for values in (self._wanted_whole, self._wanted_real, computed_with):
                     values.update(node.inputs if node.output in values else ())
+                continue
+            if node in mixing and node.output not in computed_with:
+                self._wanted_real.update(node.inputs)
                 continue
             if node.name not in floats and _suits_int8(node, node.output in computed_with):
                 self.whole_nodes.add(node)

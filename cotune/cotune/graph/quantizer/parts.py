@@ -33,10 +33,26 @@ def parts_of(graph: Graph) -> list[Part]:
         for origin in np.unique(origins[origins >= 0]):
             name, is_score = tracer.origins[origin]
             places = np.flatnonzero(origins == origin)
-            for group in _by_size(sizes[places]):
+            for group in groups_by_size(sizes[places]):
                 least = _LEAST_SCORE * float(sizes[places[group]].max()) if is_score else 0.0
                 parts.append(Part(index, name, places[group], least))
     return parts
+
+
+def mixing_nodes(graph: Graph) -> set[Node]:
+    """The scalings, shifts and clamps whose results have several parts."""
+    mixed, found = set[Value](), set[Node]()
+    for node in graph.nodes:
+        operation, computed = node.operation, [it for it in node.inputs if it.data is None]
+        if isinstance(operation, Move) and (computed[1:] or computed[0] in mixed):
+            mixed.add(node.output)
+        elif isinstance(operation, Apply) and operation.function in _LINEAR and not computed[1:]:
+            is_scaling = operation.function in ("multiply", "divide")
+            factors = [it.real() for it in node.inputs if is_scaling and it.data is not None]
+            if computed[0] in mixed or any(groups_by_size(np.abs(it))[1:] for it in factors):
+                mixed.add(node.output)
+                found.add(node)
+    return found
 
 
 class Tally:
@@ -101,9 +117,7 @@ class _Tracer:
     def _trace(self, node: Node) -> tuple[np.ndarray | int, np.ndarray | float]:
         operation = node.operation
         if isinstance(operation, Convolve):
-            weights = operation.filters.real_weights().reshape(node.output.shape[3], -1)
-            sizes = np.hypot(np.linalg.norm(weights, axis=1), operation.filters.bias)
-            return self._origin(node.name, False), sizes
+            return self._origin(node.name, False), filter_sizes(operation)
         if not _passes_parts_on(node):
             is_score = isinstance(operation, Normalize) and not operation.logarithm
             return self._origin(node.name, is_score), 1
@@ -132,8 +146,13 @@ def _passes_parts_on(node: Node) -> bool:
     return isinstance(node.operation, Move) or (isinstance(node.operation, Apply) and is_of_one)
 
 
-def _by_size(sizes: np.ndarray) -> list[np.ndarray]:
+def filter_sizes(operation: Convolve) -> np.ndarray:
+    weights, bias = operation.filters.real_weights(), operation.filters.bias
+    return np.hypot(np.linalg.norm(weights.reshape(len(bias), -1), axis=1), bias)
+
+
+def groups_by_size(sizes: np.ndarray) -> list[np.ndarray]:
     """Masks, the largest first. Negligible sizes go with the smallest of the others."""
     distinct = np.unique(sizes[sizes > _NEGLIGIBLE * sizes.max()])
-    groups = np.searchsorted(distinct[1:][distinct[1:] > _GAP * distinct[:-1]], sizes, "right")
+    groups = np.searchsorted(distinct[1:][distinct[1:] >= _GAP * distinct[:-1]], sizes, "right")
     return [groups == group for group in np.unique(groups)[::-1]]

@@ -50,9 +50,19 @@ DETECTORS = {
         lambda model, x: model.Mul(model.Sigmoid(model.conv(x, 8, 7, (1, 1))), GAINS),
         ["multiply1"],
     ),
+    "scaled a little, and shifted": (
+        lambda model, x: model.Add(
+            model.Mul(model.Sigmoid(model.conv(x, 8, 7, (1, 1))), GAINS**0.5), 0.01
+        ),
+        ["scale1_parts"],
+    ),
+    "scaled a little": (
+        lambda model, x: model.Mul(model.Sigmoid(model.conv(x, 8, 7, (1, 1))), GAINS**0.5),
+        ["multiply1"],
+    ),
     "one convolution": (
         lambda model, x: model.Conv(x, np.abs(model.weights(7, 8, 1, 1)) * GAINS[..., None] / 2),
-        ["conv2"],
+        ["conv2_parts"],
     ),
 }
 
