@@ -11,9 +11,11 @@ from cotune_hw.slot.constants import CHANNEL_CONSTANTS, CHANNEL_WRITE, ENTRIES, 
 from cotune_hw.slot.multiplier import LIMB_BITS
 from cotune_hw.slot.pipeline import delay, saturate
 
+HIGH_MULTIPLY_LATENCY = 3
 
-def _doubling_high_multiply(m: Module, x: Value, multiplier: Value) -> Value:
-    """`(x * multiplier + 2**30) >> 31` on four DSPs, 3 cycles later."""
+
+def doubling_high_multiply(m: Module, x: Value, multiplier: Value) -> Value:
+    """`(x * multiplier + 2**30) >> 31` on four DSPs, `HIGH_MULTIPLY_LATENCY` cycles later."""
     x_low, x_high = x[:LIMB_BITS], x[LIMB_BITS:].as_signed()
     m_low, m_high = multiplier[:LIMB_BITS], multiplier[LIMB_BITS:]
     low = delay(m, x_low * m_low)
@@ -52,7 +54,7 @@ class Requantiser(wiring.Component):
         s2_biased = delay(m, (delay(m, self.sum) + s1_constants.scale.bias)[:32])
         s3_scaled = delay(m, (s2_biased << delay(m, s1_constants.shifts.left))[:32])
         s3_multiplier = delay(m, s1_constants.scale.multiplier, 2)
-        s6_product = _doubling_high_multiply(m, s3_scaled, s3_multiplier)
+        s6_product = doubling_high_multiply(m, s3_scaled, s3_multiplier)
 
         # Halves round away from zero. The factor's sign serves for the product's, and comes sooner.
         s5_right = delay(m, s1_constants.shifts.right, 4)

@@ -1,6 +1,7 @@
 """A step's accelerator commands, tile by tile, and the C that issues them."""
 
 import enum
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from cotune_hw.slot.commands import REGISTER_BITS, Action
 from cotune_sw.drivers.fields import pack
 from cotune_sw.kernel import Kernel
 
-POINTERS = ("output", "input0", "input1", "constants")
+_POINTER = re.compile(r"|output|input\d+|constants")
 _WORD_MASK = 0xFFFF_FFFF
 _FENCE = -1  # stands for a fence where a command's funct would be
 _LONGEST_LOOP_TILES = 64
@@ -31,6 +32,9 @@ class Operand(NamedTuple):
     offset: int
     base: str = ""
 
+    def moved(self, distance: int) -> "Operand":
+        return Operand(self.offset + int(distance), self.base)
+
 
 NOTHING = Operand(0)
 
@@ -45,8 +49,13 @@ class CommandList:
     """Collects tiles, each a reset, some updates and a finalize. Sends registers that change."""
 
     def __init__(
-        self, registers: data.StructLayout | None = None, fence: Fence = Fence.DEFERRED
+        self,
+        registers: data.StructLayout | None = None,
+        fence: Fence = Fence.DEFERRED,
+        first_funct: int = 0,
     ) -> None:
+        """`first_funct` is that of the command which sets the first registers."""
+        self._first_funct = first_funct
         self._layout = data.StructLayout({}) if registers is None else registers
         self._fence = fence
         self._bits = 0
@@ -59,8 +68,8 @@ class CommandList:
         operands = [it if isinstance(it, Operand) else Operand(it) for it in (rs1, rs2)]
         if not 0 <= funct < 1 << COMMAND["funct"].width:
             raise ValueError(f"funct is {funct}; it must be from 0 to 127")
-        if unknown := {it.base for it in operands} - {"", *POINTERS}:
-            raise ValueError(f"{unknown.pop()!r} is not one of the pointers {', '.join(POINTERS)}")
+        if unknown := [it.base for it in operands if not _POINTER.fullmatch(it.base)]:
+            raise ValueError(f"{unknown[0]!r} is not one of the pointers output, inputN, constants")
         words = (Operand(int(it.offset) & _WORD_MASK, it.base) for it in operands)
         self._act(Command(int(funct), *words))
         self._tiles.append(self._open_tile)
@@ -92,7 +101,7 @@ class CommandList:
             if self._sent.get(index) != value:
                 self._sent[index] = value
                 words = Operand(value & _WORD_MASK), Operand(value >> 32)
-                self._open_tile.append(Command(index, *words))
+                self._open_tile.append(Command(self._first_funct + index, *words))
         self._open_tile.append(action)
 
     def resolved(self, addresses: Mapping[str, int]) -> list[tuple[int, int, int]]:

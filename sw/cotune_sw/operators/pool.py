@@ -41,6 +41,10 @@ class Pool(Windowed):
     def _mean(self, image: np.ndarray) -> np.ndarray:
         sums = self.patches(image, 0).sum(axis=(2, 3), dtype=np.float64)
         counts = self.patches(np.ones((*image.shape[:2], 1)), 0).sum(axis=(2, 3))
+        return self.divided(sums, counts)
+
+    def divided(self, sums: np.ndarray, counts: np.ndarray | int) -> np.ndarray:
+        """Rounded as its means are."""
         if self.dtype.is_floating:
             return sums / counts
         if self.halves_up:

@@ -1,0 +1,1 @@
+"""The mover: what either family leaves over, streamed through the slot."""

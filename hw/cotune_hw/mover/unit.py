@@ -1,0 +1,216 @@
+"""The mover's loader, engine and storer, and the buffers between them."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+
+from cotune_hw.coprocessor import Activity, slot_signature
+from cotune_hw.mover.engine import JOB, Engine
+from cotune_hw.mover.parameters import MoverParameters
+from cotune_hw.mover.registers import (
+    LOAD_OPERAND,
+    REGISTERS,
+    STORE_OPERAND,
+    TILE_BITS,
+    TILE_BYTES,
+    Action,
+)
+from cotune_hw.slot.banked_memory import BankedMemory
+from cotune_hw.slot.commands import CommandQueue
+from cotune_hw.slot.dma import Reader, Writer, up_to_a_beat
+from cotune_hw.slot.epilogue import TALLY_BITS
+from cotune_hw.slot.fork import fork
+from cotune_hw.slot.pipeline import Queue, delay, fires, named
+from cotune_hw.slot.region import REGION
+
+QUEUED_JOBS = 16
+_READ = data.StructLayout({"region": REGION, "constant": 1, "steps_stored": TALLY_BITS})
+_WRITE = data.StructLayout({"region": REGION, "ends_step": 1})
+
+
+class _Halves:
+    """A buffer's two tiles. Each side counts those that it has finished."""
+
+    def __init__(self) -> None:
+        self.filled, self.emptied = Signal(2), Signal(2)
+
+    @property
+    def has_room(self) -> Value:
+        return self.filled != self.emptied ^ 2
+
+    @property
+    def has_tile(self) -> Value:
+        return self.filled != self.emptied
+
+
+class Mover(wiring.Component):
+    """Loads one tile while it runs the one before, and stores the one before that.
+
+    Loads and stores move a beat a cycle, and each stalls alone. A step's input is read only once
+    the steps before it are stored. It is busy from a step's first action until its `step_done`.
+    """
+
+    def __init__(self, design: MoverParameters) -> None:
+        self._design = design
+        super().__init__(slot_signature(design.port))
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.commands = commands = CommandQueue(REGISTERS)
+        m.submodules.engine = engine = Engine(self._design)
+        layouts = {"reads": _READ, "loads": LOAD_OPERAND, "runs": JOB}
+        layouts |= {"stores": STORE_OPERAND, "writes": _WRITE}
+        queues = {name: Queue(layout, QUEUED_JOBS) for name, layout in layouts.items()}
+        for name, queue in queues.items():
+            m.submodules[name] = queue
+        reads, loads, runs, stores, writes = queues.values()
+        wiring.connect(m, wiring.flipped(self.command), commands.command)
+
+        steps_stored, operands, results = Signal(TALLY_BITS), _Halves(), _Halves()
+        is_open = self._dispatch(m, commands, [it.i for it in queues.values()], steps_stored)
+        buffers = self._load(m, reads.o, loads.o, operands, steps_stored)
+        buffer = self._store(m, stores.o, writes.o, results, steps_stored)
+
+        asked = runs.o.payload.operands
+        m.d.comb += [
+            engine.job.payload.eq(runs.o.payload),
+            engine.job.valid.eq(runs.o.valid & operands.has_tile & results.has_room),
+            runs.o.ready.eq(engine.job.ready),
+            buffer.write_address.eq(Cat(engine.result_address, results.filled[0])),
+            buffer.write_data.eq(engine.result),
+            buffer.write_mask.eq(engine.result_mask),
+            self.busy.eq(commands.busy | is_open),
+        ]
+        ports = ((engine.first_address, engine.first), (engine.second_address, engine.second))
+        for each, (address, values) in zip(buffers, ports, strict=False):
+            m.d.comb += each.read_address.eq(Cat(address, operands.emptied[0]))
+            m.d.comb += values.eq(each.read_data)
+        with m.If(fires(engine.job) & asked.ends_tile):
+            m.d.sync += operands.emptied.eq(operands.emptied + 1)
+            m.d.sync += results.filled.eq(results.filled + asked.has_store)
+
+        with m.If(engine.computes):
+            m.d.comb += self.activity.eq(Activity.COMPUTE)
+        with m.Elif(engine.job.valid):
+            m.d.comb += self.activity.eq(Activity.FILL)
+        with m.Elif(loads.o.valid | writes.o.valid):
+            m.d.comb += self.activity.eq(Activity.MEMORY)
+        return m
+
+    def _dispatch(self, m: Module, commands: CommandQueue, queues: list, stored: Value) -> Value:
+        """Turns each action into jobs. Returns whether a step is open."""
+        action, registers = commands.action.payload, commands.registers
+        reads, loads, runs, stores, writes = queues
+        loading, running, storing = (named(m, action.funct == kind) for kind in Action)
+        branches = zip(queues, (loading, loading, running, storing, storing), strict=True)
+        steps, has_begun = Signal(TALLY_BITS), Signal()
+        ends_step = storing & stores.payload.ends_step
+        with m.If(fires(commands.action)):
+            m.d.sync += [steps.eq(steps + ends_step), has_begun.eq(~ends_step)]
+        m.d.comb += [
+            commands.action.ready.eq(fork(m, commands.action.valid, *branches)),
+            reads.payload.region.address.eq(action.rs1),
+            reads.payload.region.extent.eq(registers.source),
+            reads.payload.constant.eq(loads.payload.constant),
+            reads.payload.steps_stored.eq(steps),
+            loads.payload.eq(action.rs2),
+            runs.payload.run.eq(registers.run),
+            runs.payload.operands.eq(Cat(action.rs1, action.rs2)),
+            stores.payload.eq(action.rs2),
+            writes.payload.region.address.eq(action.rs1),
+            writes.payload.region.extent.eq(registers.target),
+            writes.payload.ends_step.eq(stores.payload.ends_step),
+        ]
+        return has_begun | (steps != stored)
+
+    def _load(
+        self, m: Module, read: Any, load: Any, halves: _Halves, steps_stored: Value
+    ) -> list[BankedMemory]:
+        port = self._design.port
+        m.submodules.reader = reader = Reader(port)
+        wiring.connect(m, reader.bus, wiring.flipped(self.read))
+        may_read = read.payload.constant | (read.payload.steps_stored == steps_stored)
+        m.d.comb += [
+            reader.region.payload.eq(read.payload.region),
+            reader.region.valid.eq(read.valid & may_read),
+            read.ready.eq(reader.region.ready),
+        ]
+
+        beat, count = Signal(TILE_BITS - port.lane_bits), Signal.like(reader.o.take)
+        moves = self._beats(
+            m, load, load.valid & halves.has_room, reader.o.available >= count, count
+        )
+        with m.If(moves):
+            m.d.comb += reader.o.take.eq(count)
+        m.d.sync += beat.eq(Mux(load.ready, 0, beat + moves))
+        # It counts as filled a cycle before its last beat is written, and is read later than that.
+        m.d.sync += halves.filled.eq(halves.filled + (load.ready & load.payload.ends_tile))
+
+        row = (load.payload.address[port.lane_bits :] + beat)[: len(beat)]
+        address = delay(m, Cat(Const(0, port.lane_bits), row, halves.filled[0]))
+        values, buffers = delay(m, reader.o.data), []
+        for index in range(1 + bool(self._design.arithmetic)):
+            buffer = self._buffer(m, f"operands{index}", write_alignment=port.beat_bytes)
+            writes = delay(m, moves & (load.payload.second == index), reset=True)
+            m.d.comb += [
+                buffer.write_address.eq(address),
+                buffer.write_data.eq(values),
+                buffer.write_mask.eq(writes.replicate(port.beat_bytes)),
+            ]
+            buffers.append(buffer)
+        return buffers
+
+    def _store(
+        self, m: Module, store: Any, write: Any, halves: _Halves, steps_stored: Value
+    ) -> BankedMemory:
+        port, latency = self._design.port, BankedMemory.READ_LATENCY
+        m.submodules.writer = writer = Writer(port)
+        wiring.connect(m, writer.bus, wiring.flipped(self.write))
+        buffer = self._buffer(m, "results")
+        beat, count = Signal(TILE_BITS - port.lane_bits), Signal.like(writer.i.payload.count)
+        moves = self._beats(m, store, store.valid & halves.has_tile, writer.room, count)
+        m.d.sync += beat.eq(Mux(store.ready, 0, beat + moves))
+        m.d.sync += halves.emptied.eq(halves.emptied + store.ready)
+        m.d.comb += [
+            buffer.read_address.eq(Cat(Const(0, port.lane_bits), beat, halves.emptied[0])),
+            writer.i.valid.eq(delay(m, moves, latency, reset=True)),
+            writer.i.payload.data.eq(buffer.read_data),
+            writer.i.payload.count.eq(delay(m, count, latency)),
+            writer.region.payload.eq(write.payload.region),
+        ]
+        with m.FSM():
+            with m.State("write"):
+                m.d.comb += writer.region.valid.eq(write.valid)
+                with m.If(writer.region.ready & write.payload.ends_step):
+                    m.next = "flush"
+                with m.Else():
+                    m.d.comb += write.ready.eq(writer.region.ready)
+            with m.State("flush"):
+                m.d.comb += self.step_done.valid.eq(writer.idle)
+                with m.If(fires(self.step_done)):
+                    m.d.comb += write.ready.eq(1)
+                    m.d.sync += steps_stored.eq(steps_stored + 1)
+                    m.next = "write"
+        return buffer
+
+    def _beats(self, m: Module, job: Any, starts: Value, may_move: Value, count: Value) -> Value:
+        """Cuts a job's `size` into beats of `count` bytes, and takes it with the last one.
+
+        Returns whether a beat moves.
+        """
+        port, left, is_active = self._design.port, Signal.like(job.payload.size), Signal()
+        moves = named(m, is_active & may_move)
+        m.d.comb += job.ready.eq(moves & (left <= port.beat_bytes))
+        m.d.sync += is_active.eq(Mux(is_active, ~job.ready, starts))
+        with m.If(~is_active | moves):
+            rest = named(m, Mux(is_active, left - port.beat_bytes, job.payload.size)[: len(left)])
+            m.d.sync += [left.eq(rest), count.eq(up_to_a_beat(rest, port))]
+        return moves
+
+    def _buffer(self, m: Module, name: str, write_alignment: int = 1) -> BankedMemory:
+        beat = self._design.port.beat_bytes
+        m.submodules[name] = buffer = BankedMemory(
+            2 * TILE_BYTES, beat, beat, synchronous=True, write_alignment=write_alignment
+        )
+        return buffer

@@ -1,0 +1,197 @@
+"""A step as one operation of the mover, with its tables. An operator joins in through `job_of`."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cotune_hw.mover.registers import MOST_SOFTMAX_CHANNELS, WEIGHT_BITS, Operation
+from cotune_hw.mover.softmax import MAXIMUM
+from cotune_sw.drivers.commands import Operand
+from cotune_sw.drivers.mover.keys import BYTES, Tables, keyed, thresholds
+from cotune_sw.drivers.mover.walks import Walk, merged, regular_parts
+from cotune_sw.fixed_point import rounding_shift, softmax_exponentials
+from cotune_sw.kernel import Unsupported
+from cotune_sw.layers import Step
+from cotune_sw.operators import Add, Copy, DType, Elementwise, Operator, Pool, Shape, Softmax
+from cotune_sw.operators.bilinear import SHARE_BITS, Bilinear
+from cotune_sw.shapes import Loop
+
+_OUTPUT, _INPUT = Operand(0, "output"), Operand(0, "input0")
+
+
+class Taps(NamedTuple):
+    """Along one axis, for each output: the inputs that it mixes, and their weights."""
+
+    places: np.ndarray  # outputs × taps
+    weights: np.ndarray
+
+
+class Blend(NamedTuple):
+    """Each output pixel is a weighted sum of input pixels, by rows times by columns."""
+
+    input_shape: Shape
+    rows: Taps
+    columns: Taps
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """It has `walks`, which together cover the output, or else a `blend`."""
+
+    operation: Operation
+    walks: tuple[Walk, ...] = ()
+    blend: Blend | None = None
+    tables: Tables = field(default_factory=dict)  # by the operation that sets each
+    zero_points: Mapping[str, int] = field(default_factory=dict)
+    constants: bytes = b""
+
+    @property
+    def item_bytes(self) -> tuple[int, int, int]:
+        """Of the result and of each operand."""
+        sizes = {Operation.WIDEN: (4, 1, 1), Operation.QUANTIZE: (1, 4, 1)}
+        return sizes.get(self.operation, (1, 1, 1))
+
+
+@functools.lru_cache(maxsize=4096)
+def step_job(step: Step) -> Job:
+    """Raises `Unsupported` if no mover can run the step."""
+    if any(it.place.pitches for it in (*step.inputs, step.output)):
+        raise Unsupported("its tensors must be dense")
+    head, *stages = (layer.operator for layer in step.layers)
+    if len(step.inputs) != len(head.inputs):
+        raise Unsupported("the mover's stages take no further tensor")
+    if [it.dtype.size_bytes for it in head.inputs] == [1] and head.is_stage:
+        try:
+            return _tabled([head, *stages])
+        except Unsupported:  # it has a constant for each channel, say
+            pass
+    job = job_of(head)
+    if not stages:
+        return job
+    if not head.output.dtype.size_bytes == step.output.dtype.size_bytes == 1:
+        raise Unsupported("the mover's last stage is a table from bytes to bytes")
+    return replace(job, tables={**job.tables, Operation.SET_BYTES: _table(stages)})
+
+
+def _table(operators: list[Operator]) -> np.ndarray:
+    values = BYTES.view(operators[0].inputs[0].dtype.numpy)
+    for operator in operators:
+        values = operator.each_value(values)
+    return values
+
+
+def _tabled(operators: list[Operator]) -> Job:
+    table, count = _table(operators), math.prod(operators[0].output.shape)
+    walk = Walk((_OUTPUT, _INPUT), (Loop(count, (table.itemsize, 1)),))
+    if table.itemsize == 1:
+        return Job(Operation.COPY, (walk,), tables={Operation.SET_BYTES: table})
+    return Job(Operation.WIDEN, (walk,), tables={Operation.SET_FIRST: table})
+
+
+@functools.singledispatch
+def job_of(operator: Operator) -> Job:
+    raise Unsupported(f"no part of the slot computes {operator.dtype} {operator.type}")
+
+
+@job_of.register
+def _(operator: Copy) -> Job:
+    size, walks, constants = operator.dtype.size_bytes, [], b""
+    for move in operator.moves:
+        source, item = Operand(len(constants), "constants"), Loop(size, (1, 1))
+        if isinstance(move.source, int):
+            source = Operand(0, f"input{move.source}")
+        else:
+            constants += move.source.tobytes()
+        for first, outer in regular_parts(move.starts):
+            places = (it.moved(size * at) for it, at in zip((_OUTPUT, source), first, strict=True))
+            loops = (Loop(n, (size * to, size * at)) for n, (to, at) in (*outer, *move.loops))
+            walks.append(Walk(tuple(places), merged([*loops, item])))
+    return Job(Operation.COPY, tuple(walks), constants=constants)
+
+
+@job_of.register
+def _(operator: Add) -> Job:
+    walk = Walk(
+        (_OUTPUT, _INPUT, Operand(0, "input1")), (Loop(math.prod(operator.input_shape), (1, 1, 1)),)
+    )
+    operation, tables, zero_points = keyed(operator)
+    return Job(operation, (walk,), tables=tables, zero_points=zero_points)
+
+
+@job_of.register
+def _(operator: Elementwise) -> Job:
+    operation, tables, zero_points = keyed(operator.formula)
+    places, constants, inputs = [_OUTPUT], b"", iter(range(len(operator.operands)))
+    for operand in operator.operands:
+        if operand.values is None:
+            places.append(Operand(0, f"input{next(inputs)}"))
+        else:
+            places.append(Operand(len(constants), "constants"))
+            constants += operand.values.tobytes()
+    sizes = [operator.output.dtype.size_bytes, *(it.dtype.size_bytes for it in operator.operands)]
+    loops = [
+        Loop(turns, tuple(np.multiply(steps, sizes).tolist())) for turns, steps in operator.loops()
+    ]
+    walk = Walk(tuple(places), merged(loops))
+    return Job(operation, (walk,), None, tables, zero_points, constants)
+
+
+@job_of.register
+def _(operator: Softmax) -> Job:
+    height, width, channels = operator.input_shape
+    if operator.dtype is not DType.INT8:
+        raise Unsupported("the slot's softmax is int8, and this one is float32")
+    if channels > MOST_SOFTMAX_CHANNELS:
+        raise Unsupported(f"the mover's softmax takes up to {MOST_SOFTMAX_CHANNELS} channels")
+    rows, passes = Loop(height * width, (channels, channels)), Loop(MAXIMUM + 1, (0, 0))
+    walk = Walk((_OUTPUT, _INPUT), (rows, passes, Loop(channels, (1, 1))))
+    table = softmax_exponentials(operator.input_scale)
+    return Job(Operation.SOFTMAX, (walk,), tables={Operation.SET_FIRST: table})
+
+
+@job_of.register
+def _(pool: Pool) -> Job:
+    """Each tap of a window weighs the more, the fewer lie inside the image."""
+    if pool.type != "avgpool" or pool.dtype is not DType.INT8:
+        raise Unsupported("the mover's pools are int8 averages")
+    axes, divisor, window = [], 1, pool.window
+    for axis in (0, 1):
+        first = np.arange(pool.output_shape[axis]) * window.stride[axis] - window.padding[2 * axis]
+        places = np.add.outer(first, np.arange(window.kernel[axis]) * window.dilation[axis])
+        inside = (places >= 0) & (places < pool.input_shape[axis])
+        counts = inside.sum(axis=1, keepdims=True)
+        whole = math.lcm(*set(counts.ravel().tolist()))
+        if (divisor := divisor * whole) >= 1 << WEIGHT_BITS - 1:
+            raise Unsupported("its windows have too many different sizes")
+        axes.append(Taps(places.clip(0, pool.input_shape[axis] - 1), inside * (whole // counts)))
+
+    def mean(sums: np.ndarray) -> np.ndarray:
+        return np.clip(pool.divided(sums, divisor), *pool.clamp)
+
+    return _blend_job(Blend(pool.input_shape, *axes), mean)
+
+
+@job_of.register
+def _(operator: Bilinear) -> Job:
+    if operator.dtype.is_floating:
+        raise Unsupported("the mover blends in whole numbers")
+    rows, columns = (
+        Taps(
+            np.stack([it.before, it.after], 1),
+            np.stack([(1 << SHARE_BITS) - it.share, it.share], 1),
+        )
+        for it in (operator.rows, operator.columns)
+    )
+    return _blend_job(
+        Blend(operator.input_shape, rows, columns), lambda it: rounding_shift(it, 2 * SHARE_BITS)
+    )
+
+
+def _blend_job(blend: Blend, finish: Callable[[np.ndarray], np.ndarray]) -> Job:
+    """`finish` takes sums to int8 values."""
+    tables = {Operation.SET_THRESHOLDS: thresholds(finish)}
+    return Job(Operation.BLEND, blend=blend, tables=tables)
