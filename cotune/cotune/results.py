@@ -67,6 +67,7 @@ class RankingRow:
     deployable: bool
     pareto: bool | None
     peak_macs: float | None  # a cycle, with every multiplier of the accelerator busy
+    core_share: float  # of the cycles, those of steps that run in software
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from cotune.cotuner.workload import LayerType
 from cotune.measuring.simulation import WholeRun
 from cotune_bitstreams.board import Resources
 from cotune_hw.config import CoreConfig
+from cotune_sw.layers import Step
 
 NO_ACCELERATOR = "none"
 
@@ -74,6 +75,16 @@ class Candidate:
         if self.run:
             return [step.cycles for step in self.run.steps]
         return [placement.cycles for placement in self.plan.placements]
+
+    @property
+    def core_steps(self) -> dict[Step, int]:
+        """The cycles of each step that takes any in software."""
+        steps = zip(self.plan.placements, self.step_cycles, strict=True)
+        return {it.step: cycles for it, cycles in steps if cycles and not it.in_hardware}
+
+    @property
+    def core_share(self) -> float:
+        return sum(self.core_steps.values()) / max(self.cycles, 1)
 
 
 def relative_size(resources: Resources, board_resources: Resources) -> float:

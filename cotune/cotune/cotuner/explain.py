@@ -9,7 +9,14 @@ from cotune.cotuner.clock import Clock
 from cotune.cotuner.screening import Screening
 from cotune.cotuner.target import Target
 from cotune.cotuner.workload import LayerType, Workload
+from cotune.families import is_plugin
+from cotune.families.faults import blamed
 from cotune.families.queries import NO_YOSYS
+from cotune_sw.kernel import Unsupported
+from cotune_sw.layers import Step
+
+_MOST_CORE_SHARE = 0.1
+_MOST_NAMED = 4
 
 
 def why_it_lost(workload: Workload, winner: Candidate, loser: Candidate, clock: Clock) -> str:
@@ -58,6 +65,38 @@ def budget_notes(
             yield f"No {family} design within the budget can run a layer of this network."
     if winner.is_software and any(it.prices for each in screenings for it in each.options):
         yield "Software ranks first: no design that fits makes this network faster."
+
+
+def core_notes(target: Target, winner: Candidate) -> Iterator[str]:
+    """If much of the time is on the core: which steps, and what keeps them there."""
+    if winner.is_software or winner.core_share <= _MOST_CORE_SHARE:
+        return
+    causes: dict[str, Counter[str]] = {}
+    for step, cycles in winner.core_steps.items():
+        causes.setdefault(_obstacle(target, winner, step), Counter())[step.head.name] += cycles
+    parts = []
+    for cause, layers in sorted(causes.items(), key=lambda it: -it[1].total())[:_MOST_NAMED]:
+        names = ", ".join(name for name, _ in layers.most_common(_MOST_NAMED))
+        more = f" and {len(layers) - _MOST_NAMED} more" if len(layers) > _MOST_NAMED else ""
+        parts.append(f"{names}{more} ({layers.total() / winner.cycles:.0%}): {cause}.")
+    yield f"{winner.core_share:.0%} of the cycles are on the core. {' '.join(parts)}"
+
+
+def _obstacle(target: Target, winner: Candidate, step: Step) -> str:
+    if winner.only_type:
+        return "--no-share keeps other layer types out of the slot"
+    family, design = target.families[winner.accelerator.kind], winner.accelerator.design
+    with blamed(family.name):
+        try:
+            if family.takes(step) or not is_plugin(family.name):
+                family.estimates(design, step, target.board.memory)
+                return "this design is no faster at that, though a larger one may be"
+        except Unsupported as error:
+            in_floats = step.head.operator.dtype.is_floating
+            return (
+                f"{error}{'; quantising it may help (--dtype int8, less --keep-float)' * in_floats}"
+            )
+    return f"{family.name} does not take that"
 
 
 def _name(candidate: Candidate, winner: Candidate) -> str:

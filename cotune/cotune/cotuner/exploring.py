@@ -10,7 +10,7 @@ from typing import TypeVar
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import Candidate
 from cotune.cotuner.clock import Clock
-from cotune.cotuner.explain import budget_notes
+from cotune.cotuner.explain import budget_notes, core_notes
 from cotune.cotuner.fit import FitCheck
 from cotune.cotuner.profile import least_memory_bytes
 from cotune.cotuner.reconfiguration import plan_phases
@@ -106,6 +106,7 @@ def explore_on_rtl(
         phases=phases,
         notes=[
             *budget_notes(job.target, search.screenings, winner),
+            *core_notes(job.target, winner),
             *fit.notes,
             *job.effort.deadline.notes(),
         ],

@@ -104,6 +104,7 @@ class Summary:
             deployable=self._memory_bytes(candidate) <= self.target.board.memory_bytes,
             pareto=self.ranking.on_pareto_front(candidate) if accelerator.resources else None,
             peak_macs=self.target.peak_macs(accelerator),
+            core_share=candidate.core_share,
         )
 
     def _layers(self, winner: Candidate) -> tuple[LayerRow, ...]:
