@@ -17,6 +17,9 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from scipy.optimize import nnls
 
+from cotune.families import FAMILIES
+from cotune.families.base import Sweep
+from cotune.families.mover_resources import SWEEP, mover_structure
 from cotune_bitstreams import resources as model
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.synthesis import (
@@ -29,12 +32,14 @@ from cotune_hw.cache import digest
 from cotune_hw.config import ISAS, LANES, CoreConfig, SocConfig
 from cotune_hw.coprocessor import SLOT
 from cotune_hw.export import cached_verilog, design_identity
+from cotune_hw.mover.design import WithMover
+from cotune_hw.mover.parameters import MoverParameters
 from cotune_hw.soc import Soc
 from cotune_sw.operators import DType
 
 
 class OpenSlot(wiring.Component):
-    """An accelerator with no logic, whose ports `OpenSoc` takes to pins."""
+    """An accelerator with no logic, whose ports `Opened` takes to pins."""
 
     def __init__(self) -> None:
         super().__init__(SLOT)
@@ -46,12 +51,11 @@ class OpenSlot(wiring.Component):
         return Module()
 
 
-class OpenSoc(wiring.Component):
-    """All that a system with an accelerator has, except the accelerator."""
+class Opened(wiring.Component):
+    """All that surrounds an accelerator, without the accelerator."""
 
-    def __init__(self) -> None:
-        self._slot = OpenSlot()
-        self._soc = Soc(SocConfig(slot=self._slot))
+    def __init__(self, around: wiring.Component, slot: OpenSlot) -> None:
+        self._slot, self._soc = slot, around
         super().__init__({"soc": Out(self._soc.signature), "slot": In(SLOT)})
 
     def elaborate(self, platform: object) -> Module:
@@ -60,6 +64,20 @@ class OpenSoc(wiring.Component):
         wiring.connect(m, wiring.flipped(self.soc), self._soc)
         wiring.connect(m, wiring.flipped(self.slot), wiring.flipped(self._slot))
         return m
+
+
+@dataclass(frozen=True)
+class OpenMover:
+    """A mover and its joining logic, with pins in place of the accelerator."""
+
+    mover: MoverParameters
+
+    def __str__(self) -> str:
+        return str(self.mover)
+
+    def build(self) -> wiring.Component:
+        slot = OpenSlot()
+        return Opened(WithMover(slot, self.mover).build(), slot)
 
 
 def fit_base(fpga_family: str, isas: list[str]) -> None:
@@ -83,7 +101,8 @@ def fit_base(fpga_family: str, isas: list[str]) -> None:
         )
         print(f"{fpga_family} {core}: {result.resources}, {result.logic_delay_ps} ps")
     empty = synthesize(SocConfig(), fpga_family).resources
-    opened = synthesize_component(OpenSoc(), fpga_family).resources
+    slot = OpenSlot()
+    opened = synthesize_component(Opened(Soc(SocConfig(slot=slot)), slot), fpga_family).resources
     socket = Resources(
         *(max(0, a - b) for a, b in zip(astuple(opened), astuple(empty), strict=True))
     )
@@ -105,17 +124,35 @@ class Point:
 
 
 def fit_family(family: Any, dtype: DType, fpga_family: str, options: argparse.Namespace) -> None:
-    name = f"{family.name}-{dtype.value}-{fpga_family}"
+    sweep = family.sweep(dtype, fpga_family)
+    fit(f"{family.name}-{dtype}-{fpga_family}", sweep, family.structure, fpga_family, options)
+    if options.whole_soc:
+        check_whole_systems(family, sweep.held_out, fpga_family)
+
+
+def fit_mover(fpga_family: str, options: argparse.Namespace) -> None:
+    sweep = Sweep(*([OpenMover(it) for it in each] for each in (SWEEP.fitted, SWEEP.held_out)))
+    fit(
+        f"mover-{fpga_family}",
+        sweep,
+        lambda it, fpga: mover_structure(it.mover, fpga),
+        fpga_family,
+        options,
+    )
+
+
+def fit(
+    name: str, sweep: Sweep, structure_of: Any, fpga_family: str, options: argparse.Namespace
+) -> None:
     exists = model.has_fit(name)
     stored = {run["design"]: run for run in model.read_fit(name)["runs"]} if exists else {}
-    sweep = family.sweep(dtype, fpga_family)
     points = []
     for held_out, designs in ((False, sweep.fitted), (True, sweep.held_out)):
         for design in designs:
             run = stored.get(str(design))
             if run is None or not options.keep_stale:
                 run = current_run(design, fpga_family, run)
-            structure = family.structure(design, fpga_family)
+            structure = structure_of(design, fpga_family)
             run |= {"held_out": held_out, "features": dict(structure.features)}
             points.append(Point(design, structure, run))
 
@@ -126,8 +163,6 @@ def fit_family(family: Any, dtype: DType, fpga_family: str, options: argparse.Na
         label = "held out" if point.run["held_out"] else "fitted"
         errors = describe(point.measured, model.predict(coefficients, point.structure))
         print(f"  {label:8} {errors} {point.run['logic_delay_ps'] or '-':>5} ps  {point.design}")
-    if options.whole_soc:
-        check_whole_systems(family, sweep.held_out, fpga_family)
 
 
 def current_run(design: Any, fpga_family: str, stored: dict[str, Any] | None) -> dict[str, Any]:
@@ -185,7 +220,7 @@ def write_fit(name: str, contents: dict[str, Any]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("family", help="an accelerator family, or `base` for the empty system")
+    parser.add_argument("family", help="a family, `mover`, or `base` for the empty system")
     parser.add_argument("--fpga", nargs="+", default=["xc7", "ecp5"], choices=["xc7", "ecp5"])
     parser.add_argument("--dtype", default="int8", choices=["int8", "float32"])
     parser.add_argument("--isa", nargs="+", default=list(ISAS), help="the cores of `base`")
@@ -199,10 +234,10 @@ def main() -> None:
     for fpga_family in options.fpga:
         if options.family == "base":
             fit_base(fpga_family, options.isa)
+        elif options.family == "mover":
+            fit_mover(fpga_family, options)
         else:
-            from cotune.families import FAMILIES
-
-            fit_family(FAMILIES[options.family], DType(options.dtype), fpga_family, options)
+            fit_family(FAMILIES[options.family].own, DType(options.dtype), fpga_family, options)
 
 
 if __name__ == "__main__":

@@ -139,8 +139,7 @@ def _sized(family: Family, design: Any, target: Target) -> Accelerator:
 def _designs(
     family: Family, request: Request, steps: Sequence[Step], target: Target
 ) -> Iterator[Any]:
-    for dtype in dict.fromkeys(step.head.operator.dtype for step in steps):
-        of_dtype = [step for step in steps if step.head.operator.dtype is dtype]
+    for dtype, of_dtype in family.by_type(steps).items():
         asked = (of_dtype, dtype, target.board.fpga_family, request.parameters)
         yield from offered_designs(family, *asked, named=request.named)
 

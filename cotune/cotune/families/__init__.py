@@ -4,10 +4,11 @@ from typing import Any
 
 from cotune.families.base import Family
 from cotune.families.gemm import GemmFamily
+from cotune.families.moving import MovingFamily
 from cotune.families.stencil import StencilFamily
 
 FAMILIES: dict[str, Family[Any]] = {
-    family.name: family for family in (StencilFamily(), GemmFamily())
+    family.name: MovingFamily(family) for family in (StencilFamily(), GemmFamily())
 }
 
 

@@ -20,6 +20,7 @@ from cotune_sw.layers import Step
 from cotune_sw.operators import DType
 
 Design = TypeVar("Design", bound=SlotDesign)
+Swept = TypeVar("Swept")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,13 @@ class Family(abc.ABC, Generic[Design]):
     def takes(self, step: Step) -> bool:
         """Whether some design might run the step. It is asked about every one, fused or not."""
         return True
+
+    def by_type(self, steps: Sequence[Step]) -> dict[DType, list[Step]]:
+        """For each number type worth a design, those of the steps that it is sized for."""
+        groups: dict[DType, list[Step]] = {}
+        for step in steps:
+            groups.setdefault(step.head.operator.dtype, []).append(step)
+        return groups
 
     @abc.abstractmethod
     def designs(
@@ -109,14 +117,14 @@ class SlicedFamily(Protocol):
 
 
 @dataclass(frozen=True)
-class Sweep(Generic[Design]):
+class Sweep(Generic[Swept]):
     """The designs that a resource model is fitted to, and those that only test it."""
 
-    fitted: Sequence[Design]
-    held_out: Sequence[Design]
+    fitted: Sequence[Swept]
+    held_out: Sequence[Swept]
 
 
-class FittedFamily(Family[Design]):
+class FittedFamily(Family[Design], SlicedFamily):
     """A family on the shared epilogue, whose resource model benchmarks/fit_resources.py fits.
 
     Its `resources` hands `structure` to `cotune_bitstreams.resources.slot_resources`.
@@ -126,6 +134,9 @@ class FittedFamily(Family[Design]):
         with contextlib.suppress(Unsupported):
             return bool(lower(step))
         return False
+
+    @abc.abstractmethod
+    def resources(self, design: Design, fpga_family: str) -> Resources: ...
 
     @abc.abstractmethod
     def structure(self, design: Design, fpga_family: str) -> Structure:

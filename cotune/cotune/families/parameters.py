@@ -5,6 +5,7 @@ import difflib
 from collections.abc import Iterable
 from typing import Any
 
+from cotune_bitstreams.fabrics import FABRICS
 from cotune_sw.operators import DType
 
 
@@ -40,16 +41,16 @@ def design_fields(
             raise ValueError(f"{name!r} is not one of {', '.join(types)}{hint}")
         if name in values:
             raise ValueError(f"{name} is given twice")
-        values[name] = text if name == "dtype" else _number(name, text, types[name] is bool)
+        number = switch if types[name] is bool else whole_number
+        values[name] = text if name == "dtype" else number(name, text)
     if values.setdefault("dtype", dtype.value) != dtype:
         raise ValueError(f"dtype is {values['dtype']}, but the network computes in {dtype}")
-    if values.get("packed") and fpga_family != "xc7":
+    if values.get("packed") and not FABRICS[fpga_family].packs_int8:
         raise ValueError(f"packed is 1, but the DSPs of {fpga_family} are too narrow for it")
     return values
 
 
-def _number(name: str, text: str, is_switch: bool) -> int:
-    number = whole_number(name, text)
-    if is_switch and number not in (0, 1):
+def switch(name: str, text: str) -> bool:
+    if (number := whole_number(name, text)) not in (0, 1):
         raise ValueError(f"{name} is {number}; it must be 0 or 1")
-    return bool(number) if is_switch else number
+    return bool(number)

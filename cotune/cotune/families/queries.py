@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from cotune.errors import InputError
 from cotune.families import is_plugin
-from cotune.families.base import Family, FittedFamily
+from cotune.families.base import Family
 from cotune_bitstreams.board import Resources
-from cotune_bitstreams.resources import has_fit, read_fit
+from cotune_bitstreams.resources import read_fit
 from cotune_bitstreams.synthesis import SynthesisError, synthesize_component, yosys_version
 from cotune_hw.verilog_slot import as_verilog
 from cotune_sw.layers import Step
@@ -50,13 +50,6 @@ def offered_designs(
     named: bool = True,
 ) -> list[Any]:
     """Raises `InputError` for impossible parameters. A plug-in not `named` may refuse in peace."""
-    if isinstance(family, FittedFamily) and not has_fit(
-        f"{family.name}-{dtype.value}-{fpga_family}"
-    ):
-        raise InputError(
-            f"{dtype.value} {family.name} designs cannot be sized for {fpga_family}, which has no "
-            "resource model of them. Use --dtype int8, --design none, or another --board."
-        )
     try:
         return list(dict.fromkeys(_in_any_case(family, steps, dtype, fpga_family, parameters)))
     except ValueError as error:

@@ -6,6 +6,7 @@ import sys
 from types import ModuleType
 
 from cotune.families.base import CommandInfo, Manual
+from cotune_hw.mover import registers as mover
 from cotune_hw.slot.commands import Action
 from cotune_hw.slot.precision import precision_of
 
@@ -27,6 +28,22 @@ def slot_manual(registers: ModuleType, dtype: str) -> Manual:
         CommandInfo(Action(it).name.lower(), int(it), text) for it, text in _ACTIONS.items()
     ]
     return Manual(commands, registers.REGISTERS, "\n\n".join(filter(None, parts)))
+
+
+def mover_manual() -> Manual:
+    meanings = {
+        mover.Action.LOAD: "copies the box `source` at rs1 into a buffer, as rs2 says",
+        mover.Action.RUN: "does `run`, from the addresses in rs1 and rs2",
+        mover.Action.STORE: "copies a tile's results to the box `target` at rs1, as rs2 says",
+    }
+    commands = [
+        CommandInfo(f"mover_{it.name.lower()}", mover.FIRST_FUNCT + it, text)
+        for it, text in meanings.items()
+    ]
+    source = inspect.getsource(mover).partition("import EXTENT")[2].strip()
+    return Manual(
+        commands, text=f"### The mover\n\n{inspect.getdoc(mover)}\n\n```python\n{source}\n```"
+    )
 
 
 def _definitions(module: ModuleType) -> str:

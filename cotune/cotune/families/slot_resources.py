@@ -9,7 +9,7 @@ from cotune_hw.slot.constants import CHANNEL_CONSTANTS, ENTRIES, TABLE_ROW, TABL
 from cotune_hw.slot.floating.number import FRACTION_BITS
 from cotune_hw.slot.multiplier import LIMB_BITS
 
-_REQUANTISER_DSPS = 4
+REQUANTISER_DSPS = 4
 
 
 def shared_blocks(dtype: DType, lanes: int, fpga_family: str) -> Resources:
@@ -17,7 +17,7 @@ def shared_blocks(dtype: DType, lanes: int, fpga_family: str) -> Resources:
     if not dtype.is_floating:
         lane = [memory_resources(field.width, TABLE_ROWS, fpga_family) for _, field in TABLE_ROW]
         lane += [memory_resources(CHANNEL_CONSTANTS.size, ENTRIES, fpga_family)]
-        lane += [Resources(dsp=_REQUANTISER_DSPS)]
+        lane += [Resources(dsp=REQUANTISER_DSPS)]
     else:
         lane = [memory_resources(dtype.accumulator.bits, ENTRIES, fpga_family)]
     return sum(lane * lanes, memory_resources(COMMAND.size, QUEUE_DEPTH, fpga_family))

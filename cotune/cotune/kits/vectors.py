@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cotune.samples.catalogue import further_steps
+from cotune.samples.moves import moving_steps
 from cotune.samples.operators import dense, inputs, step
 from cotune.samples.scene import Scene
 from cotune.samples.subject import Driven, Subject
@@ -23,6 +24,7 @@ FORMAT = 1
 _FEWEST, _MOST = 3, 5
 _CYCLE_LIMIT = 100_000  # with no prediction to go by
 _LIMIT_OVER_PREDICTED, _LIMIT_FLOOR_CYCLES = 8, 10_000
+_MOVING = ("transpose", "quantize", "excite", "softmax_rows")
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,9 @@ def _driven(subject: Subject) -> list[Driven]:
     driven = subject.drive(subject.basic_steps())
     if len(driven) < _FEWEST:
         driven += subject.drive(further_steps(subject.dtype))
-    return driven[:_MOST]
+    # One step for each part of a mover, if the design has one.
+    moving = (it for it in moving_steps() if it.head.name in _MOVING)
+    return driven[:_MOST] + subject.drive(moving)
 
 
 def _firmware_vector(step: Step, kernel: Kernel, predicted: int | None, isa: str) -> Vector:

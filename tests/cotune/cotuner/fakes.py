@@ -10,6 +10,7 @@ from cotune.cotuner.screening import Request
 from cotune.cotuner.search import Job
 from cotune.cotuner.target import Target
 from cotune.cotuner.workload import Workload
+from cotune.families import base
 from cotune.families.base import Estimate
 from cotune.measuring.execution import Counts
 from cotune.measuring.simulation import WholeRun
@@ -52,6 +53,8 @@ class Family:
 
     def takes(self, step):
         return True
+
+    by_type = base.Family.by_type
 
     def designs(self, steps, dtype, fpga_family, parameters=""):
         return [

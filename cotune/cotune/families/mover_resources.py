@@ -1,0 +1,41 @@
+"""What a mover is built from, for the fitted resource model, and the movers that fit it."""
+
+from cotune.families.base import Sweep
+from cotune.families.slot_resources import REQUANTISER_DSPS
+from cotune_bitstreams.board import Resources
+from cotune_bitstreams.resources import (
+    Structure,
+    memory_resources,
+    multiplier_dsps,
+    predict,
+    read_fit,
+)
+from cotune_hw.coprocessor import COMMAND
+from cotune_hw.mover.parameters import MoverParameters
+from cotune_hw.mover.registers import TABLE_ENTRIES, TILE_BYTES, WEIGHT_BITS
+from cotune_hw.slot.commands import QUEUE_DEPTH
+
+SWEEP = Sweep(
+    [MoverParameters(*it) for it in ((0, False), (1, True), (2, False), (4, True))],
+    [MoverParameters(2, True)],
+)
+
+
+def mover_resources(design: MoverParameters, fpga_family: str) -> Resources:
+    """What it adds to an accelerator, with the logic that joins the two."""
+    coefficients = read_fit(f"mover-{fpga_family}")["coefficients"]
+    return predict(coefficients, mover_structure(design, fpga_family))
+
+
+def mover_structure(design: MoverParameters, fpga_family: str) -> Structure:
+    beat, lanes, blocks = design.port.beat_bytes, design.arithmetic, Resources()
+    for width, depth, copies in (
+        (COMMAND.size, QUEUE_DEPTH, 2),
+        (8, 2 * TILE_BYTES // beat, beat * (2 + bool(lanes))),
+        (8, TABLE_ENTRIES, beat),
+        (32, TABLE_ENTRIES, 2 * lanes + design.softmax),
+    ):
+        blocks = sum([memory_resources(width, depth, fpga_family)] * copies, blocks)
+    features = {"has_lanes": int(lanes > 0), "lanes": lanes, "softmax": int(design.softmax)}
+    dsps = lanes * multiplier_dsps(WEIGHT_BITS, 9, fpga_family) + REQUANTISER_DSPS * design.softmax
+    return Structure(features, dsps, blocks.bram)

@@ -1,0 +1,186 @@
+"""A built-in family, whose designs may have a mover for the steps that it leaves over."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cotune.errors import InputError
+from cotune.families.base import Estimate, Family, FittedFamily, Manual
+from cotune.families.mover_resources import mover_resources
+from cotune.families.parameters import switch, whole_number
+from cotune.families.slot_manual import mover_manual
+from cotune_bitstreams.board import Resources
+from cotune_bitstreams.resources import has_fit
+from cotune_hw.bus import MemoryTiming
+from cotune_hw.mover.design import WithMover
+from cotune_hw.mover.parameters import MoverParameters
+from cotune_hw.mover.registers import Operation
+from cotune_sw.drivers.commands import CommandList
+from cotune_sw.drivers.mover.driver import mover_commands, mover_cycles
+from cotune_sw.drivers.mover.jobs import step_job
+from cotune_sw.kernel import Unsupported
+from cotune_sw.layers import Step
+from cotune_sw.operators import DType
+
+_PARAMETERS = {"mover": switch, "arithmetic": whole_number, "softmax": switch}
+_WORTH_CYCLES = 4000  # of the core's, below which no part of a mover pays for its logic
+_MACS_OF_A_LANE = 32  # an accelerator is offered a lane of arithmetic for so many multipliers
+_PAIRWISE = (Operation.SUM, Operation.PRODUCT, Operation.PRELU, Operation.BLEND)
+
+
+@dataclass(frozen=True)
+class OnMover:
+    """The schedule of a step that the mover runs."""
+
+
+class MovingFamily(Family[Any]):
+    """Its design strings are those of `own`, then `,mover=1,arithmetic=N,softmax=N`."""
+
+    def __init__(self, own: FittedFamily[Any]) -> None:
+        self.own, self.name = own, own.name
+
+    def takes(self, step: Step) -> bool:
+        return self.own.takes(step) or _operation(step) is not None
+
+    def by_type(self, steps: Sequence[Step]) -> dict[DType, list[Step]]:
+        """The mover serves beside an accelerator of any number type."""
+        left_over = [it for it in steps if not self.own.takes(it)]
+        groups = self.own.by_type(list(filter(self.own.takes, steps)))
+        if left_over and not groups:
+            tensors = (tensor for it in left_over for tensor in (*it.inputs, it.output))
+            groups = {
+                DType.FLOAT32 if all(it.dtype.is_floating for it in tensors) else DType.INT8: []
+            }
+        return {dtype: [*group, *left_over] for dtype, group in groups.items()}
+
+    def designs(
+        self, steps: Sequence[Step], dtype: DType, fpga_family: str, parameters: str = ""
+    ) -> Iterator[Any]:
+        own_steps = list(filter(self.own.takes, steps))
+        if not has_fit(f"{self.name}-{dtype}-{fpga_family}"):
+            if steps and not own_steps:
+                return
+            raise InputError(
+                f"{dtype} {self.name} designs cannot be sized for {fpga_family}, which has no "
+                "resource model of them. Use --dtype int8, --design none, or another --board."
+            )
+        parts, fixed = _split(parameters)
+        worth = _worth(it for it in steps if not self.own.takes(it))
+        for design in self.own.designs(own_steps, dtype, fpga_family, ",".join(parts)):
+            # A string that a ranking printed names every parameter, and so just that design.
+            is_complete = _names(str(design).split(",")[1:]) <= _names(parts)
+            if not any(fixed.values()):
+                yield design
+            if fixed.get("mover", 1) and (fixed or (worth and not is_complete)):
+                lanes = (self.own.peak_macs(design) or 0) / _MACS_OF_A_LANE
+                yield from (WithMover(design, it) for it in _movers(worth, lanes, fixed))
+
+    def estimates(self, design: Any, step: Step, memory: MemoryTiming) -> list[Estimate]:
+        found, refusal = [], None
+        try:
+            found += self.own.estimates(_accelerator(design), step, memory)
+        except Unsupported as error:
+            refusal = error
+        if refusal or step.head.operator.is_stage:
+            try:
+                found.append(_on_mover(design, step, memory))
+            except Unsupported as error:
+                refusal = refusal if self.own.takes(step) else error
+        if refusal and not found:
+            raise refusal
+        return sorted(found, key=lambda it: it.cycles)
+
+    def commands(self, design: Any, step: Step, schedule: Any) -> tuple[CommandList, bytes]:
+        if schedule == OnMover():
+            return mover_commands(design.mover, step)
+        return self.own.commands(_accelerator(design), step, schedule)
+
+    def slice_steps(self, design: Any, step: Step, schedule: Any) -> tuple[list[int], list[int]]:
+        if schedule == OnMover():
+            return [], []
+        return self.own.slice_steps(_accelerator(design), step, schedule)
+
+    def predict(self, design: Any, step: Step, schedule: Any, memory: MemoryTiming) -> int:
+        return self.own.predict(_accelerator(design), step, schedule, memory)
+
+    def resources(self, design: Any, fpga_family: str) -> Resources:
+        added = self.own.resources(_accelerator(design), fpga_family)
+        if isinstance(design, WithMover):
+            added += mover_resources(design.mover, fpga_family)
+        return added
+
+    def peak_macs(self, design: Any) -> float | None:
+        return self.own.peak_macs(_accelerator(design))
+
+    def manual(self, design: Any) -> Manual:
+        manual = self.own.manual(_accelerator(design))
+        if not isinstance(design, WithMover):
+            return manual
+        more = mover_manual()
+        commands, text = [*manual.commands, *more.commands], f"{manual.text}\n\n{more.text}"
+        return replace(manual, commands=commands, text=text)
+
+
+def _accelerator(design: Any) -> Any:
+    return design.accelerator if isinstance(design, WithMover) else design
+
+
+def _on_mover(design: Any, step: Step, memory: MemoryTiming) -> Estimate:
+    if not isinstance(design, WithMover):
+        step_job(step)
+        raise Unsupported("it needs a design with mover=1, and the budget for that")
+    return Estimate(OnMover(), mover_cycles(design.mover, step, memory))
+
+
+def _operation(step: Step) -> Operation | None:
+    with contextlib.suppress(Unsupported):
+        return step_job(step).operation
+    return None
+
+
+def _names(pairs: Iterable[str]) -> set[str]:
+    return {it.partition("=")[0].strip() for it in pairs} - {"dtype"}
+
+
+def _split(parameters: str) -> tuple[list[str], dict[str, int]]:
+    """The accelerator's parts of a design string, and the values that it gives the mover."""
+    parts, fixed = [], {}
+    for part in parameters.split(","):
+        name, _, text = (it.strip() for it in part.partition("="))
+        if name not in _PARAMETERS:
+            parts.append(part)
+        elif name in fixed:
+            raise ValueError(f"{name} is given twice")
+        else:
+            fixed[name] = _PARAMETERS[name](name, text)
+    if not fixed.get("mover", 1) and any(fixed.values()):
+        raise ValueError("arithmetic and softmax are parts of the mover, and mover is 0")
+    return parts, fixed
+
+
+def _worth(steps: Iterable[Step]) -> dict[Operation, int]:
+    """The core's rough cycles for the layers of each operation, if they are enough."""
+    cycles: dict[Operation, int] = {}
+    for step in steps:
+        if len(step.layers) == 1 and (operation := _operation(step)) is not None:
+            saved = step.head.operator.rough_cycles * step.output.count
+            cycles[operation] = cycles.get(operation, 0) + saved
+    return cycles if sum(cycles.values()) >= _WORTH_CYCLES else {}
+
+
+def _movers(
+    worth: dict[Operation, int], lanes: float, fixed: dict[str, int]
+) -> list[MoverParameters]:
+    """With only the parts that the network uses, and as many lanes as the accelerator merits."""
+
+    def pays(operations: Iterable[Operation]) -> bool:
+        return sum(worth.get(it, 0) for it in operations) >= _WORTH_CYCLES / 2
+
+    choices = [0]
+    if pays(set(Operation) - {Operation.COPY, Operation.SOFTMAX}):
+        # Conversions fill only two lanes.
+        choices = [1] if lanes < 1 else [2, 4] if lanes >= 4 and pays(_PAIRWISE) else [2]
+    softmax = bool(fixed.get("softmax", pays([Operation.SOFTMAX])))
+    choices = [fixed["arithmetic"]] if "arithmetic" in fixed else choices
+    return [MoverParameters(arithmetic, softmax) for arithmetic in choices]

@@ -1,0 +1,121 @@
+"""Which designs get a mover, and whole networks on one."""
+
+import numpy as np
+import pytest
+
+import cotune
+from cotune.errors import InputError
+from cotune.families import FAMILIES
+from cotune.families.queries import offered_designs
+from cotune.network.reference import sample_inputs
+from cotune.samples.moves import moving_steps
+from cotune_sw.operators import DType
+from tests import operators
+from tests.cotune.test_end_to_end import DESIGN as PLAIN
+from tests.hw.mover.test_design import DESIGN
+from tests.litert import ModelBuilder, run_litert
+
+STEPS = {it.head.name: it for it in moving_steps(side=30, seed=1) if len(it.layers) == 1}
+CONV = operators.step(operators.convolution((8, 8, 8), 8))
+
+
+def movers(names, parameters="4x4"):
+    steps = [CONV, *(STEPS[it] for it in names)]
+    designs = offered_designs(FAMILIES["gemm"], steps, DType.INT8, "xc7", parameters)
+    return {str(getattr(it, "mover", "")) for it in designs}
+
+
+def test_a_design_has_only_the_parts_that_its_network_uses():
+    assert movers([]) == {""}
+    assert movers(["transpose"]) == {"", "mover=1,arithmetic=0,softmax=0"}
+    assert movers(["dequantize"], "8x8") == {"", "mover=1,arithmetic=2,softmax=0"}
+    assert movers(["softmax_rows"]) == {"", "mover=1,arithmetic=0,softmax=1"}
+
+
+def test_a_printed_string_names_just_its_design():
+    for design in (DESIGN, DESIGN.accelerator):
+        asked = ([CONV, STEPS["transpose"]], DType.INT8, "xc7", str(design).partition(":")[2])
+        assert offered_designs(FAMILIES["gemm"], *asked) == [design]
+    assert movers(["transpose"], "4x4,mover=0") == {""}
+    assert movers([], "4x4,arithmetic=4") == {"mover=1,arithmetic=4,softmax=0"}
+
+
+@pytest.mark.parametrize(
+    ("pairs", "cause"),
+    [
+        ("mover=2", "0 or 1"),
+        ("arithmetic=3", "0, 1, 2, 4"),
+        ("mover=0,softmax=1", "mover is 0"),
+        ("softmax=1,softmax=1", "twice"),
+    ],
+)
+def test_an_impossible_mover_is_refused(pairs, cause):
+    with pytest.raises(InputError, match=cause):
+        movers([], f"4x4,{pairs}")
+
+
+def detector(folder):
+    """SiLU, a split, upsampling, a concatenation, a gate and a softmax, between float32 ports."""
+    model, shape = ModelBuilder(), [1, 9, 7, 8]
+    image = model.operator("QUANTIZE", [model.input(shape, dtype="float32")], model.tensor(shape))
+    strides = {"strideW": 1, "strideH": 1}
+    conv = model.operator(
+        "CONV_2D",
+        [image, *model.filters((8, 3, 3, 8))],
+        model.tensor(shape),
+        "Conv2DOptions",
+        **strides,
+    )
+    gate = model.operator("LOGISTIC", [conv], model.tensor(shape, 1 / 256, -128))
+    silu = model.operator("MUL", [conv, gate], model.tensor(shape, 0.03))
+    box = (model.constant(np.int32(it)) for it in ([0, 0, 0, 3], [1, 9, 7, 5]))
+    half = model.operator("SLICE", [silu, *box], model.like(silu, [1, 9, 7, 5]))
+    joined = model.operator(
+        "CONCATENATION",
+        [silu, half],
+        model.like(silu, [1, 9, 7, 13]),
+        "ConcatenationOptions",
+        axis=3,
+    )
+    large = [1, 18, 14, 13]
+    grown = model.operator(
+        "RESIZE_BILINEAR",
+        [joined, model.constant(np.int32(large[1:3]))],
+        model.like(silu, large),
+        "ResizeBilinearOptions",
+    )
+    gated = model.operator("MUL", [grown, model.values([13], 0.02)], model.tensor(large, 0.04))
+    shares = model.operator(
+        "SOFTMAX", [gated], model.tensor(large, 1 / 256, -128), "SoftmaxOptions", beta=1.0
+    )
+    model.operator("DEQUANTIZE", [shares], model.tensor(large, dtype="float32"))
+    return model.save(folder)
+
+
+def test_a_detector_leaves_nothing_to_the_core(tmp_path):
+    path = detector(tmp_path)
+    inputs = sample_inputs(cotune.inspect(path).inputs)
+    result = cotune.run(path, inputs, design=str(DESIGN), core="rv32im", effort="quick", jobs=1)
+    assert np.array_equal(result.output, run_litert(path, inputs.values())[-1][0])
+    assert {it.on for it in result.layers} == {"gemm"}
+    assert [it.type for it in result.layers if it.fused_into] == ["table"]
+    assert not any("on the core" in it for it in result.notes)
+
+
+@pytest.mark.slow
+def test_a_ranking_says_what_is_on_the_core_and_why(tmp_path):
+    result = cotune.explore(
+        detector(tmp_path), designs=[PLAIN], core="rv32im", effort="quick", jobs=1
+    )
+    in_software = sum(it.cycles for it in result.layers if it.on == "software")
+    shares = [row.core_share for row in result.ranking]
+    assert shares == [in_software / result.winner.cycles, 1] and shares[0] > 0.5
+    (note,) = (it for it in result.notes if "on the core" in it)
+    assert "softmax1" in note and "mover=1" in note
+
+
+@pytest.mark.slow
+def test_a_design_with_a_mover_conforms():
+    result = cotune.conform(str(DESIGN))
+    assert [it.detail for it in result.checks if not it.passed] == []
+    assert {"transpose", "prelu", "softmax_rows"} <= set(result.steps)
