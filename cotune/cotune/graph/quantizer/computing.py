@@ -11,6 +11,7 @@ from cotune.graph.nodes import (
     FLOAT,
     UNBOUNDED,
     Apply,
+    Compute,
     Convolve,
     Encoding,
     Graph,
@@ -23,11 +24,12 @@ from cotune.graph.nodes import (
     Standardize,
     Value,
 )
-from cotune_sw.operators import FULL_RANGE, NO_PADDING, Clamp, Window
+from cotune_sw.operators import NO_PADDING, Clamp, Window
 from cotune_sw.operators.formulas.real import FUNCTIONS
+from cotune_sw.reference import evaluate
 
 Sample = Mapping[str, np.ndarray]  # what each input port is given
-Compute = Callable[[Node, Sequence[np.ndarray]], np.ndarray]
+Evaluator = Callable[[Node, Sequence[np.ndarray]], np.ndarray]
 _BLOCK_ELEMENTS = 2**20  # of patches at a time
 
 
@@ -36,7 +38,7 @@ def compute(node: Node, operands: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def walk(
-    graph: Graph, sample: Sample, step: Compute = compute
+    graph: Graph, sample: Sample, step: Evaluator = compute
 ) -> Iterator[tuple[Value, np.ndarray]]:
     """Each input and each node's output, as real numbers. It holds only what is yet to be read."""
     arrays, readers = {}, graph.readers()
@@ -112,7 +114,9 @@ def unclamped(node: Node, operands: Sequence[np.ndarray]) -> np.ndarray:
             return np.asarray(standard * operation.gain + operation.offset, np.float32)
         case Multiply():
             return first @ operands[1]
-    raise NotImplementedError(f"{type(operation).__name__} has no float32 form")
+        case Compute(operator=operator) if operator.dtype.is_floating:
+            return evaluate(operator, *operands).reshape(node.output.shape)
+    raise TypeError(f"{type(operation).__name__} is an operation of quantised models")
 
 
 def correlate(images: np.ndarray, weights: np.ndarray, operation: Convolve) -> np.ndarray:
@@ -156,7 +160,7 @@ def _patches(images: np.ndarray, window: Window, fill: float) -> np.ndarray:
 def _encoded(array: np.ndarray, encoding: Encoding) -> np.ndarray:
     with np.errstate(over="ignore"):
         steps = np.rint(array / np.float32(encoding.scale)) + encoding.zero_point
-    return np.clip(steps, *FULL_RANGE[encoding.dtype])
+    return np.clip(steps, *encoding.dtype.range)
 
 
 def _decoded(array: np.ndarray, encoding: Encoding) -> np.ndarray:
