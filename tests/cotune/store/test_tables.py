@@ -15,6 +15,7 @@ from cotune.store.tables import Key, Table, store_path
 from cotune.workers.executor import Executor
 from cotune_hw.cache import cache_dir, cached_folder, source_digest
 from cotune_sw.fingerprint import fingerprint
+from tests.conftest import ROOT
 from tests.cotune.command_line import invoke, invoke_json
 
 WRITER = """
@@ -149,3 +150,14 @@ def test_the_cache_command_shows_exports_and_prunes(tmp_path, monkeypatch):
     assert (emptied.results, emptied.builds, foreign.exists()) == ((), (), True)
     assert invoke("cache", "--older-than", 3).status == 2
     assert invoke("cache", "--export", tmp_path / "missing" / "all.csv").status == 2
+
+
+def test_a_store_of_format_1_opens_whole_and_takes_new_results(tmp_path):
+    """The file is what 2f5dc42 left after exploring one dense layer."""
+    store_path().parent.mkdir()
+    store_path().write_bytes((ROOT / "tests/cotune/store/format_1.sqlite").read_bytes())
+    FIGURES.put(KEY, Figure(5))
+    assert cotune.cache(export=tmp_path / "all.csv").exported == 8
+    rows = list(csv.DictReader((tmp_path / "all.csv").read_text().splitlines()))
+    runs = sorted(int(row["cycles"]) for row in rows if row["kind"] == "run")
+    assert (runs, FIGURES.get(KEY)) == ([520, 711], Figure(5))
