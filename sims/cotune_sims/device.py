@@ -1,8 +1,10 @@
 """The system's RTL and a model of its memory, behind the interface that boards have."""
 
+import os
 from collections.abc import Callable, Mapping
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint, c_uint32, c_uint64, c_void_p
 from pathlib import Path
-from typing import Self
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +14,25 @@ from cotune_hw.config import SocConfig
 from cotune_hw.control import Register, Status
 from cotune_hw.step_log import RECORD_BYTES
 from cotune_sims.build import build_model
-from cotune_sims.harness import Harness
+from cotune_sims.native import Functions, NativeModel
 
 _ADDRESS_SPACE_BYTES = 1 << 32
 _CHUNK_CYCLES = 50_000  # Python sees Ctrl-C only between chunks
 _DRAIN_BURSTS = 64  # more than the arbiters can have outstanding
+_FUNCTIONS: Functions = {
+    "create": (c_void_p, [c_void_p, c_uint64, c_uint, c_uint, c_bool, c_char_p]),
+    "reset": (None, []),  # pulses the reset pin and forgets all bursts in flight
+    "done": (c_bool, []),
+    "flush_trace": (c_int, []),
+    "steps": (c_uint64, []),  # how many have ended since the reset
+    "failure": (c_char_p, []),
+    "run": (c_int64, [c_uint64, c_bool]),  # gives the cycles run: fewer at the end or at a pause
+    "read_register": (c_int64, [c_uint32]),
+    "write_register": (c_int64, [c_uint32, c_uint32]),
+}
 
 
-class SimulatedDevice:
+class SimulatedDevice(NativeModel):
     """A `Device` simulated in this process. Its memory starts as zeros and costs nothing unused.
 
     `trace` names a VCD file for the waveform of every run until `close`. With `stop_idle_clock`
@@ -42,22 +55,14 @@ class SimulatedDevice:
         if trace is not None:
             Path(trace).write_bytes(b"")  # Verilator would skip an unwritable file in silence
         self.memory_bytes = memory_bytes
-        self._timing = timing
+        self._timing, self._trace = timing, trace
         # Rounded up, because the caches prefetch up to the end of a page.
         self._memory = np.zeros(memory_bytes + -memory_bytes % PAGE_BYTES, np.uint8)
         library = build_model(config, trace=trace is not None)
-        self._harness = Harness(
-            library, self._memory, timing, stop_idle_clock=stop_idle_clock, trace=trace
-        )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._harness.close()
+        memory = (self._memory.ctypes.data, self._memory.size)
+        delays = (timing.latency_cycles, timing.bursts_in_flight)
+        waveform = None if trace is None else os.fsencode(trace)
+        super().__init__(library, _FUNCTIONS, *memory, *delays, stop_idle_clock, waveform)
 
     def read(self, address: int, size: int) -> bytes:
         return self._span(address, size).tobytes()
@@ -80,25 +85,30 @@ class SimulatedDevice:
         Raises `SimulationError` if the hardware breaks a rule of the bus.
         """
         check_run(entry, log_address, cycle_limit)
-        harness = self._harness
-        harness.reset()
-        harness.write_register(Register.ENTRY, entry)
-        harness.write_register(Register.LOG_ADDRESS, log_address)
-        harness.write_register(Register.RUN, 1)
+        self._call("reset")
+        self._call("write_register", Register.ENTRY, entry)
+        self._call("write_register", Register.LOG_ADDRESS, log_address)
+        self._call("write_register", Register.RUN, 1)
         self._run(cycle_limit, on_step)
-        if not harness.done:
-            harness.write_register(Register.RUN, 0)
-            harness.run(drain_cycles(self._timing))
-        return execution_from({register: harness.read_register(register) for register in Register})
+        if not self._call("done"):
+            self._call("write_register", Register.RUN, 0)
+            self._call("run", drain_cycles(self._timing), False)
+        return execution_from({it: self._call("read_register", it) for it in Register})
 
     def _run(self, cycles: int, on_step: Callable[[int], None] | None) -> None:
-        harness = self._harness
         reported = 0
-        while cycles and not harness.done:
-            cycles -= harness.run(min(cycles, _CHUNK_CYCLES), pause_at_step=on_step is not None)
-            if on_step is not None and reported < harness.steps:
+        while cycles and not self._call("done"):
+            cycles -= self._call("run", min(cycles, _CHUNK_CYCLES), on_step is not None)
+            if on_step is not None and reported < self._call("steps"):
                 on_step(reported)
                 reported += 1
+
+    def _call(self, name: str, *arguments: object) -> Any:
+        try:
+            return super()._call(name, *arguments)
+        finally:
+            if self._trace and (number := super()._call("flush_trace")):
+                raise OSError(number, os.strerror(number), str(self._trace))
 
     def _span(self, address: int, size: int) -> np.ndarray:
         if address < 0 or size < 0 or address + size > self.memory_bytes:

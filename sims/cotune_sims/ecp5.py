@@ -4,7 +4,8 @@ import ctypes
 from ctypes import c_char_p, c_double, c_uint64, c_void_p
 
 from cotune_bitstreams.shell.registers import TOP_MODULE
-from cotune_sims.board_model import BENCH_MODULE, BoardModel, Functions
+from cotune_sims.build import BENCH_MODULE, build_board
+from cotune_sims.native import Functions, NativeModel
 
 _POWER_ON_CYCLES = 64
 _FUNCTIONS: Functions = {
@@ -35,26 +36,27 @@ endmodule
 """
 
 
-class SimulatedEcp5(BoardModel):
+class SimulatedEcp5(NativeModel):
     """The FPGA just after a bitstream of `verilog` (soc.v and top.v, joined) has been loaded.
 
     Time passes only in `advance`. One thread at a time may call it.
     """
 
     def __init__(self, verilog: str, clock_mhz: float, baud: float) -> None:
-        super().__init__(verilog + _BENCH, "uart.cpp", _FUNCTIONS, clock_mhz * 1e6 / baud)
+        library = build_board(verilog + _BENCH, "uart.cpp")
+        super().__init__(library, _FUNCTIONS, clock_mhz * 1e6 / baud)
         self.advance(_POWER_ON_CYCLES)
 
     @property
     def is_sending(self) -> bool:
-        return self.call("unsent") > 0
+        return self._call("unsent") > 0
 
     def send(self, data: bytes) -> None:
         """Queues bytes for the line, which takes them at its own rate."""
-        self.call("send", data, len(data))
+        self._call("send", data, len(data))
 
     def advance(self, cycles: int) -> bytes:
         """Returns what the board sent meanwhile."""
         received = ctypes.create_string_buffer(cycles)
-        size = self.call("advance", cycles, received)
+        size = self._call("advance", cycles, received)
         return received.raw[:size]

@@ -12,8 +12,8 @@ from cotune_bitstreams.zynq.ps7 import INPUT_BITS
 from cotune_bitstreams.zynq.top import GP0_PREFIX, hp0_pin
 from cotune_hw import axi3
 from cotune_hw.bus import MemoryTiming
-from cotune_sims.board_model import BENCH_MODULE, BoardModel, Functions
-from cotune_sims.errors import SimulationError
+from cotune_sims.build import BENCH_MODULE, build_board
+from cotune_sims.native import Functions, NativeModel
 
 DDR_BYTES = 512 << 20
 GP0_ADDRESSES = range(BASE_ADDRESS, 2 * BASE_ADDRESS)
@@ -28,7 +28,7 @@ _FUNCTIONS: Functions = {
 }
 
 
-class SimulatedZynq(BoardModel):
+class SimulatedZynq(NativeModel):
     """The fabric just after a bitstream of `verilog` (soc.v and top.v, joined) has been loaded.
 
     All addresses are physical. Time passes only in `advance` and in accesses over GP0, which raise
@@ -41,7 +41,7 @@ class SimulatedZynq(BoardModel):
         self.ddr = np.zeros(DDR_BYTES, np.uint8) if ddr is None else ddr
         memory = (self.ddr.ctypes.data, self.ddr.nbytes)
         delays = (timing.latency_cycles, timing.bursts_in_flight)
-        super().__init__(verilog + _bench(), "zynq.cpp", _FUNCTIONS, *memory, *delays)
+        super().__init__(build_board(verilog + _bench(), "zynq.cpp"), _FUNCTIONS, *memory, *delays)
 
     def read32(self, address: int) -> int:
         return self._call("read", _on_gp0(address))
@@ -49,30 +49,12 @@ class SimulatedZynq(BoardModel):
     def write32(self, address: int, value: int) -> None:
         self._call("write", _on_gp0(address), value)
 
-    def read_ddr(self, address: int, size: int) -> bytes:
-        return self._span(address, size).tobytes()
-
-    def write_ddr(self, address: int, data: bytes) -> None:
-        self._span(address, len(data))[:] = np.frombuffer(data, np.uint8)
-
     def advance(self, cycles: int) -> None:
         self._call("advance", cycles)
 
     def hold_fabric_reset(self, held: bool) -> None:
         """Drives FCLKRESETN, as Linux does through FPGA_RST_CTRL. It starts released."""
-        self.call("hold_fabric_reset", held)
-
-    def _call(self, name: str, *arguments: int) -> int:
-        result = self.call(name, *arguments)
-        if result == -1:
-            rule = self.call("failure").decode()
-            raise SimulationError(f"the hardware broke a bus rule on {rule}")
-        return result
-
-    def _span(self, address: int, size: int) -> np.ndarray:
-        if address < 0 or size < 0 or address + size > self.ddr.size:
-            raise ValueError(f"{size} bytes at {address:#x} are outside the DDR of {self.ddr.size}")
-        return self.ddr[address : address + size]
+        self._call("hold_fabric_reset", held)
 
 
 def _on_gp0(address: int) -> int:

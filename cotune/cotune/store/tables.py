@@ -20,8 +20,7 @@ import pydantic
 from cotune.errors import CotuneError
 from cotune.fingerprint import installation_digest, tool_versions
 from cotune.workers.executor import Executor
-from cotune_hw.cache import source_digest
-from cotune_sims.paths import cache_dir
+from cotune_hw.cache import cache_dir, source_digest
 from cotune_sims.tools import verilator
 from cotune_sw.fingerprint import fingerprint
 

@@ -52,7 +52,7 @@ class Fabric(SimulatedZynq):
         self.set(ShellRegister.BUFFER_BYTES, MEMORY_BYTES)
         self.set(ShellRegister.RESET, 0)
         for address, data in segments:
-            self.write_ddr(BUFFER + address, data)
+            self.ddr[BUFFER + address :][: len(data)] = np.frombuffer(data, np.uint8)
         self.set(Register.ENTRY, ENTRY)
         self.set(Register.LOG_ADDRESS, LOG)
         self.set(Register.RUN, 1)
@@ -76,7 +76,7 @@ def test_a_run_is_the_simulators_to_the_cycle(rtl, timing):
         expected = execute(device, program)
         assert expected.ending is Ending.HALTED
         assert fabric.run(program) == expected
-        assert fabric.read_ddr(BUFFER, MEMORY_BYTES) == device.read(0, MEMORY_BYTES)
+        assert fabric.ddr[BUFFER:][:MEMORY_BYTES].tobytes() == device.read(0, MEMORY_BYTES)
         assert fabric.is_intact_outside()
 
 
@@ -111,7 +111,7 @@ def test_nothing_leaves_the_buffer(rtl, access):
         program = assemble(f"{access}; wait; 1: j 1b")
         assert fabric.run(program).ending is Ending.BUS_ERROR
         assert fabric.is_intact_outside()
-        assert b"\xee" not in fabric.read_ddr(BUFFER + DATA, 0x2000)
+        assert b"\xee" not in fabric.ddr[BUFFER + DATA :][:0x2000].tobytes()
         assert fabric.run(assemble("li a0, 7; halt a0")).exit_code == 7
 
 

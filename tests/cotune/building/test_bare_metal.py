@@ -3,7 +3,6 @@
 import ctypes
 import subprocess
 
-import numpy as np
 import pytest
 
 import cotune
@@ -61,10 +60,14 @@ class Processor:
         elif kind == 1:
             self.elsewhere[first] = second
         elif kind == 2:
-            self.fabric.write_ddr(first + self._offset, ctypes.string_at(first, second))
+            self.fabric.ddr[first + self._offset :][:second] = bytearray(
+                ctypes.string_at(first, second)
+            )
             self.flushed_bytes += second
         else:
-            ctypes.memmove(first, self.fabric.read_ddr(first + self._offset, second), second)
+            ctypes.memmove(
+                first, self.fabric.ddr[first + self._offset :][:second].tobytes(), second
+            )
         return 0
 
     def _slcr(self, is_write, offset, value):
@@ -109,7 +112,7 @@ def test_it_computes_the_network_and_loads_once(processor, expected):
 def test_it_reports_a_failure_and_recovers(processor, expected, instruction, status):
     processor.infer(IMAGES[0])
     entry = BUFFER + processor.build.manifest.firmware.entry
-    processor.fabric.write_ddr(entry, np.array([instruction, 0x0FF0000F, 0x6F], "<u4").tobytes())
+    processor.fabric.ddr[entry:][:12].view("<u4")[:] = [instruction, 0x0FF0000F, 0x6F]
     assert processor.infer(IMAGES[1])[0] == status
     assert processor.infer(IMAGES[1]) == expected[1]
 
