@@ -2,7 +2,7 @@
 
 conv = convolution((9, 7, 5), filters=6, kernel=3, stride=2, activation="relu")
 fused = step(conv, add=True, lookup=True)
-assert agrees(fused, inputs(fused), output_of_the_kernel_under_test)
+assert not disagreement(fused, inputs(fused), output_of_the_kernel_under_test)
 """
 
 import numpy as np

@@ -4,6 +4,7 @@ import math
 
 from cotune_hw.numbers import DType
 from cotune_sw.c_text import literal
+from cotune_sw.fixed_point import Rescale
 
 RESCALE_FUNCTION = """\
 /* value * multiplier * 2^(shift - 31), rounded twice as TensorFlow Lite Micro does. */
@@ -102,3 +103,8 @@ static inline float LOCAL(root)(float value) {
 }"""
 
 LIBRARY = [EXP_FUNCTION, SQUARE_ROOT, _OTHERS]
+
+
+def rescale_call(value: str, rescale: Rescale) -> str:
+    """Of `RESCALE_FUNCTION`, for a factor that all channels share."""
+    return f"LOCAL(rescale)({value}, {rescale.multiplier[0]}, {rescale.shift[0]})"

@@ -1,6 +1,7 @@
 """Pieces of C text."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable
 
@@ -98,3 +99,19 @@ def clamp_code(name: str, clamp: Clamp, dtype: DType, *, in_range: bool = False)
 def hidden_sizes(**sizes: int) -> str:
     """Loop limits that the compiler cannot see, so that a layer's slices get the layer's code."""
     return lines(*(f"int {name} = {size}; PIN({name});" for name, size in sizes.items()))
+
+
+def named_kernel(function: str, attributes: str, source: str) -> str:
+    """A kernel's source, between the macros that give its names to `function`."""
+    return lines(
+        f"#define STEP __attribute__(({attributes})) {function}",
+        f"#define LOCAL(name) {function}_##name",
+        source,
+        "#undef STEP",
+        "#undef LOCAL",
+    )
+
+
+def comment_text(text: str) -> str:
+    """The user's text, less anything that could end a comment or continue a line."""
+    return re.sub(r"[^\w.:-]", "_", text, flags=re.ASCII)

@@ -75,11 +75,6 @@ def disagreement(
     )
 
 
-def agrees(step: Step, inputs: Sequence[np.ndarray], actual: np.ndarray) -> bool:
-    """Whether one instance's output is right: exact in int8, within `error_bound` in float32."""
-    return disagreement(step, inputs, actual) is None
-
-
 def _shaped(operator: Operator, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     for values, (dtype, _) in zip(inputs, operator.inputs, strict=True):
         if values.dtype != dtype.numpy:

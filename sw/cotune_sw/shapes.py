@@ -57,6 +57,11 @@ class Window:
             (shape.width + left + right - self.extent.x) // self.stride.x + 1,
         )
 
+    def patch(self, tile: Pair) -> Pair:
+        """The input pixels under a tile of outputs."""
+        sizes = zip(tile, self.stride, self.extent, strict=True)
+        return Pair(*((size - 1) * stride + extent for size, stride, extent in sizes))
+
     def padded_same(self, shape: Shape) -> Window:
         """Padded for `ceil(size / stride)` outputs. An odd pixel goes last, as in TensorFlow."""
         rows, columns = (

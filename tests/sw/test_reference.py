@@ -10,7 +10,7 @@ import pytest
 from scipy.signal import correlate
 
 from cotune_sw.fixed_point import apply_rescale, make_rescale, quantize_multiplier, softmax_int8
-from cotune_sw.reference import agrees, disagreement, evaluate, evaluate_step
+from cotune_sw.reference import disagreement, evaluate, evaluate_step
 from tests import operators as make
 
 
@@ -69,7 +69,7 @@ def test_a_step_chains_its_layers_and_one_wrong_bit_fails(swap_add):
     image, residual = inputs = make.inputs(step)
     operands = [evaluate(head, image), residual]
     output = evaluate(lookup, evaluate(add, *(operands[::-1] if swap_add else operands)))
-    assert agrees(step, inputs, output)
+    assert not disagreement(step, inputs, output)
     output[1, 2, 3] ^= 1
     assert "1 of 180 values differ from the reference; the first, at [1, 2, 3]" in disagreement(
         step, inputs, output
@@ -85,9 +85,9 @@ def test_the_float_bound_passes_any_order_and_fails_one_lost_tap(features):
     products = operator.weights.reshape(64, -1) * image.ravel()
     for ordered in (products, products[:, ::-1]):
         total = np.cumsum(ordered, axis=1)[:, -1] + operator.bias
-        assert agrees(step, inputs, total + residual.ravel())
+        assert not disagreement(step, inputs, total + residual.ravel())
     typical = np.argsort(np.abs(image.ravel()))[features * 3 // 4]
-    assert not agrees(step, inputs, total - products[:, typical] + residual.ravel())
+    assert disagreement(step, inputs, total - products[:, typical] + residual.ravel())
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_the_float_bound_passes_any_order_and_fails_one_lost_tap(features):
 def test_the_float_bound_is_tight_for_other_operators(operator):
     step = make.step(operator)
     inputs = make.inputs(step)
-    assert not agrees(step, inputs, evaluate_step(step, *inputs) * np.float32(1 + 2e-5))
+    assert disagreement(step, inputs, evaluate_step(step, *inputs) * np.float32(1 + 2e-5))
 
 
 @pytest.mark.filterwarnings("error")
@@ -115,8 +115,8 @@ def test_nan_and_infinity_must_be_in_the_same_places(special):
     inputs[0][0, 0] = special
     output = evaluate_step(step, *inputs)
     assert np.count_nonzero(~np.isfinite(output)) == 4
-    assert agrees(step, inputs, output)
+    assert not disagreement(step, inputs, output)
     for place, value in [((0, 0), 1e38), ((0, 0), -np.inf), ((5, 5), special)]:
         wrong = output.copy()
         wrong[place] = value
-        assert not agrees(step, inputs, wrong)
+        assert disagreement(step, inputs, wrong)

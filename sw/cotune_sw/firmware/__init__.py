@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from cotune_hw.step_log import RECORD_BYTES
 from cotune_sw import runtime
+from cotune_sw.c_text import comment_text, named_kernel
 from cotune_sw.firmware.compiler import check_vector_subset, compile_program, load_segments
 from cotune_sw.firmware.memory_plan import plan_memory
 from cotune_sw.kernel import Kernel, Unsupported, align
@@ -162,23 +163,12 @@ def _network_source(tasks: Sequence[Task], layout: Layout) -> str:
     functions = {source: f"step_{index}" for index, source in enumerate(sources)}
     lines = ['#include "cotune.h"', ""]
     for source, function in functions.items():
-        lines += _definition(function, source)
+        # `used` keeps the compiler from specialising a kernel to its addresses, and the alignment
+        # fixes its place in cache lines: it then costs in a network what it cost alone.
+        lines += [named_kernel(function, "noinline, used, aligned(64)", source), ""]
     lines.append('__attribute__((noreturn, section(".text.cotune_main"))) void cotune_main(void) {')
     lines += (f"    {line}" for line in _main_body(tasks, functions, layout))
     return "\n".join([*lines, "}", ""])
-
-
-def _definition(function: str, source: str) -> list[str]:
-    # `used` keeps the compiler from specialising a kernel to its addresses, and the alignment
-    # fixes its place in cache lines: it then costs in a network what it cost alone.
-    return [
-        f"#define STEP __attribute__((noinline, used, aligned(64))) {function}",
-        f"#define LOCAL(name) {function}_##name",
-        source,
-        "#undef STEP",
-        "#undef LOCAL",
-        "",
-    ]
 
 
 def _main_body(
@@ -191,7 +181,7 @@ def _main_body(
         if slot_is_working and not all(kernel.queued for kernel in task.kernels):
             yield "cotune_fence();"
         slot_is_working = task.kernels[0].queued
-        yield f"/* {_comment(task.step)} */"
+        yield f"/* {' + '.join(comment_text(layer.name) for layer in task.step.layers)} */"
         instance = _instance(task, functions, layout)
         if task.step.output.count == 1:
             yield from instance
@@ -226,8 +216,3 @@ def _instance(task: Task, functions: Mapping[str, str], layout: Layout) -> list[
         case RowShare(output_offset=output_offset, input_offset=input_offset):
             return [call(0, output_offset, input_offset), call(1)]
     return [call(0)]
-
-
-def _comment(step: Step) -> str:
-    """Layer names, less anything that could end a comment or continue a line."""
-    return " + ".join(re.sub(r"[^\w.:-]", "_", layer.name, flags=re.ASCII) for layer in step.layers)

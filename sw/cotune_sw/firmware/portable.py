@@ -10,6 +10,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from importlib import resources
 
+from cotune_sw.c_text import named_kernel
 from cotune_sw.firmware.compiler import run_zig
 from cotune_sw.firmware.memory_plan import plan_memory
 from cotune_sw.kernel import Kernel, align
@@ -72,15 +73,7 @@ def _kernels(layer: Layer) -> list[Kernel]:
 
 
 def _definition(function: str, source: str) -> str:
-    return "\n".join(
-        [
-            f"#define STEP __attribute__((noinline)) {function}",
-            f"#define LOCAL(name) {function}_##name",
-            _PINS.sub(r"#define \1(value) (void)0", source),
-            "#undef STEP",
-            "#undef LOCAL",
-        ]
-    )
+    return named_kernel(function, "noinline", _PINS.sub(r"#define \1(value) (void)0", source))
 
 
 def _call(step: Step, function: str, offsets: Mapping[str, int], constants: int) -> str:

@@ -42,6 +42,10 @@ class Convolution(Windowed):
         return self.groups == len(self.weights) == self.input_shape.channels
 
     @property
+    def pad_value(self) -> float:
+        return self.input_zero_point
+
+    @property
     def output_shape(self) -> Shape:
         return Shape(*self.window.output_size(self.input_shape), len(self.weights))
 

@@ -26,6 +26,11 @@ class Windowed(Operator):
         return True
 
     @property
+    def pad_value(self) -> float:
+        """What a kernel that copies the padding fills it with."""
+        return self.dtype.range.low
+
+    @property
     def output_shape(self) -> Shape:
         return Shape(*self.window.output_size(self.input_shape), self.input_shape.channels)
 

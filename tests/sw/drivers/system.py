@@ -9,7 +9,7 @@ from cotune_hw.config import SocConfig
 from cotune_sims.bench import run_soc
 from cotune_sims.device import SimulatedDevice
 from cotune_sw.firmware import build_firmware
-from cotune_sw.reference import agrees
+from cotune_sw.reference import disagreement
 from tests import operators
 
 TIMING = MemoryTiming()
@@ -45,4 +45,4 @@ def compare_cocotb_with_harness(design, step):
     )
     assert result.execution == execution
     output = result.memory[layout.tensors[step.output.name] :][: step.output.size_bytes]
-    assert agrees(step, values, np.frombuffer(output, np.int8))
+    assert not disagreement(step, values, np.frombuffer(output, np.int8))

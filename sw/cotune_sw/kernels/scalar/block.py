@@ -30,7 +30,7 @@ def pack_filters(plan: BlockPlan, whole: Convolution | None = None) -> np.ndarra
     If the plan is for one pass, `whole` has the weights of all passes, one after another.
     """
     operator, block = whole or plan.operator, plan.schedule.block
-    chosen = block_members(operator, block.filters)
+    chosen = block_members(len(operator.weights), operator.groups, block.filters)
     terms = plan.operator.weights[0].size
     loops = [(it.turns, it.weight_step) for it in (*plan.loops, *plan.unrolled)]
     order = strided_offsets([(operator.weights[0].size // terms, terms), *loops])

@@ -142,9 +142,7 @@ class BlockPlan:
     @cached_property
     def patch(self) -> Pair:
         """The input pixels under a whole tile."""
-        window = self.operator.window
-        sizes = zip(self.tile, window.stride, window.extent, strict=True)
-        return Pair(*((size - 1) * stride + extent for size, stride, extent in sizes))
+        return self.operator.window.patch(self.tile)
 
     @property
     def gathers(self) -> bool:

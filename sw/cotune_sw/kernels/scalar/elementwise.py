@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cotune_hw.config import CoreConfig
+from cotune_sw.c_library import rescale_call
 from cotune_sw.c_text import braces, clamp_code, kernel_source, lines, loop
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels.machine import FLOAT_LATENCY, LOAD_LATENCY
@@ -26,7 +27,7 @@ from cotune_sw.kernels.scalar.finish import (
 )
 from cotune_sw.kernels.scalar.straight_line import StraightLine
 from cotune_sw.kernels.schedule import Naive, Rescaling, Unrolled
-from cotune_sw.operators import ADD_HEADROOM_BITS, Add, Lookup, Pointwise, Rescale, Reshape, Shape
+from cotune_sw.operators import ADD_HEADROOM_BITS, Add, Lookup, Pointwise, Reshape, Shape
 
 MOST_UNROLL = 64
 _REGISTERS = 16
@@ -38,12 +39,12 @@ def _naive_add(operator: Add) -> Kernel:
     total = "in0[i] + in1[i]"
     if operator.input_rescales and operator.rescale:
         terms = (
-            _rescaled(f"(in{index}[i] - {zero_point}) * (1 << {ADD_HEADROOM_BITS})", rescale)
+            rescale_call(f"(in{index}[i] - {zero_point}) * (1 << {ADD_HEADROOM_BITS})", rescale)
             for index, (zero_point, rescale) in enumerate(
                 zip(operator.input_zero_points, operator.input_rescales, strict=True)
             )
         )
-        total = _rescaled(" + ".join(terms), operator.rescale)
+        total = rescale_call(" + ".join(terms), operator.rescale)
         total += f" + {operator.output_zero_point}"
     body = loop(
         "i",
@@ -170,10 +171,6 @@ def _add_tables(operator: Add) -> np.ndarray:
     """What each input contributes to the sum; no rows in float32."""
     tables = [operator.term(side, _VALUES_BY_BYTE) for side in (0, 1) if operator.rescale]
     return np.array(tables, np.int32).reshape(-1, 256)
-
-
-def _rescaled(value: str, rescale: Rescale) -> str:
-    return f"LOCAL(rescale)({value}, {rescale.multiplier[0]}, {rescale.shift[0]})"
 
 
 def _count(operator: Pointwise) -> int:

@@ -10,11 +10,11 @@ from cotune_sw.operators import Convolution
 _C_TYPES = {"int8": "int8_t", "int16": "int16_t", "int32": "int32_t", "float32": "float"}
 
 
-def block_members(operator: Convolution, size: int) -> np.ndarray:
+def block_members(filters: int, groups: int, size: int) -> np.ndarray:
     """The filters of each block. A group's last block overlaps its neighbour if it must."""
-    in_group = len(operator.weights) // operator.groups
+    in_group = filters // groups
     starts = np.minimum(np.arange(math.ceil(in_group / size)) * size, in_group - size)
-    starts = np.add.outer(np.arange(operator.groups) * in_group, starts)
+    starts = np.add.outer(np.arange(groups) * in_group, starts)
     return np.add.outer(starts.ravel(), np.arange(size))
 
 

@@ -33,7 +33,7 @@ MOST_UNROLLED_LOADS = 128
 
 
 def _naive(operator: Pool) -> Kernel:
-    channels = operator.input_shape.channels
+    channels, value_type = operator.input_shape.channels, operator.dtype.accumulator.c_type
     if operator.type == "avgpool":
         update = "s0 += value;"
     elif operator.dtype.is_floating:
@@ -41,10 +41,8 @@ def _naive(operator: Pool) -> Kernel:
     else:
         update = "if (value > s0) s0 = value;"
     channel = lines(
-        f"{operator.dtype.accumulator.c_type} s0 = {_identity(operator)};",
-        _each_tap(
-            operator, lines(f"{operator.dtype.accumulator.c_type} value = *pixel;", update), loop
-        ),
+        f"{value_type} s0 = {_identity(operator)};",
+        _each_tap(operator, lines(f"{value_type} value = *pixel;", update), loop),
         _store(operator, 0),
     )
     return _kernel(operator, loop("c", channels, channel))
@@ -53,9 +51,9 @@ def _naive(operator: Pool) -> Kernel:
 def _blocked(operator: Pool, schedule: Pooled) -> Kernel:
     _check(operator, schedule)
     (_, width, channels), window = operator.input_shape, operator.window
-    lanes = range(schedule.channels)
+    lanes, value_type = range(schedule.channels), operator.dtype.accumulator.c_type
     if schedule.taps == "window":
-        code = StraightLine(operator.dtype.accumulator.c_type, MOST_CHANNELS + 4)
+        code = StraightLine(value_type, MOST_CHANNELS + 4)
         offsets = [
             (y * window.dilation.y * width + x * window.dilation.x) * channels
             for y, x in itertools.product(*map(range, window.kernel))
@@ -63,13 +61,9 @@ def _blocked(operator: Pool, schedule: Pooled) -> Kernel:
         corner = f"in + (top * {width} + left) * {channels} + c"
         start = f"const {operator.dtype.c_type} *pixel = {corner};"
     else:
-        code = StraightLine(
-            operator.dtype.accumulator.c_type, MOST_CHANNELS + 4, [f"s{i}" for i in lanes]
-        )
+        code = StraightLine(value_type, MOST_CHANNELS + 4, [f"s{i}" for i in lanes])
         offsets = [0]
-        start = lines(
-            *(f"{operator.dtype.accumulator.c_type} s{i} = {_identity(operator)};" for i in lanes)
-        )
+        start = lines(*(f"{value_type} s{i} = {_identity(operator)};" for i in lanes))
     for offset, lane in itertools.product(offsets, lanes):
         _combine(code, operator, lane, offset + lane)
     # The hardware's maximum drops a NaN, so NaNs are looked for apart.

@@ -23,9 +23,9 @@ from cotune_sw.kernels.plan import (
     WARMING_VALUES,
     Grain,
     Grains,
-    Plan,
     RowPlan,
     Specialiser,
+    UnrolledPlan,
     register,
 )
 from cotune_sw.kernels.scalar.elementwise import check_unroll
@@ -106,9 +106,7 @@ def _softmax(operator: Softmax, schedule: Naive | Unrolled) -> Kernel:
     )
     if height * width > 1:
         advance = f"in += {channels}, out += {channels};"
-        pixel = braces(
-            f"ROLLED for (int pixel = 0; pixel < {height * width}; pixel++)", pixel, advance
-        )
+        pixel = rolled_loop("pixel", height * width, pixel, advance)
     body = ["const uint32_t *exponentials = constants;" if constants else "", pixel]
     title = f"{operator.dtype} softmax over {channels} channels"
     return Kernel(kernel_source(title, operator.dtype, body, [helper]), constants)
@@ -156,7 +154,7 @@ def _float32_passes(scale: float, *, divides: bool) -> tuple[str, str, str]:
     return summing, "float reciprocal = 1.0f / sum;", "out[c] *= reciprocal;"
 
 
-class SoftmaxPlan(Plan[Softmax, Naive | Unrolled]):
+class SoftmaxPlan(UnrolledPlan[Softmax]):
     def kernel(self) -> Kernel:
         return _softmax(self.operator, self.schedule)
 

@@ -1,7 +1,9 @@
 """The C that copies a tile's input to scratch memory, with its padding."""
 
+import numpy as np
+
 from cotune_sw.c_text import lines, loop, rolled_loop, separate_function
-from cotune_sw.operators import Convolution, DType, Pool
+from cotune_sw.operators import Convolution, Pool
 
 _COPY_AND_FILL = """\
 typedef {unit} __attribute__((may_alias)) LOCAL(unit);
@@ -41,8 +43,9 @@ def gather_function(
     that defines `LOCAL(copy)` and `LOCAL(pad)`.
     """
     unit = unit_bytes(operator)
-    byte = getattr(operator, "input_zero_point", 0) % 256 if operator.dtype is DType.INT8 else 0
-    helpers = movers.format(unit=f"uint{8 * unit}_t", padding=int.from_bytes(bytes([byte] * unit)))
+    word = np.full(4, operator.pad_value, operator.dtype.numpy).tobytes()[:4]
+    padding, padding_word = (int.from_bytes(word[:size], "little") for size in (unit, 4))
+    helpers = movers.format(unit=f"uint{8 * unit}_t", padding=padding, padding_word=padding_word)
     pixel = operator.input_shape.channels * operator.dtype.size_bytes // unit
     channels = operator.input_shape.channels
     stride = pixel * (source_channels or channels) // channels

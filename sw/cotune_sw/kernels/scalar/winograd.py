@@ -74,15 +74,22 @@ _TYPES = {DType.INT8: _Types("int16_t", 2, "uint32_t"), DType.FLOAT32: _Types("f
 class WinogradPlan(Plan[Convolution, Winograd]):
     """A tile is `rows` × `columns` squares. A point is one element of a transformed square."""
 
+    def __init__(self, operator: Convolution, schedule: Winograd) -> None:
+        super().__init__(operator, schedule)
+        (height, width, filters), dtype = operator.output_shape, operator.dtype
+        self.tile = Pair(schedule.rows * schedule.size, schedule.columns * schedule.size)
+        self._side, self._squares = schedule.size + 2, schedule.rows * schedule.columns
+        self._channels = operator.input_shape.channels
+        self._tiles = math.ceil(height / self.tile.y) * math.ceil(width / self.tile.x)
+        self._filter_blocks = math.ceil(filters / schedule.filters)
+        self._is_float, self._element, self._types = dtype.is_floating, dtype.c_type, _TYPES[dtype]
+        self._finish = Finish.of(operator, schedule.rescaling)
+
     def check(self) -> None:
         """Raises `Unsupported` if the schedule does not suit the operator's shape."""
         operator, schedule, window = self.operator, self.schedule, self.operator.window
-        if (window.kernel, window.stride, window.dilation, operator.groups) != (
-            (3, 3),
-            UNIT,
-            UNIT,
-            1,
-        ):
+        is_plain = window.stride == window.dilation == UNIT and operator.groups == 1
+        if window.kernel != (3, 3) or not is_plain:
             raise Unsupported("Winograd needs a 3×3 window, with stride, dilation and groups 1")
         if (operator.dtype, schedule.size) not in TRANSFORMS:
             raise Unsupported(
@@ -105,12 +112,6 @@ class WinogradPlan(Plan[Convolution, Winograd]):
             raise Unsupported(f"unroll is {schedule.unroll}; it must divide {self._channels}")
 
     @property
-    def tile(self) -> Pair:
-        return Pair(
-            self.schedule.rows * self.schedule.size, self.schedule.columns * self.schedule.size
-        )
-
-    @property
     def weight_bytes(self) -> int:
         points = self._side**2 * self._channels * len(self.operator.weights)
         return points * self._types.point_bytes
@@ -125,9 +126,8 @@ class WinogradPlan(Plan[Convolution, Winograd]):
         sums, transforms = self._squares * self.schedule.filters, self._transforms
         loops = self._side**2 * (5 * self._channels / self.schedule.unroll + 2 * sums + 12)
         each_block = loops + sums * transforms.output_instructions
-        staging = self._channels * (
-            self._squares * transforms.input_instructions + self._patch_pixels
-        )
+        patch_pixels = (self.tile.y + 2) * (self.tile.x + 2)
+        staging = self._channels * (self._squares * transforms.input_instructions + patch_pixels)
         each_tile = staging + self._filter_blocks * each_block
         if self._is_float:
             # Its values are twice as large and are used up twice as fast, so misses tell.
@@ -168,7 +168,7 @@ class WinogradPlan(Plan[Convolution, Winograd]):
         operator = self.operator
         wide = np.float64 if self._is_float else np.int16
         matrix: np.ndarray = np.array(self._transforms.weights, wide)
-        chosen = block_members(operator, self.schedule.filters)
+        chosen = block_members(len(operator.weights), operator.groups, self.schedule.filters)
         weights = np.einsum("iy,fyxc->fixc", matrix, operator.weights)
         weights = np.moveaxis(np.einsum("jx,fixc->fijc", matrix, weights)[chosen], 1, -1)
         if self._is_float:
@@ -214,11 +214,8 @@ class WinogradPlan(Plan[Convolution, Winograd]):
         ]
 
     def _input_function(self) -> str:
-        side, channels, code = (
-            self._side,
-            self._channels,
-            StraightLine(self.operator.dtype.accumulator.c_type, _REGISTERS),
-        )
+        side, channels = self._side, self._channels
+        code = StraightLine(self.operator.dtype.accumulator.c_type, _REGISTERS)
         pitch = (self.tile.x + 2) * channels
         places = [[f"in[{y * pitch + x * channels}]" for y in range(side)] for x in range(side)]
         row_step = channels * self._squares * side
@@ -236,11 +233,14 @@ class WinogradPlan(Plan[Convolution, Winograd]):
             ),
         )
         return separate_function(
-            "transform_inputs", "LOCAL(scratch) *scratch", self._each_square(square)
+            "transform_inputs",
+            "LOCAL(scratch) *scratch",
+            rolled_loop("square", self._squares, square),
         )
 
     def _multiply_function(self) -> str:
-        side, squares, (filters, unroll) = self._side, self._squares, self._block
+        side, squares = self._side, self._squares
+        filters, unroll = self.schedule.filters, self.schedule.unroll
         sums = [f"s{square}_{filter}" for filter in range(filters) for square in range(squares)]
         loops = unroll < self._channels
         code = StraightLine(self._types.sum, _REGISTERS, sums if loops else ())
@@ -313,7 +313,7 @@ class WinogradPlan(Plan[Convolution, Winograd]):
         return separate_function(
             "transform_sums",
             f"{self._element} *out, const LOCAL(scratch) *scratch, const LOCAL(filters) *filters",
-            self._each_square(lines(self._square_origin(), each_filter)),
+            rolled_loop("square", self._squares, lines(self._square_origin(), each_filter)),
         )
 
     def _add_bias(self, code: StraightLine, total: str) -> None:
@@ -346,9 +346,6 @@ class WinogradPlan(Plan[Convolution, Winograd]):
             rolled_loop("i", 4, output),
         )
 
-    def _each_square(self, body: str) -> str:
-        return rolled_loop("square", self._squares, body)
-
     def _square_origin(self) -> str:
         columns, size = self.schedule.columns, self.schedule.size
         return f"int y = square / {columns} * {size}, x = square % {columns} * {size};"
@@ -358,51 +355,6 @@ class WinogradPlan(Plan[Convolution, Winograd]):
         return TRANSFORMS[self.operator.dtype, self.schedule.size]
 
     @property
-    def _is_float(self) -> bool:
-        return self.operator.dtype.is_floating
-
-    @property
-    def _types(self) -> _Types:
-        return _TYPES[self.operator.dtype]
-
-    @property
-    def _element(self) -> str:
-        return self.operator.dtype.c_type
-
-    @property
-    def _finish(self) -> Finish:
-        return Finish.of(self.operator, self.schedule.rescaling)
-
-    @property
     def _even_bits(self) -> int:
         scale = self._transforms.scale
         return (scale & -scale).bit_length() - 1
-
-    @property
-    def _block(self) -> tuple[int, int]:
-        return self.schedule.filters, self.schedule.unroll
-
-    @property
-    def _side(self) -> int:
-        return self.schedule.size + 2
-
-    @property
-    def _squares(self) -> int:
-        return self.schedule.rows * self.schedule.columns
-
-    @property
-    def _channels(self) -> int:
-        return self.operator.input_shape.channels
-
-    @property
-    def _patch_pixels(self) -> int:
-        return (self.tile.y + 2) * (self.tile.x + 2)
-
-    @property
-    def _tiles(self) -> int:
-        height, width, _ = self.operator.output_shape
-        return math.ceil(height / self.tile.y) * math.ceil(width / self.tile.x)
-
-    @property
-    def _filter_blocks(self) -> int:
-        return math.ceil(len(self.operator.weights) / self.schedule.filters)

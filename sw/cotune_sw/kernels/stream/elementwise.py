@@ -1,7 +1,6 @@
 """Element-wise float32 operators on streams. A job is a few rows of the two innermost loops."""
 
 from cotune_hw.core.streams.encoding import Copy
-from cotune_sw import shapes
 from cotune_sw.c_text import lines, literal
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels.float_map import FloatMapPlan
@@ -9,8 +8,9 @@ from cotune_sw.kernels.plan import Grain, Grains
 from cotune_sw.kernels.schedule import Streamed
 from cotune_sw.kernels.stream.instructions import Span, copy_box, copy_cycles, keeping_nan
 from cotune_sw.kernels.stream.jobs import Axis, Jobs
-from cotune_sw.kernels.stream.sums import Loop, Sums
+from cotune_sw.kernels.stream.sums import Sums
 from cotune_sw.operators import Add, DType, Elementwise
+from cotune_sw.shapes import Loop
 
 _FORMS = {
     "add": ["fadd.s {d}, f0, f1"],
@@ -34,7 +34,7 @@ class MapPlan(FloatMapPlan[Streamed]):
         rows, columns, sums = schedule.tile_rows, schedule.tile_columns, schedule.sums
         if columns % sums:
             raise Unsupported("the tile is not made of whole blocks")
-        single = shapes.Loop(1, (0,) * len(loops[0].steps))
+        single = Loop(1, (0,) * len(loops[0].steps))
         self._loops = [single, *loops][-max(len(loops), 2) :]
         *outer, down, across = self._loops
         parts = [*[1] * len(outer), rows, columns]

@@ -10,8 +10,9 @@ from cotune_sw.kernels.scalar.matrix_product import matrix_addresses
 from cotune_sw.kernels.schedule import Streamed
 from cotune_sw.kernels.stream.instructions import Span, copy_box, copy_cycles
 from cotune_sw.kernels.stream.jobs import Axis, Jobs
-from cotune_sw.kernels.stream.sums import Loop, Sums
+from cotune_sw.kernels.stream.sums import Sums
 from cotune_sw.operators import MatrixProduct
+from cotune_sw.shapes import Loop
 
 
 class MatrixPlan(Plan[MatrixProduct, Streamed]):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from cotune_hw.core.streams.encoding import Wait
 from cotune_sw.c_text import braces, lines, literal, rolled_loop
@@ -19,6 +18,7 @@ from cotune_sw.kernels.stream.instructions import (
     wait,
 )
 from cotune_sw.operators import Clamp, DType
+from cotune_sw.shapes import Loop
 
 MOST_SUMS = 12  # each may have a bias beside it
 UNCLAMPED = DType.FLOAT32.range
@@ -26,15 +26,12 @@ _FIRST_REGISTER = 3
 _START_CYCLES = 50
 
 
-class Loop(NamedTuple):
-    turns: int
-    strides: tuple[int, ...]  # in words: of f0, of f1 if it is read, and last of the result
-
-
 @dataclass(frozen=True)
 class Sums:
     """In the forms, `{d}` is the register written, `{s}` the sum so far, `{i}` its number,
     and `{t}` a register of its own for any other use.
+
+    A loop's steps are in words: of f0, of f1 if it is read, and last of the result.
     """
 
     block: Loop  # over the sums that are in registers together
@@ -57,7 +54,7 @@ class Sums:
         starts = (
             start(
                 stream,
-                place + "".join(f" + turn{n} * {it.strides[index]}" for n, it in enumerate(outer)),
+                place + "".join(f" + turn{n} * {it.steps[index]}" for n, it in enumerate(outer)),
                 self._spans(index, inner),
                 writes=stream == 2,
             )
@@ -78,14 +75,14 @@ class Sums:
         return math.prod(it.turns for it in self.blocks) * each + starts * _START_CYCLES
 
     def _spans(self, index: int, blocks: Sequence[Loop]) -> list[Span]:
-        terms = self.terms if index < len(self.block.strides) - 1 else ()
-        return [Span(it.turns, it.strides[index]) for it in (self.block, *terms, *blocks)]
+        terms = self.terms if index < len(self.block.steps) - 1 else ()
+        return [Span(it.turns, it.steps[index]) for it in (self.block, *terms, *blocks)]
 
     def _split(self) -> tuple[Sequence[Loop], Sequence[Loop]]:
         """The loops over blocks that the streams have dimensions for, and those left to C."""
         for count in reversed(range(len(self.blocks) + 1)):
             inner = self.blocks[:count]
-            if all(fits_a_stream(self._spans(it, inner)) for it in range(len(self.block.strides))):
+            if all(fits_a_stream(self._spans(it, inner)) for it in range(len(self.block.steps))):
                 return inner, self.blocks[count:]
         raise Unsupported("a block's terms need more dimensions than a stream has")
 

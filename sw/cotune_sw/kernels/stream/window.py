@@ -12,11 +12,13 @@ from cotune_hw.core.streams.encoding import Copy
 from cotune_sw.c_text import braces, lines, literal
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels.plan import Grain, Grains, Plan, tile_grain
+from cotune_sw.kernels.scalar.packing import block_members
 from cotune_sw.kernels.schedule import Streamed
 from cotune_sw.kernels.stream.instructions import Span, copy, copy_box, copy_cycles, keeping_nan
 from cotune_sw.kernels.stream.jobs import Axis, Jobs
-from cotune_sw.kernels.stream.sums import Loop, Sums
+from cotune_sw.kernels.stream.sums import Sums
 from cotune_sw.operators import NO_PADDING, Convolution, Pair, Pool
+from cotune_sw.shapes import Loop
 
 _NEGATIVE_INFINITY = 0xFF800000
 
@@ -27,8 +29,8 @@ class WindowPlan(Plan[Convolution | Pool, Streamed]):
         if not operator.dtype.is_floating:
             raise Unsupported(f"a {operator.dtype} {operator.type} layer has no stream kernel")
         (height, width, filters), window = operator.output_shape, operator.window
-        self._by_channel = operator.works_by_channel
-        self._groups = 1 if self._by_channel else getattr(operator, "groups", 1)
+        self._by_channel, is_weighted = operator.works_by_channel, isinstance(operator, Convolution)
+        self._groups = 1 if self._by_channel or isinstance(operator, Pool) else operator.groups
         self._filters = schedule.sums if schedule.along == "channels" else 1
         self._depth = 1 if self._by_channel else operator.input_shape.channels // self._groups
         if self._depth % schedule.passes:
@@ -40,10 +42,7 @@ class WindowPlan(Plan[Convolution | Pool, Streamed]):
         self._pass_depth = self._depth // schedule.passes
         self._pixel = self._filters if self._by_channel else self._pass_depth  # a patch's channels
         tile = Pair(schedule.tile_rows, schedule.tile_columns)
-        self._patch = Pair(
-            *((n - 1) * s + e for n, s, e in zip(tile, window.stride, window.extent, strict=True))
-        )
-        is_weighted = isinstance(operator, Convolution)
+        self._patch = window.patch(tile)
         self._weight_words = (
             is_weighted * math.prod(window.kernel) * self._pass_depth * self._filters
         )
@@ -85,7 +84,7 @@ class WindowPlan(Plan[Convolution | Pool, Streamed]):
             first = f"fmadd.s {{d}}, f0, f1, %[bias{'{i}' if filters > 1 else 0}]"
             further = "fmadd.s {d}, f0, f1, {s}"
             return Sums(block, terms, [columns, rows], [first], further, (), operator.clamp, biases)
-        block, *loops = (Loop(it.turns, it.strides[::2]) for it in (block, *terms, columns, rows))
+        block, *loops = (Loop(it.turns, it.steps[::2]) for it in (block, *terms, columns, rows))
         shape = (block, loops[:3], loops[3:], ["fmv.s {d}, f0"])
         if operator.type == "maxpool":
             return Sums(*shape, f"{keeping_nan('max')} {{d}}, {{s}}, f0", (), operator.clamp)
@@ -119,8 +118,7 @@ class WindowPlan(Plan[Convolution | Pool, Streamed]):
     def _constants(self, operator: Convolution) -> bytes:
         """The biases, and then each job's weights: rows × columns × channels × filters."""
         axis = self._jobs.axes[3]
-        starts = np.minimum(np.arange(axis.turns) * axis.part, axis.size - axis.part)
-        starts = np.add.outer(np.arange(self._groups) * axis.size, starts).ravel()
+        starts = block_members(len(operator.weights), self._groups, axis.part)[:, 0]
         shape = (axis.part, *operator.window.kernel, self.schedule.passes, self._pass_depth)
         panels = (operator.weights[it : it + axis.part].reshape(shape) for it in starts)
         weights = (it.transpose(3, 1, 2, 4, 0).tobytes() for it in panels)

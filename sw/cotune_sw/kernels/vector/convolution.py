@@ -70,9 +70,7 @@ class ConvolutionPlan(Plan[Convolution, Vectored]):
         ]
         first_input = f"group * {operator.weights.shape[3]}"
         block = self._block(["bias", *rescaling])
-        return self._tiles.kernel(
-            block, panels, first_input, operator.input_zero_point, self.schedule.passes
-        )
+        return self._tiles.kernel(block, panels, first_input, self.schedule.passes)
 
     def _block(self, names: list[str]) -> str:
         schedule, dtype, sums = self.schedule, self.operator.dtype, self._sums

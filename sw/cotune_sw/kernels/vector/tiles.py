@@ -16,6 +16,7 @@ from cotune_sw.c_text import (
 from cotune_sw.kernel import Kernel, Unsupported, align
 from cotune_sw.kernels.machine import DATA_CACHE_BYTES, MISS_CYCLES_PER_BYTE
 from cotune_sw.kernels.plan import Grain, tile_grain
+from cotune_sw.kernels.scalar.packing import block_members, folded_bias
 from cotune_sw.kernels.scalar.staging import gather_function
 from cotune_sw.kernels.schedule import Vectored
 from cotune_sw.kernels.vector.assembly import MACRO
@@ -77,8 +78,8 @@ class Tiles:
 
         # Steps are in elements of whatever the blocks read.
         self.pixel = operator.input_shape.channels
-        self._patch_rows = (schedule.tile_rows - 1) * window.stride.y + window.extent.y
-        self.pitch = self.pixel * ((schedule.tile_columns - 1) * window.stride.x + window.extent.x)
+        patch = window.patch(Pair(schedule.tile_rows, schedule.tile_columns))
+        self._patch_rows, self.pitch = patch.y, self.pixel * patch.x
         stride = window.stride
         if schedule.staging == "in_place":
             self.pitch = self.pixel * operator.input_shape.width
@@ -100,13 +101,11 @@ class Tiles:
 
     def panel_channels(self) -> np.ndarray:
         """Panels × the output channels of each."""
-        length = self._schedule.length
-        starts = np.minimum(np.arange(self._group_panels) * length, self._group_filters - length)
-        starts = np.add.outer(np.arange(self._groups) * self._group_filters, starts)
-        return starts.reshape(-1, 1) + np.arange(length)
+        filters = self._operator.output_shape.channels
+        return block_members(filters, self._groups, self._schedule.length)
 
     def kernel(
-        self, block: str, panels: Sequence[bytes], first_input: str, padding: float, passes: int = 1
+        self, block: str, panels: Sequence[bytes], first_input: str, passes: int = 1
     ) -> Kernel:
         """`block` sees `in`, `out`, its `panel` of constants, its `pass`, and its own `partial`.
 
@@ -157,7 +156,7 @@ class Tiles:
         parameters = (
             f"const {element} *in, {element} *out, const char *panel, int pass, int32_t *partial"
         )
-        helpers = [MACRO, self._gather(padding), separate_function("block", parameters, block)]
+        helpers = [MACRO, self._gather(), separate_function("block", parameters, block)]
         return Kernel(
             kernel_source(f"{operator.title}, on vectors", operator.dtype, body, helpers),
             b"".join(it.ljust(panel_bytes, b"\0") for it in panels),
@@ -175,14 +174,11 @@ class Tiles:
             f"const {element} *patch = scratch;",
         )
 
-    def _gather(self, padding: float) -> str:
+    def _gather(self) -> str:
         if self._schedule.staging == "in_place":
             return ""
-        dtype = self._operator.dtype
-        word = np.full(4 // dtype.size_bytes, padding, dtype.value).view("<u4").item()
-        movers = _COPY_AND_FILL.replace("{padding_word:#x}", hex(word))
         im2col = self._schedule.staging == "im2col"
-        return gather_function(self._operator, self.pitch, im2col=im2col, movers=movers)
+        return gather_function(self._operator, self.pitch, im2col=im2col, movers=_COPY_AND_FILL)
 
     def rough_cycles(self, block_cycles: float, panel_bytes: int, passes: int = 1) -> float:
         operator, schedule = self._operator, self._schedule
@@ -216,9 +212,5 @@ class Tiles:
 
 def panel_constants(operator: Convolution, rescaling: dict[str, np.ndarray]) -> np.ndarray:
     """Words × output channels: the bias, and then `rescaling`. The bias takes in the zero point."""
-    if operator.dtype.is_floating:
-        return operator.bias.astype(np.float32)[None]
-    sums = operator.weights.sum(axis=(1, 2, 3), dtype=np.int64)
-    return np.array([operator.bias - operator.input_zero_point * sums, *rescaling.values()]).astype(
-        np.int32
-    )
+    words = np.array([folded_bias(operator), *rescaling.values()])
+    return words.astype(operator.dtype.accumulator.numpy)

@@ -74,15 +74,15 @@ class WindowPlan(Plan[Convolution | Pool, Vectored]):
         code = Code(schedule, operator.dtype)
         code.set_length(self._elements)
         if isinstance(operator, Convolution):
-            panels, padding = self._convolve(code, operator), float(operator.input_zero_point)
+            panels = self._convolve(code, operator)
         else:
             self._pool(code, operator)
-            panels, padding = [b""], operator.dtype.range.low
+            panels = [b""]
         _, width, channels = operator.output_shape
         code.store_elements(
             self._sums, [f"out + {y * width * channels}" for y in range(schedule.rows)]
         )
-        return self._tiles.kernel(str(code), panels, "channel", padding)
+        return self._tiles.kernel(str(code), panels, "channel")
 
     def _each_column(self, turn: Code, name: str) -> str:
         """A loop over the window's columns that goes on from `turn`. No name means products."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cotune_hw.numbers import Clamp, DType
-from cotune_sw.c_library import RESCALE_FUNCTION
+from cotune_sw.c_library import RESCALE_FUNCTION, rescale_call
 from cotune_sw.c_text import clamp_code
 from cotune_sw.fixed_point import (
     ADD_HEADROOM_BITS,
@@ -70,7 +70,7 @@ class Sum(_Rescaled):
 
     def statements(self) -> list[str]:
         lookups = ["a$ = table[a$ + 128];", "b$ = table[b$ + 384];"]
-        return [*lookups, *self._finishing(_call("a$ + b$", self.rescale))]
+        return [*lookups, *self._finishing(rescale_call("a$ + b$", self.rescale))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Product(_Rescaled):
         return self._finished(apply_rescale(first * second, self.rescale))
 
     def statements(self) -> list[str]:
-        return [self._centring(), "a$ *= b$;", *self._finishing(_call("a$", self.rescale))]
+        return [self._centring(), "a$ *= b$;", *self._finishing(rescale_call("a$", self.rescale))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,10 @@ class Prelu(_Rescaled):
         return self._finished(np.where(value < 0, below, above))
 
     def statements(self) -> list[str]:
-        below, above = _call("a$ * b$", self.rescale), _call("a$", self.positive_rescale)
+        below, above = (
+            rescale_call("a$ * b$", self.rescale),
+            rescale_call("a$", self.positive_rescale),
+        )
         return [self._centring(), *self._finishing(f"a$ < 0 ? {below} : {above}")]
 
 
@@ -159,7 +162,3 @@ class Extreme(Formula):
     def statements(self) -> list[str]:
         chosen = f"int32_t y$ = {'MAX' if self.type == 'maximum' else 'MIN'}(a$, b$);"
         return [chosen, clamp_code("y$", self.clamp, DType.INT8, in_range=True)]
-
-
-def _call(value: str, rescale: Rescale) -> str:
-    return f"LOCAL(rescale)({value}, {rescale.multiplier[0]}, {rescale.shift[0]})"
