@@ -8,16 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cotune_bitstreams.board import Resources
-from cotune_bitstreams.mapping import memory_resources, multiplier_dsps
 from cotune_hw.config import VLENS, CoreConfig, SocConfig
-
-__all__ = [
-    "Structure",
-    "base_resources",
-    "memory_resources",
-    "multiplier_dsps",
-    "slot_resources",
-]
 
 FORMAT = 1
 FITS = Path(__file__).parent / "fits"

@@ -56,6 +56,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that `cotune --help` and worker processes start quickly.
+# A verb is in the module of its name under commands/, and a result in one of these.
 _MODULES = {
     "BuildResult": "building.result",
     "CacheReport": "commands.cache",
@@ -69,25 +70,14 @@ _MODULES = {
     "RunResult": "results",
     "Tuning": "results",
     "VirtualBoard": "commands.virtual_board",
-    "build": "commands.build",
-    "cache": "commands.cache",
-    "conform": "commands.conform",
-    "deploy": "commands.deploy",
-    "doctor": "commands.doctor",
-    "evaluate": "commands.evaluate",
-    "explore": "commands.explore",
-    "generate": "commands.generate",
-    "inspect": "commands.inspect",
-    "run": "commands.run",
-    "tune": "commands.tune",
-    "virtual_board": "commands.virtual_board",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    module = _MODULES.get(name, f"commands.{name}")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
 
 
 def __dir__() -> list[str]:

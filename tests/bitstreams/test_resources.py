@@ -3,14 +3,8 @@ import pytest
 from benchmarks.fit_resources import Point, fit_coefficients
 from cotune_bitstreams import synthesis
 from cotune_bitstreams.board import Resources
-from cotune_bitstreams.resources import (
-    Structure,
-    base_resources,
-    memory_resources,
-    multiplier_dsps,
-    predict,
-    slot_resources,
-)
+from cotune_bitstreams.mapping import memory_resources, multiplier_dsps
+from cotune_bitstreams.resources import Structure, base_resources, predict, slot_resources
 from cotune_hw.config import CoreConfig
 
 COEFFICIENTS = {"constant": {"lut": 100, "ff": 10}, "lanes": {"lut": 2.5, "ff": 0}}

@@ -7,7 +7,8 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from cotune_bitstreams.board import Resources
-from cotune_bitstreams.resources import base_resources, memory_resources, multiplier_dsps
+from cotune_bitstreams.mapping import memory_resources, multiplier_dsps
+from cotune_bitstreams.resources import base_resources
 from cotune_bitstreams.synthesis import (
     LOGIC_DELAY_LIMIT_PS,
     SynthesisError,

@@ -3,7 +3,8 @@
 from cotune.families.base import Sweep
 from cotune.families.slot_resources import product_dsps, shared_blocks
 from cotune_bitstreams.fabrics import FABRICS
-from cotune_bitstreams.resources import Structure, memory_resources
+from cotune_bitstreams.mapping import memory_resources
+from cotune_bitstreams.resources import Structure
 from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS
 from cotune_hw.numbers import DType

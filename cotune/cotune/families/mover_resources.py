@@ -3,13 +3,8 @@
 from cotune.families.base import Sweep
 from cotune.families.slot_resources import REQUANTISER_DSPS
 from cotune_bitstreams.board import Resources
-from cotune_bitstreams.resources import (
-    Structure,
-    memory_resources,
-    multiplier_dsps,
-    predict,
-    read_fit,
-)
+from cotune_bitstreams.mapping import memory_resources, multiplier_dsps
+from cotune_bitstreams.resources import Structure, predict, read_fit
 from cotune_hw.coprocessor import COMMAND
 from cotune_hw.mover.parameters import MoverParameters
 from cotune_hw.mover.registers import TABLE_ENTRIES, TILE_BYTES, WEIGHT_BITS

@@ -1,7 +1,7 @@
 """The DSPs and memories of the blocks that the built-in families share."""
 
 from cotune_bitstreams.board import Resources
-from cotune_bitstreams.resources import memory_resources, multiplier_dsps
+from cotune_bitstreams.mapping import memory_resources, multiplier_dsps
 from cotune_hw.coprocessor import COMMAND
 from cotune_hw.numbers import DType
 from cotune_hw.slot.commands import QUEUE_DEPTH

@@ -7,7 +7,8 @@ from cotune.families.base import Sweep
 from cotune.families.slot_resources import product_dsps, shared_blocks
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.fabrics import FABRICS
-from cotune_bitstreams.resources import Structure, memory_resources
+from cotune_bitstreams.mapping import memory_resources
+from cotune_bitstreams.resources import Structure
 from cotune_hw.numbers import DType
 from cotune_hw.slot.precision import precision_of
 from cotune_hw.stencil.design import StencilDesign

@@ -4,18 +4,7 @@ A reader describes the model through a `Builder`, in the model's own layout, and
 `finish` then cleans it up, quantises it on request and lowers it to a `Network`.
 """
 
+# ruff: noqa: F401
 from cotune.graph.builder import Builder, filters_of
 from cotune.graph.finishing import finish
 from cotune.graph.nodes import FLOAT, Encoding, Filters, Graph, Port, Value
-
-__all__ = [
-    "FLOAT",
-    "Builder",
-    "Encoding",
-    "Filters",
-    "Graph",
-    "Port",
-    "Value",
-    "filters_of",
-    "finish",
-]

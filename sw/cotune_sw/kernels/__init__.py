@@ -7,7 +7,7 @@ from cotune_hw.config import CoreConfig
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels import scalar, stream, vector  # noqa: F401 (they register their kernels)
 from cotune_sw.kernels.plan import SPECIALISERS, Op, Plan, Specialiser
-from cotune_sw.kernels.schedule import (
+from cotune_sw.kernels.schedule import (  # noqa: F401 (callers name schedules through this module)
     SCALAR,
     Block,
     Naive,
@@ -22,25 +22,6 @@ from cotune_sw.kernels.schedule import (
     Winograd,
 )
 from cotune_sw.operators import Operator
-
-__all__ = [
-    "Block",
-    "Naive",
-    "Passes",
-    "Pooled",
-    "Schedule",
-    "Streamed",
-    "Tiled",
-    "Unrolled",
-    "Vectored",
-    "Winograd",
-    "as_seen",
-    "generate",
-    "naive_schedule",
-    "plan_of",
-    "rescaling_of",
-    "schedules",
-]
 
 _REACH = 1.6  # an extension's schedule whose rough count is this far behind the best is left out
 _MOST_EXTENDED = 60

@@ -4,6 +4,7 @@ Data is NHWC without the batch axis. int8 operators hold integers only: scales b
 when a model is read, the way TensorFlow Lite Micro computes them.
 """
 
+# ruff: noqa: F401
 from cotune_hw.numbers import COMPUTING_TYPES, Clamp, DType
 from cotune_sw.fixed_point import ADD_HEADROOM_BITS, Rescale
 from cotune_sw.operators.base import Form, Operator
@@ -17,37 +18,3 @@ from cotune_sw.operators.pool import Pool
 from cotune_sw.operators.softmax import LogSoftmax, Softmax
 from cotune_sw.operators.windowed import Windowed
 from cotune_sw.shapes import NO_PADDING, UNIT, Padding, Pair, Shape, Window, image_shape
-
-FULL_RANGE = {it: it.range for it in DType}
-
-__all__ = [
-    "ADD_HEADROOM_BITS",
-    "COMPUTING_TYPES",
-    "NO_PADDING",
-    "UNIT",
-    "Add",
-    "Clamp",
-    "Convolution",
-    "Copy",
-    "DType",
-    "Elementwise",
-    "Form",
-    "LayerNorm",
-    "LogSoftmax",
-    "Lookup",
-    "MatrixProduct",
-    "Move",
-    "Operand",
-    "Operator",
-    "Padding",
-    "Pair",
-    "Pointwise",
-    "Pool",
-    "Rescale",
-    "Reshape",
-    "Shape",
-    "Softmax",
-    "Window",
-    "Windowed",
-    "image_shape",
-]

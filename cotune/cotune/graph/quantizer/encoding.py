@@ -27,7 +27,7 @@ from cotune.graph.nodes import (
 from cotune.graph.quantizer.biases import corrected_filters
 from cotune.graph.quantizer.parts import mixing_nodes
 from cotune.graph.random_weights import scale_and_zero_point
-from cotune_sw.operators import FULL_RANGE, Clamp, DType
+from cotune_sw.operators import Clamp, DType
 
 _SOFTMAX = Encoding(DType.INT8, quantization.SOFTMAX_SCALE, quantization.SOFTMAX_ZERO_POINT)
 _LARGEST_VALUE = 2.0**30
@@ -178,7 +178,7 @@ def _ends(value: Value, ranges: Mapping[Value, Clamp]) -> list[float]:
         finite = (real := value.real())[np.isfinite(real)]
         return [float(finite.min(initial=0)), float(finite.max(initial=0))]
     if (encoding := value.encoding) != FLOAT:
-        return [(end - encoding.zero_point) * encoding.scale for end in FULL_RANGE[encoding.dtype]]
+        return [(end - encoding.zero_point) * encoding.scale for end in encoding.dtype.range]
     return list(ranges[value])
 
 
