@@ -14,6 +14,14 @@ from cotune_bitstreams.board import Resources
 FORMAT = 1
 
 
+class Result:
+    """What a verb returns: a dataclass."""
+
+    def to_json(self) -> dict[str, Any]:
+        """The object that the verb prints with `--json`."""
+        return as_json(self)
+
+
 @dataclass(frozen=True)
 class BoardSummary:
     name: str
@@ -131,7 +139,7 @@ class ReconfigurationPlan:
 
 
 @dataclass(frozen=True)
-class Exploration:
+class Exploration(Result):
     """A ranking of designs for one network. Cycles and resources are None with supplied costs."""
 
     network: str
@@ -161,10 +169,6 @@ class Exploration:
     @property
     def winner(self) -> RankingRow:
         return self.ranking[0]
-
-    def to_json(self) -> dict[str, Any]:
-        """The object that `cotune explore --json` prints."""
-        return as_json(self)
 
 
 @dataclass(frozen=True)
@@ -215,16 +219,12 @@ class TunedRow:
 
 
 @dataclass(frozen=True)
-class Tuning:
+class Tuning(Result):
     network: str
     core: str  # under `--core auto`, the default core; each row names its own
     strategy: str | None  # None on a board, which tries the most promising schedules in order
     layers: tuple[TunedRow, ...]
     notes: tuple[str, ...]
-
-    def to_json(self) -> dict[str, Any]:
-        """The object that `cotune tune --json` prints."""
-        return as_json(self)
 
 
 def as_json(result: Any, **derived: object) -> dict[str, Any]:

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from cotune.basis import Basis
-from cotune.results import as_json
+from cotune.results import Result
 from cotune_bitstreams.board import Resources
 
 
 @dataclass(frozen=True)
-class BuildResult:
+class BuildResult(Result):
     """A build folder. Its manifest has the rest."""
 
     folder: Path
@@ -29,7 +28,3 @@ class BuildResult:
     fmax_mhz: float | None
     files: tuple[str, ...]
     notes: tuple[str, ...]
-
-    def to_json(self) -> dict[str, Any]:
-        """The object that `cotune build --json` prints."""
-        return as_json(self)

@@ -14,7 +14,7 @@ from cotune.errors import InputError
 from cotune.failures import public_errors
 from cotune.options import File
 from cotune.reporting.files import as_csv
-from cotune.results import as_json
+from cotune.results import Result
 from cotune.store import tables as store
 from cotune.writing.files import check_outputs, write_files
 from cotune.writing.inputs import input_files
@@ -41,7 +41,7 @@ class StoredBuilds:
 
 
 @dataclass(frozen=True)
-class CacheReport:
+class CacheReport(Result):
     """The cache, after any pruning."""
 
     folder: str
@@ -50,10 +50,6 @@ class CacheReport:
     builds: tuple[StoredBuilds, ...]
     exported: int | None
     freed_bytes: int | None
-
-    def to_json(self) -> dict[str, Any]:
-        """The object that `cotune cache --json` prints."""
-        return as_json(self)
 
 
 def cache(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ from cotune.options import (
     TargetOptions,
 )
 from cotune.progress import Progress, silent
-from cotune.results import RunResult, as_json
+from cotune.results import Result, RunResult
 from cotune_sw.operators import DType
 
 _NO_ORIGINAL = "The file is quantised, and holds no float32 model to compare it with."
@@ -41,7 +40,7 @@ class LayerError:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Result):
     """Shares from 0 to 1. Without labels they are None."""
 
     network: str
@@ -52,10 +51,6 @@ class Evaluation:
     layers: tuple[LayerError, ...]  # worst first; none unless cotune quantised it
     design: str | None  # None on the reference
     notes: tuple[str, ...]
-
-    def to_json(self) -> dict[str, Any]:
-        """The object that `cotune evaluate --json` prints."""
-        return as_json(self)
 
 
 def evaluate(

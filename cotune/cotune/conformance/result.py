@@ -1,9 +1,8 @@
 """What `conform` returns. Field names are the keys of its JSON."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from cotune.results import as_json
+from cotune.results import Result
 
 
 @dataclass(frozen=True)
@@ -14,7 +13,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Conformance:
+class Conformance(Result):
     """One design's verdict."""
 
     design: str
@@ -22,7 +21,3 @@ class Conformance:
     passed: bool
     steps: tuple[str, ...]  # the layers that it ran
     checks: tuple[Check, ...]
-
-    def to_json(self) -> dict[str, Any]:
-        """The object that `cotune conform --json` prints."""
-        return as_json(self)

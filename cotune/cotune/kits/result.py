@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from cotune.results import as_json
+from cotune.results import Result
 from cotune_bitstreams.board import Resources
 
 
 @dataclass(frozen=True)
-class Kit:
+class Kit(Result):
     """A folder with one design's Verilog, driver and bench."""
 
     folder: Path
@@ -22,7 +21,3 @@ class Kit:
     vectors: tuple[str, ...]
     files: tuple[str, ...]
     notes: tuple[str, ...]
-
-    def to_json(self) -> dict[str, Any]:
-        """The object that `cotune generate --json` prints."""
-        return as_json(self)

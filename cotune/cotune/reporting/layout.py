@@ -88,3 +88,8 @@ def short_core(core: str) -> str:
     isa, _, parameters = core.partition(":")
     sizes = "/".join(pair.partition("=")[2] for pair in parameters.split(","))
     return f"{isa.rpartition('_')[2]} {sizes}".strip()
+
+
+def copyable(text: str, style: str = "") -> Text:
+    """Left for the terminal to wrap, so that paths and commands can be copied."""
+    return Text(plain(text), style, no_wrap=True, overflow="ignore")

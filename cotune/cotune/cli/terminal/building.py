@@ -3,19 +3,14 @@
 from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.text import Text
 
 from cotune.building.result import BuildResult
-from cotune.reporting.layout import milliseconds, plain
+from cotune.reporting.layout import copyable, milliseconds
 
 
 def build_report(result: BuildResult) -> Iterator[RenderableType]:
-    def line(text: str, style: str = "") -> Text:
-        """Left for the terminal to wrap, so that paths and commands can be copied."""
-        return Text(plain(text), style, no_wrap=True, overflow="ignore")
-
     used = result.resources
-    yield line(f"Design {result.design} beside {result.core}, for {result.board}", "bold")
+    yield copyable(f"Design {result.design} beside {result.core}, for {result.board}", "bold")
     yield (
         f"One input takes {result.cycles:,} cycles ({result.basis}): "
         f"{milliseconds(result.time_ms)} ms at {result.clock_mhz:g} MHz, "
@@ -30,7 +25,7 @@ def build_report(result: BuildResult) -> Iterator[RenderableType]:
         f"block RAMs ({result.resources_basis}), and {result.memory_bytes:,} bytes of memory."
     )
     bitstream = f"the bitstream {result.bitstream}" if result.bitstream else "no bitstream"
-    yield line(f"Wrote {len(result.files)} files to {result.folder}, with {bitstream}.")
+    yield copyable(f"Wrote {len(result.files)} files to {result.folder}, with {bitstream}.")
     if not result.real_weights:
         yield "It holds placeholders for weights or scales, so it serves for timing alone."
-    yield from (line(f"Note: {note}") for note in result.notes)
+    yield from (copyable(f"Note: {note}") for note in result.notes)

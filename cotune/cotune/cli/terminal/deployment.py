@@ -7,12 +7,19 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from cotune.deployment.results import Comparison, Deployment
-from cotune.reporting.layout import count, layer_table, milliseconds, plain, shorten, table
+from cotune.reporting.layout import (
+    copyable,
+    count,
+    layer_table,
+    milliseconds,
+    plain,
+    shorten,
+    table,
+)
 
 
 def deployment_report(result: Deployment) -> Iterator[RenderableType]:
-    title = f"Design {result.design} beside {result.core}, at {result.device}"
-    yield Text(plain(title), "bold", no_wrap=True, overflow="ignore")
+    yield copyable(f"Design {result.design} beside {result.core}, at {result.device}", "bold")
     yield layer_table(result.layers)
     yield f"Loaded in {milliseconds(result.load_ms)} ms. The check output matches simulation."
     yield (

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from cotune.basis import Basis
 from cotune.reporting.layout import (
+    copyable,
     count,
     layer_table,
     milliseconds,
@@ -116,9 +117,7 @@ def _ranking(result: Exploration) -> Iterator[RenderableType]:
     for place, row in places:
         core = f" --core {row.core}" if result.has_several_cores else ""
         if core or row.design != _outline(row.design):
-            # Never wrapped, so that it can be copied.
-            options = plain(f"#{place}{core} --design {shlex.quote(row.design)}")
-            yield Text(options, no_wrap=True, overflow="ignore")
+            yield copyable(f"#{place}{core} --design {shlex.quote(row.design)}")
 
 
 def _ranking_cells(place: int, row: RankingRow, default_core: str) -> list[str]:

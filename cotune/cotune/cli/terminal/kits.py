@@ -7,22 +7,22 @@ from rich.text import Text
 
 from cotune.conformance.result import Conformance
 from cotune.kits.result import Kit
-from cotune.reporting.layout import plain, table
+from cotune.reporting.layout import copyable, plain, table
 
 
 def kit_report(result: Kit) -> Iterator[RenderableType]:
-    yield _line(f"Design {result.design}", "bold")
+    yield copyable(f"Design {result.design}", "bold")
     if used := result.resources:
         yield (
             f"It uses {used.lut:,} LUTs, {used.ff:,} flip-flops, {used.dsp:,} DSPs and "
             f"{used.bram:g} block RAMs on {result.fpga_family} ({result.resources_basis})."
         )
-    yield _line(f"Wrote {len(result.files)} files to {result.folder}. Start with its README.md.")
+    yield copyable(f"Wrote {len(result.files)} files to {result.folder}. Start with its README.md.")
     yield from (plain(f"Note: {note}") for note in result.notes)
 
 
 def conformance_report(result: Conformance) -> Iterator[RenderableType]:
-    yield _line(f"Design {result.design}, in {result.dtype}", "bold")
+    yield copyable(f"Design {result.design}, in {result.dtype}", "bold")
     yield table(
         ["check", "result", "detail"],
         (
@@ -33,8 +33,3 @@ def conformance_report(result: Conformance) -> Iterator[RenderableType]:
     )
     yield plain(f"Steps: {', '.join(result.steps)}.")
     yield Text("It conforms." if result.passed else "It does not conform.", "bold")
-
-
-def _line(text: str, style: str = "") -> Text:
-    """Left for the terminal to wrap, so that it can be copied."""
-    return Text(plain(text), style, no_wrap=True, overflow="ignore")

@@ -7,7 +7,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from cotune.building.result import BuildResult
+import cotune
 from cotune.cli.terminal.building import build_report
 from cotune.cli.terminal.deployment import deployment_report
 from cotune.cli.terminal.doctor import diagnosis_report
@@ -17,27 +17,19 @@ from cotune.cli.terminal.inspection import inspection_report
 from cotune.cli.terminal.kits import conformance_report, kit_report
 from cotune.cli.terminal.running import run_report
 from cotune.cli.terminal.tuning import cache_report, tuning_report
-from cotune.commands.cache import CacheReport
-from cotune.commands.doctor import Diagnosis
-from cotune.commands.evaluate import Evaluation
-from cotune.commands.inspect import Inspection
-from cotune.conformance.result import Conformance
-from cotune.deployment.results import Deployment
-from cotune.kits.result import Kit
-from cotune.results import Exploration, RunResult, Tuning
 
 _REPORTS: dict[type, Callable[[Any], Iterator[RenderableType]]] = {
-    BuildResult: build_report,
-    CacheReport: cache_report,
-    Conformance: conformance_report,
-    Deployment: deployment_report,
-    Diagnosis: diagnosis_report,
-    Evaluation: evaluation_report,
-    Exploration: exploration_report,
-    Inspection: inspection_report,
-    Kit: kit_report,
-    RunResult: run_report,
-    Tuning: tuning_report,
+    cotune.BuildResult: build_report,
+    cotune.CacheReport: cache_report,
+    cotune.Conformance: conformance_report,
+    cotune.Deployment: deployment_report,
+    cotune.Diagnosis: diagnosis_report,
+    cotune.Evaluation: evaluation_report,
+    cotune.Exploration: exploration_report,
+    cotune.Inspection: inspection_report,
+    cotune.Kit: kit_report,
+    cotune.RunResult: run_report,
+    cotune.Tuning: tuning_report,
 }
 
 

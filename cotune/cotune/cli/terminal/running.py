@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.text import Text
 
 from cotune.basis import Basis
-from cotune.reporting.layout import layer_table, milliseconds, plain, shorten
+from cotune.reporting.layout import copyable, layer_table, milliseconds, plain, shorten
 from cotune.results import RunResult
 
 
@@ -15,8 +14,7 @@ def run_report(result: RunResult) -> Iterator[RenderableType]:
     if result.cycles is None or result.time_ms is None:
         yield f"Ran {inputs} on the NumPy reference."
     else:
-        title = f"Design {result.design} beside {result.core}"
-        yield Text(plain(title), "bold", no_wrap=True, overflow="ignore")
+        yield copyable(f"Design {result.design} beside {result.core}", "bold")
         yield layer_table(result.layers)
         where = "the board" if result.basis is Basis.BOARD else "RTL"
         yield f"Ran {inputs} on {where}, and every step matches the reference."
