@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkabl
 from amaranth.lib import data
 
 from cotune_bitstreams.board import Resources
-from cotune_bitstreams.resources import Structure
+from cotune_bitstreams.resources import Structure, slot_resources
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.coprocessor import SlotDesign
 from cotune_sw.drivers.commands import CommandList
@@ -125,18 +125,16 @@ class Sweep(Generic[Swept]):
 
 
 class FittedFamily(Family[Design], SlicedFamily):
-    """A family on the shared epilogue, whose resource model benchmarks/fit_resources.py fits.
-
-    Its `resources` hands `structure` to `cotune_bitstreams.resources.slot_resources`.
-    """
+    """A family on the shared epilogue, whose resource model benchmarks/fit_resources.py fits."""
 
     def takes(self, step: Step) -> bool:
         with contextlib.suppress(Unsupported):
             return bool(lower(step))
         return False
 
-    @abc.abstractmethod
-    def resources(self, design: Design, fpga_family: str) -> Resources: ...
+    def resources(self, design: Any, fpga_family: str) -> Resources:
+        structure = self.structure(design, fpga_family)
+        return slot_resources(self.name, design.dtype, fpga_family, structure)
 
     @abc.abstractmethod
     def structure(self, design: Design, fpga_family: str) -> Structure:

@@ -5,13 +5,11 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
-from cotune.families.base import Estimate, FittedFamily, Manual, Sweep
+from cotune.families.base import Estimate, FittedFamily, Manual
 from cotune.families.gemm_resources import gemm_structure, gemm_sweep
 from cotune.families.parameters import design_fields, split_parameters, whole_number
 from cotune.families.slot_manual import slot_manual
-from cotune_bitstreams.board import Resources
 from cotune_bitstreams.fabrics import FABRICS
-from cotune_bitstreams.resources import Structure, slot_resources
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.gemm import registers
 from cotune_hw.gemm.design import GemmDesign
@@ -49,6 +47,8 @@ class GemmFamily(FittedFamily[GemmDesign]):
     """Design strings are `gemm:ROWSxCOLUMNS`, then any other parameter as `,name=value`."""
 
     name = "gemm"
+    structure = staticmethod(gemm_structure)
+    sweep = staticmethod(gemm_sweep)
 
     def designs(
         self, steps: Sequence[Step], dtype: DType, fpga_family: str, parameters: str = ""
@@ -64,16 +64,6 @@ class GemmFamily(FittedFamily[GemmDesign]):
             options: list[dict[str, Any]] = [{"lanes": lanes, **chosen} for lanes in useful[-3:]]
             designs += [GemmDesign(**option) for option in options]
         return list(dict.fromkeys(designs))
-
-    def resources(self, design: GemmDesign, fpga_family: str) -> Resources:
-        structure = self.structure(design, fpga_family)
-        return slot_resources(self.name, design.dtype, fpga_family, structure)
-
-    def structure(self, design: GemmDesign, fpga_family: str) -> Structure:
-        return gemm_structure(design, fpga_family)
-
-    def sweep(self, dtype: DType, fpga_family: str) -> Sweep[GemmDesign]:
-        return gemm_sweep(dtype, fpga_family)
 
     def estimates(self, design: GemmDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
         (best, cycles), *others = best_schedules(design, lower(step).sizes, memory)

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from cotune.families.base import Estimate, FittedFamily, Manual, Sweep
+from cotune.families.base import Estimate, FittedFamily, Manual
 from cotune.families.parameters import design_fields, split_parameters, whole_number
 from cotune.families.slot_manual import slot_manual
 from cotune.families.stencil_resources import stencil_structure, stencil_sweep
 from cotune.families.stencil_sizing import sized_designs
-from cotune_bitstreams.board import Resources
 from cotune_bitstreams.fabrics import FABRICS
-from cotune_bitstreams.resources import Structure, slot_resources
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.stencil import registers
 from cotune_hw.stencil.design import StencilDesign
@@ -27,6 +25,8 @@ class StencilFamily(FittedFamily[StencilDesign]):
     """Design strings are `stencil:WINDOW`, then any other parameter as `,name=value`."""
 
     name = "stencil"
+    structure = staticmethod(stencil_structure)
+    sweep = staticmethod(stencil_sweep)
 
     def designs(
         self, steps: Sequence[Step], dtype: DType, fpga_family: str, parameters: str = ""
@@ -35,16 +35,6 @@ class StencilFamily(FittedFamily[StencilDesign]):
         size = {} if window is None else {"window": whole_number("window", window)}
         fixed = design_fields(pairs, StencilDesign, size, dtype, fpga_family)
         return sized_designs(steps, fixed, can_pack=FABRICS[fpga_family].packs_int8)
-
-    def resources(self, design: StencilDesign, fpga_family: str) -> Resources:
-        structure = self.structure(design, fpga_family)
-        return slot_resources(self.name, design.dtype, fpga_family, structure)
-
-    def structure(self, design: StencilDesign, fpga_family: str) -> Structure:
-        return stencil_structure(design, fpga_family)
-
-    def sweep(self, dtype: DType, fpga_family: str) -> Sweep[StencilDesign]:
-        return stencil_sweep(dtype, fpga_family)
 
     def estimates(self, design: StencilDesign, step: Step, memory: MemoryTiming) -> list[Estimate]:
         (best, cycles), *others = best_schedules(design, lowered := lower(step), memory)

@@ -1,6 +1,5 @@
 """A kit's test vectors: memory before one step, how to start it, and the reference's output."""
 
-import io
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from cotune.samples.moves import moving_steps
 from cotune.samples.operators import dense, inputs, step
 from cotune.samples.scene import Scene
 from cotune.samples.subject import Driven, Subject
+from cotune.writing.arrays import numpy_file
 from cotune_sw.firmware import build_firmware
 from cotune_sw.kernel import Kernel
 from cotune_sw.kernels import generate, naive_schedule
@@ -71,8 +71,8 @@ class Vector:
         contents = {
             "job.json": f"{{\n{lines}\n}}\n".encode(),
             "memory.bin": self.memory,
-            "expected.npy": _npy(evaluate_step(self.step, *self.inputs)),
-            "tolerance.npy": _npy(error_bound(self.step, *self.inputs).astype(np.float32)),
+            "expected.npy": numpy_file(evaluate_step(self.step, *self.inputs)),
+            "tolerance.npy": numpy_file(error_bound(self.step, *self.inputs).astype(np.float32)),
         }
         return {f"vectors/{self.name}/{name}": data for name, data in contents.items()}
 
@@ -122,9 +122,3 @@ def _firmware_vector(step: Step, kernel: Kernel, predicted: int | None, isa: str
     start = {"entry": layout.entry, "log_address": layout.log_address}
     run = (kernel.source, kernel.queued, predicted, start)
     return Vector(step, *run, addresses, bytes(memory), values, working_bytes)
-
-
-def _npy(array: np.ndarray) -> bytes:
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()

@@ -58,11 +58,6 @@ class Run:
     outputs: Mapping[str, np.ndarray]  # each with a leading axis of instances
 
 
-def load_firmware(device: SimulatedDevice, firmware: Firmware) -> None:
-    for address, data in firmware.segments:
-        device.write(address, data)
-
-
 def run_firmware(
     device: SimulatedDevice,
     firmware: Firmware,

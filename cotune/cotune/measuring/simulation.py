@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from cotune.basis import Basis
-from cotune.measuring.execution import Counts, Run, load_firmware, run_firmware
+from cotune.measuring.execution import Counts, Run, run_firmware
 from cotune.network.reference import sample_inputs
 from cotune.progress import Progress
 from cotune.store.tables import Table
@@ -80,7 +80,8 @@ class Program:
         firmware = firmware or self.compile()
         inputs = inputs or sample_inputs(self.inputs)
         with SimulatedDevice(self.config, self.timing, firmware.size_bytes, trace=trace) as device:
-            load_firmware(device, firmware)
+            for address, data in firmware.segments:
+                device.write(address, data)
             return run_firmware(device, firmware, inputs, self.expected_cycles, self.give_up_cycles)
 
 

@@ -85,11 +85,6 @@ def nearest_existing(path: Path) -> Path:
     return next(it for it in (path, *path.absolute().parents) if os.path.lexists(it))
 
 
-def is_same_file(first: File, second: File) -> bool:
-    """However each is spelt or linked, and whether or not it exists."""
-    return _identity(Path(first)) == _identity(Path(second))
-
-
 @contextlib.contextmanager
 def signals_held() -> Iterator[None]:
     """Puts off a request to stop until the block ends. Only the main thread gets any."""

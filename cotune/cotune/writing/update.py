@@ -83,10 +83,10 @@ class Update:
         if self.scratch.parent == self._folder:
             return False
         try:
-            shutil.copytree(self._folder, self._stand_in, symlinks=True, copy_function=_link)
+            shutil.copytree(self._folder, self._stand_in, symlinks=True, copy_function=os.link)
             for name in old:
                 _remove(self._stand_in, name)
-            shutil.copytree(self._new, self._stand_in, copy_function=_link, dirs_exist_ok=True)
+            shutil.copytree(self._new, self._stand_in, copy_function=os.link, dirs_exist_ok=True)
         except OSError:
             return False
         return True
@@ -125,10 +125,6 @@ def _has_room_beside(folder: Path) -> bool:
 
 def _files(folder: Path) -> list[Path]:
     return [it for it in folder.rglob("*") if it.is_symlink() or not it.is_dir()]
-
-
-def _link(source: str, target: str) -> None:
-    os.link(source, target)
 
 
 def _remove(folder: Path, name: str) -> None:

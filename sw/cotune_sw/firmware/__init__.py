@@ -4,7 +4,6 @@ Memory holds, from address 0: the stack, the trap record, the step log, constant
 tensors and code. Code comes last so that every other address is known before compiling.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
