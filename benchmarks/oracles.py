@@ -20,7 +20,7 @@ from cotune.readers import read_network
 from cotune_sw.layers import Tensor
 from cotune_sw.operators import DType
 from cotune_sw.operators.formulas.conversion import Dequantize
-from tests.cotune.readers.test_public_models import DIGESTS
+from tests.cotune.readers.public_models import DIGESTS
 from tests.litert import run_litert
 from tests.onnx_models import run_onnxruntime
 

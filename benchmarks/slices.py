@@ -7,8 +7,8 @@ import numpy as np
 
 from cotune.basis import Basis
 from tests import operators
-from tests.cotune.cotuner.test_step_timing import STENCIL, price_of, timing_of
-from tests.cotune.test_end_to_end import DESIGN, LARGE_DESIGN
+from tests.cotune.cotuner.timings import STENCIL, price_of, timing_of
+from tests.cotune.small_system import DESIGN, LARGE_DESIGN
 
 STEPS = 8  # for each design
 LEAST_CYCLES, MOST_CYCLES = 500_000, 1_200_000

@@ -9,22 +9,9 @@ import pytest
 import cotune
 from cotune.families import FAMILIES
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.readers.test_public_models import DIGESTS
+from tests.cotune.readers.public_models import DIGESTS
+from tests.cotune.small_system import BLOCK, DESIGN, IMAGES, LARGE_DESIGN
 
-DESIGN = "gemm:4x4,lanes=2,scratchpad=4,accumulator=32,output=2"
-LARGE_DESIGN = "gemm:16x16,lanes=8,scratchpad=64,accumulator=256,output=32"
-BLOCK = """
-name: block
-dtype: int8
-input: {height: 12, width: 10, channels: 8}
-layers:
-  - {name: stem, type: conv, filters: 8, kernel: 3, activation: relu}
-  - {name: dw, type: depthwise, kernel: 3}
-  - {name: sum, type: add, from: [stem, dw]}
-  - {name: pool, type: maxpool, kernel: 2}
-  - {name: dense, type: dense, units: 10}
-  - {name: softmax, type: softmax}
-"""
 INSTANCES = """
 name: instances
 dtype: int8
@@ -32,7 +19,6 @@ layers:
   - {name: tall, type: depthwise, kernel: 3, input: {height: 96, width: 16, channels: 4}, count: 2}
   - {name: many, type: dense, units: 16, input: {height: 1, width: 1, channels: 64}, count: 61}
 """
-IMAGES = np.random.default_rng(0).integers(-128, 128, (3, 12, 10, 8), np.int8)
 
 
 def test_explore_ranks_a_named_design_by_its_whole_run(write):

@@ -6,7 +6,7 @@ import cotune
 from cotune.network.reference import sample_inputs
 from cotune.readers import read_network
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.test_end_to_end import BLOCK, DESIGN, IMAGES
+from tests.cotune.small_system import BLOCK, DESIGN, IMAGES
 
 SMALL_FLOAT_GEMM = "gemm:2x2,lanes=1,scratchpad=4,accumulator=32,output=2"
 MATRIX = "type: reshape, input: {height: 1, width: 64, channels: 64}, shape: [64, 64]"

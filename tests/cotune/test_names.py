@@ -10,7 +10,7 @@ import pytest
 
 import cotune
 from tests.cotune.command_line import invoke
-from tests.cotune.test_end_to_end import DESIGN
+from tests.cotune.small_system import DESIGN
 from tests.onnx_models import OnnxBuilder
 
 # It would end a comment or a string in C, Verilog or Tcl, and is markup to a shell or a template.

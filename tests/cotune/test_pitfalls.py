@@ -13,7 +13,7 @@ from cotune.readers import read_network
 from cotune_hw import export
 from cotune_hw.gemm.design import GemmDesign
 from tests.cotune.command_line import invoke
-from tests.cotune.test_end_to_end import DESIGN
+from tests.cotune.small_system import DESIGN
 from tests.onnx_models import (
     OnnxBuilder,
     assert_matches_onnxruntime,
@@ -21,7 +21,7 @@ from tests.onnx_models import (
     refusal,
     run_onnxruntime,
 )
-from tests.sw.drivers.stencil.test_driver import DESIGN as STENCIL
+from tests.sw.drivers.stencil.designs import DESIGN as STENCIL
 
 
 def conv(model, source, *shape, **attributes):

@@ -8,7 +8,7 @@ import pytest
 
 from cotune_host.errors import BoardError
 from cotune_host.manifest import read_manifest, write_manifest
-from tests.host.test_zynq import load
+from tests.host.loading import load
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """The board's side, used directly."""
 
-import contextlib
 import shutil
 from dataclasses import replace
 
@@ -8,18 +7,10 @@ import pytest
 
 from cotune_host.agent.chunks import ChunkStore
 from cotune_host.agent.linux import Linux
-from cotune_host.agent.zynq import Setup, ZynqBoard
-from cotune_host.board import Design
 from cotune_host.device import Ending
 from cotune_host.errors import BoardError, BuildError
 from tests.host import fakes
-
-DESIGN = Design("xc7z020clg400-1", 100, fakes.REGISTERS, 0x5000)
-
-
-def load(linux, loader=None, **changes):
-    design = replace(DESIGN, **changes)
-    return contextlib.closing(ZynqBoard(Setup(linux, loader), design, fakes.bitstream()))
+from tests.host.loading import load
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,7 @@ import ctypes
 import functools
 
 import pytest
-from amaranth import Fragment, Module, Signal, Value
-from amaranth.hdl._ir import build_netlist
+from amaranth import Module, Signal
 from amaranth.lib import stream, wiring
 
 from cotune_bitstreams.memories.block_ram import BlockMemory
@@ -24,33 +23,12 @@ from cotune_hw.slot.pipeline import Queue
 from cotune_hw.soc import Soc
 from cotune_hw.stencil.design import StencilDesign
 from cotune_sims.bench import RuleViolation, run_bench, tick
-from cotune_sims.bench.streams import BROKEN, Watched, streams_in
+from cotune_sims.bench.streams import BROKEN, Watched
 from tests.hw.core.programs import DATA, STREAMS, assemble, run
-from tests.hw.core.test_random_programs import TIMINGS
-from tests.hw.core.test_streams import ON, TwoPrograms, copy, loop, start
+from tests.hw.core.stream_programs import ON, TwoPrograms, copy, loop, start
+from tests.hw.core.timing import TIMINGS
 from tests.hw.core.vector_programs import FloatVectorProgram
-
-
-def waiting_for_ready(component):
-    """The streams whose `ready` reaches their `valid` through logic alone."""
-    fragment = Fragment.get(component, None)
-    streams = streams_in(fragment)
-    ports = [Value.cast(value) for _, _, value in component.signature.flatten(component)]
-    netlist = build_netlist(fragment, [it for it in ports if isinstance(it, Signal)])
-
-    def net_of(signal):
-        return netlist.signals.get(signal, [None])[0] if isinstance(signal, Signal) else None
-
-    def cone(net):
-        seen, left = set(), [net]
-        while left:
-            if (net := left.pop()) is not None and net.is_cell and net not in seen:
-                seen.add(net)
-                left += [it for it, _ in netlist.cells[net.cell].comb_edges_to(net.bit)]
-        return seen
-
-    assert streams
-    return [name for name, it in streams.items() if net_of(it.ready) in cone(net_of(it.valid))]
+from tests.hw.stream_rules import waiting_for_ready
 
 
 class Faulty(wiring.Component):

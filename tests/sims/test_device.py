@@ -1,4 +1,3 @@
-import random
 import signal
 import struct
 
@@ -14,38 +13,18 @@ from cotune_sims.device import SimulatedDevice
 from cotune_sims.errors import SimulationError
 from tests import copier
 from tests.copier import copy
-from tests.sims.programs import CONFIG, DATA, ENTRY, LOG, MEMORY_BYTES, assemble, command, execute
-
-NOISE = random.Random(0).randbytes(0x1000)
-
-# Software and the slot take turns, and then share the bus, with idle time in between.
-MIXED = f"""
-    li s0, {DATA}
-    li t0, 32
-1:  sw t0, 0(s0)
-    addi s0, s0, 4
-    addi t0, t0, -1
-    bnez t0, 1b
-    mark
-    {command(copy(DATA, DATA + 0x1000, 16))}
-    wait
-    li t0, 50
-1:  addi t0, t0, -1
-    bnez t0, 1b
-    {command(copy(DATA + 0x1000, DATA + 0x1100, 7, end_step=False))}
-    {command(copy(DATA + 0x1100, DATA + 0x1200, 3))}
-    li t0, 24
-1:  lw t1, 0(s0)
-    sw t1, 4(s0)
-    addi s0, s0, 68
-    addi t0, t0, -1
-    bnez t0, 1b
-    wait
-    li s0, {DATA + 0x1200}
-    lw a0, 8(s0)
-    mark
-    halt a0
-"""
+from tests.sims.programs import (
+    CONFIG,
+    DATA,
+    ENTRY,
+    LOG,
+    MEMORY_BYTES,
+    MIXED,
+    NOISE,
+    assemble,
+    command,
+    execute,
+)
 
 
 @pytest.fixture

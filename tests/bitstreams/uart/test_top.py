@@ -18,10 +18,18 @@ from cotune_host.manifest import Registers
 from cotune_hw.bus import MemoryTiming
 from cotune_sims.device import SimulatedDevice
 from cotune_sims.ecp5 import SimulatedEcp5
-from tests.bitstreams.zynq.test_top import ENDLESS_TRAFFIC
 from tests.copier import copy
-from tests.sims.programs import CONFIG, DATA, LOG, assemble, command, execute
-from tests.sims.test_device import MIXED, NOISE
+from tests.sims.programs import (
+    CONFIG,
+    DATA,
+    ENDLESS_TRAFFIC,
+    LOG,
+    MIXED,
+    NOISE,
+    assemble,
+    command,
+    execute,
+)
 
 ULX3S = read_board("ulx3s-85f")
 AWKWARD = bytes([0xC0, 0xDB, 0xDC, 0xDB, 0xDD, 0xC0, 0xC0, 0, 0xFF, 0xDB])

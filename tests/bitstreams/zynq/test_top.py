@@ -16,18 +16,22 @@ from cotune_hw.control import Register, Status
 from cotune_sims.device import SimulatedDevice, execution_from
 from cotune_sims.zynq import SimulatedZynq
 from tests.copier import copy
-from tests.sims.programs import CONFIG, DATA, ENTRY, LOG, MEMORY_BYTES, assemble, command, execute
-from tests.sims.test_device import MIXED, NOISE
+from tests.sims.programs import (
+    CONFIG,
+    DATA,
+    ENDLESS_TRAFFIC,
+    ENTRY,
+    LOG,
+    MEMORY_BYTES,
+    MIXED,
+    NOISE,
+    assemble,
+    command,
+    execute,
+)
 
 BUFFER = 0x7_B000  # adding it carries into higher bits
 DDR_BYTES = 1 << 20
-ENDLESS_TRAFFIC = f"""
-    li s0, {DATA + 0x2000}
-1:  {command(copy(DATA, DATA + 0x1000, 16, end_step=False))}
-    addi t0, t0, 1
-    sw t0, 0(s0)
-    j 1b
-"""
 
 
 @pytest.fixture(scope="module")

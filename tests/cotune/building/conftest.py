@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 import cotune
-from tests.cotune.test_end_to_end import BLOCK, DESIGN
+from tests.cotune.small_system import BLOCK, DESIGN
 
 
 @pytest.fixture(scope="session")

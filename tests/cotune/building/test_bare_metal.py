@@ -12,7 +12,7 @@ from cotune_sims.tools import cxx_compiler
 from cotune_sims.virtual.board import verilog_of
 from cotune_sims.zynq import GP0_ADDRESSES, SimulatedZynq
 from cotune_sw.firmware.compiler import zig_path
-from tests.cotune.test_end_to_end import IMAGES
+from tests.cotune.small_system import IMAGES
 
 OK, OTHER_BITSTREAM, HELD_IN_RESET, BUS_ERROR, TRAPPED, TIMED_OUT = range(6)
 BUFFER = 0x10_0000

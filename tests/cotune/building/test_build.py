@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -16,19 +15,9 @@ from cotune_host.manifest import BuildFolder
 from cotune_host.vivado_reports import read_timing, read_utilization
 from cotune_sw.firmware.compiler import compile_program
 from tests.cotune.building.fake_vivado import TIMING, install_vivado
+from tests.cotune.building.folders import contents, finish_elsewhere
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.test_end_to_end import DESIGN
-
-
-def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
-
-
-def finish_elsewhere(folder, script="build.tcl"):
-    """As a user does on another machine, and from another directory."""
-    command = ["vivado", "-mode", "batch", "-source", folder / script]
-    return subprocess.run(command, cwd=folder.parent, capture_output=True, text=True)
+from tests.cotune.small_system import DESIGN
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import cotune
 from cotune.boards import toolchain_for
 from cotune.readers import read_board
 from cotune_host.vivado_reports import Timing
-from tests.cotune.test_end_to_end import DESIGN
+from tests.cotune.small_system import DESIGN
 
 
 @pytest.mark.parametrize(

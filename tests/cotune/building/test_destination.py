@@ -15,9 +15,9 @@ from cotune.boards import vivado as vivado_tool
 from cotune_host.errors import BuildError
 from cotune_host.manifest import BuildFolder
 from tests.cotune.building.fake_vivado import install_vivado
-from tests.cotune.building.test_build import contents, finish_elsewhere
+from tests.cotune.building.folders import contents, finish_elsewhere
 from tests.cotune.command_line import invoke
-from tests.cotune.writing.test_files import DENSE, WEIGHTS
+from tests.cotune.writing.user_files import DENSE, WEIGHTS
 
 
 @pytest.fixture

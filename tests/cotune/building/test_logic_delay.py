@@ -11,7 +11,7 @@ from cotune.cotuner.choices import read_target
 from cotune.families.plugins import load_families
 from cotune.readers import read_network
 from cotune_sw.operators import DType
-from tests.cotune.families.test_families import MAXIMUM
+from tests.cotune.families.plugins import MAXIMUM
 
 POOL = "input: {height: 4, width: 4, channels: 8}\nlayers: [{type: maxpool, kernel: 2}]"
 

@@ -19,8 +19,8 @@ from cotune.reporting.commands import command_line
 from cotune.samples.subject import choose_subject, read_dtype, read_family
 from cotune.software_tuning.tuner import Learned, TunedLayer, Tuner
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.reporting.test_files import commands
-from tests.cotune.writing.test_files import DENSE, INPUTS, files  # noqa: F401
+from tests.cotune.reporting.page import commands
+from tests.cotune.writing.user_files import DENSE, INPUTS, files  # noqa: F401
 
 RUN = "run net.yaml --input one.npy --output y.npy --jobs 1"
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.writing.test_files import DARKNET, DENSE, files  # noqa: F401
+from tests.cotune.writing.user_files import DARKNET, DENSE, files  # noqa: F401
 
 SHAPE = "input: {height: 1, width: 1, channels: 4}\n"
 

@@ -152,3 +152,13 @@ def job(network, families=(ARRAY, WINDOW), *, dsp=176, share=True, named=(), slo
     requests = requests or [Request(it.name) for it in families]
     log = Log(slowdown or {})
     return FakeJob(Workload(network), target, requests, share, False, Executor(1), silent, log=log)
+
+
+LAYERS = {
+    "big": operators.convolution((32, 32, 16), 16),  # 2,359,296 MACs
+    "small": operators.convolution((16, 16, 16), 16),  # 589,824
+    "depthwise": operators.depthwise((32, 32, 16)),  # 147,456
+    "softmax": operators.softmax((1, 1, 10)),
+}
+NETWORK = independent(**LAYERS)
+SOFTWARE_CYCLES = 4 * (2_359_296 + 589_824 + 147_456 + 10)

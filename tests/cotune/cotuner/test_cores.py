@@ -16,8 +16,15 @@ from cotune.reporting.page import render_page
 from cotune_bitstreams.board import Resources
 from cotune_hw.config import CoreConfig
 from tests import operators
-from tests.cotune.cotuner.fakes import ARRAY, BASE, independent, job
-from tests.cotune.cotuner.test_ranking import LAYERS, NETWORK, SOFTWARE_CYCLES
+from tests.cotune.cotuner.fakes import (
+    ARRAY,
+    BASE,
+    LAYERS,
+    NETWORK,
+    SOFTWARE_CYCLES,
+    independent,
+    job,
+)
 
 TWO, EIGHT = (CoreConfig("rv32im_zve32x", lanes=lanes) for lanes in (2, 8))
 

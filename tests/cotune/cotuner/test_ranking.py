@@ -11,16 +11,16 @@ from cotune.measuring.effort import read_effort
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.synthesis import Synthesis
 from tests import operators
-from tests.cotune.cotuner.fakes import ARRAY, WINDOW, Family, independent, job
-
-LAYERS = {
-    "big": operators.convolution((32, 32, 16), 16),  # 2,359,296 MACs
-    "small": operators.convolution((16, 16, 16), 16),  # 589,824
-    "depthwise": operators.depthwise((32, 32, 16)),  # 147,456
-    "softmax": operators.softmax((1, 1, 10)),
-}
-NETWORK = independent(**LAYERS)
-SOFTWARE_CYCLES = 4 * (2_359_296 + 589_824 + 147_456 + 10)
+from tests.cotune.cotuner.fakes import (
+    ARRAY,
+    LAYERS,
+    NETWORK,
+    SOFTWARE_CYCLES,
+    WINDOW,
+    Family,
+    independent,
+    job,
+)
 
 
 def designs(result):

@@ -8,23 +8,19 @@ import pytest
 from cotune.basis import Basis
 from cotune.cotuner.choices import read_designs, read_target
 from cotune.cotuner.search import Job, Search
-from cotune.cotuner.step_timing import plan_timing, settle
 from cotune.cotuner.workload import Workload
-from cotune.families import FAMILIES
 from cotune.measuring.effort import Effort
 from cotune.measuring.measure import measure_steps
 from cotune.progress import silent
 from cotune.readers import read_network
 from cotune.workers.executor import Executor
 from cotune_hw.bus import MemoryTiming
-from cotune_hw.config import CoreConfig, SocConfig
 from cotune_sw.operators import DType
 from tests import operators
 from tests.conftest import ROOT
-from tests.cotune.test_end_to_end import DESIGN
-from tests.sw.drivers.stencil import test_driver as stencil_tests
+from tests.cotune.cotuner.timings import STENCIL, price_of, timing_of
+from tests.cotune.small_system import DESIGN
 
-STENCIL = str(stencil_tests.DESIGN)
 NETWORK = """
 name: long
 dtype: int8
@@ -36,20 +32,6 @@ layers:
   - {type: avgpool, kernel: global}
   - {type: softmax}
 """
-
-
-def timing_of(design, step, whole_step_cycles):
-    name, _, parameters = design.partition(":")
-    family, dtype = FAMILIES[name], step.head.operator.dtype
-    slot = next(iter(family.designs([step], dtype, "xc7", parameters)))
-    estimate = family.estimates(slot, step, MemoryTiming())[0]
-    config = SocConfig(CoreConfig(), slot)
-    return plan_timing(family, slot, config, MemoryTiming(), step, estimate, whole_step_cycles)
-
-
-def price_of(timing):
-    settled, results = settle([timing], lambda trials: measure_steps(trials, Executor(1)))
-    return settled[timing].price(results)
 
 
 @pytest.mark.parametrize(

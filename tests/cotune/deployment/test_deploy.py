@@ -18,7 +18,7 @@ from cotune_hw.bus import MemoryTiming
 from cotune_sims.virtual.board import VirtualZynq
 from cotune_sims.virtual.linux import VirtualLinux
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.test_end_to_end import DESIGN, IMAGES
+from tests.cotune.small_system import DESIGN, IMAGES
 
 
 def reference(network, inputs=IMAGES):

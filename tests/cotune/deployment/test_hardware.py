@@ -7,7 +7,7 @@ import cotune
 from cotune.deployment import hardware
 from cotune_sims.virtual.linux import VirtualLinux
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.test_end_to_end import DESIGN, IMAGES
+from tests.cotune.small_system import DESIGN, IMAGES
 
 
 @pytest.fixture

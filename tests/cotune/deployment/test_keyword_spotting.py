@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cotune
-from tests.cotune.test_end_to_end import DESIGN
+from tests.cotune.small_system import DESIGN
 
 pytestmark = pytest.mark.slow
 NAME = "kws_dscnn_int8"

@@ -5,13 +5,11 @@ import pytest
 
 import cotune
 from cotune.network.reference import sample_inputs
-from tests.conftest import ROOT
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.families.test_loading import AUTOENCODER, MATVEC
-from tests.cotune.test_end_to_end import DESIGN
+from tests.cotune.families.plugins import AUTOENCODER, MATVEC, MAXIMUM
+from tests.cotune.small_system import DESIGN
 from tests.litert import ModelBuilder, run_litert
 
-MAXIMUM = ROOT / "tests" / "cotune" / "families" / "maximum.py"
 POOL = """
 name: pool
 dtype: int8

@@ -10,9 +10,8 @@ from cotune.errors import InputError
 from cotune.families.plugins import ENTRY_POINT_GROUP, load_families
 from tests.conftest import ROOT
 from tests.cotune.command_line import invoke
+from tests.cotune.families.plugins import AUTOENCODER, MATVEC
 
-MATVEC = ROOT / "examples" / "matvec" / "matvec.py"
-AUTOENCODER = ROOT / "examples" / "autoencoder.yaml"
 FAMILY = """
 from cotune.plugin import Family
 class Mine(Family):

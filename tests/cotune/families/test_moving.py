@@ -11,8 +11,8 @@ from cotune.network.reference import sample_inputs
 from cotune.samples.moves import moving_steps
 from cotune_sw.operators import DType
 from tests import operators
-from tests.cotune.test_end_to_end import DESIGN as PLAIN
-from tests.hw.mover.test_design import DESIGN
+from tests.cotune.small_system import DESIGN as PLAIN
+from tests.hw.mover.designs import DESIGN
 from tests.litert import ModelBuilder, run_litert
 
 STEPS = {it.head.name: it for it in moving_steps(side=30, seed=1) if len(it.layers) == 1}

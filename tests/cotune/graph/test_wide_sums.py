@@ -5,8 +5,7 @@ import pytest
 
 from cotune.network.reference import run_reference, sample_inputs
 from cotune.readers import read_network
-from tests.cotune.readers.tflite.test_model import VALID, convolve, pool, refusal
-from tests.cotune.readers.tflite.test_operators import plain
+from tests.cotune.readers.tflite.models import VALID, convolve, plain, pool, refusal
 from tests.litert import ModelBuilder, run_micro
 from tests.onnx_models import layer_types
 from tests.untuned import run_untuned

@@ -11,8 +11,8 @@ import pytest
 import cotune
 from cotune_sims.tools import verilator
 from tests.conda import conda_programs
-from tests.cotune.families.test_families import MAXIMUM
-from tests.cotune.test_end_to_end import DESIGN
+from tests.cotune.families.plugins import MAXIMUM
+from tests.cotune.small_system import DESIGN
 
 STENCIL = "stencil:3,row=64,lanes=1,filters=2,fold=3,epilogue=1,weights=32,partials=32,pool=1"
 FLOAT_GEMM = "gemm:2x2,lanes=1,scratchpad=4,accumulator=32,output=2,dtype=float32"

@@ -12,10 +12,10 @@ import yaml
 import cotune
 from cotune_sims.tools import cxx_compiler, run_tool
 from tests.conftest import ROOT
-from tests.cotune.building.test_build import contents
+from tests.cotune.building.folders import contents
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.families.test_families import MAXIMUM
-from tests.cotune.test_end_to_end import DESIGN
+from tests.cotune.families.plugins import MAXIMUM
+from tests.cotune.small_system import DESIGN
 
 
 @pytest.fixture(scope="module")

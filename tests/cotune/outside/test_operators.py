@@ -5,7 +5,7 @@ import pytest
 
 import cotune
 from cotune.readers import FORMATS
-from tests.cotune.test_end_to_end import DESIGN
+from tests.cotune.small_system import DESIGN
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from cotune.commands.inspect import inspect
 from cotune.network.reference import run_reference, sample_inputs
 from cotune.readers import read_network
 from cotune_sw.reference import evaluate
+from tests.cotune.readers.public_models import DIGESTS
 from tests.litert import assert_matches_litert, run_litert
 from tests.onnx_models import assert_matches_onnxruntime, run_onnxruntime
 
@@ -28,13 +29,6 @@ OTHER_MACS = {
     "yolov1.cfg": 20_210_729_728,
     "vgg-16.cfg": 15_470_264_320,
     "cifar_small.cfg": 4_923_520,
-}
-DIGESTS = {
-    "output": lambda output: output.tolist(),
-    "output[1]-output[0]": lambda output: output[1] - output[0],
-    "xor32": lambda output: (
-        np.bitwise_xor.reduce(output << 8 * (np.arange(output.size) % 4)) % 2**32
-    ),
 }
 
 

@@ -5,7 +5,6 @@ import html
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 
@@ -13,7 +12,8 @@ import pytest
 import yaml
 
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.test_end_to_end import BLOCK, DESIGN
+from tests.cotune.reporting.page import commands
+from tests.cotune.small_system import BLOCK, DESIGN
 
 NAMES = ["=1+1", "<b id=x>$a_b$ & 层", "plain"]
 
@@ -32,11 +32,6 @@ def supplied(tmp_path):
 
 def read_csv(path):
     return list(csv.DictReader(path.read_text("utf-8").splitlines()))
-
-
-def commands(page):
-    lines = re.search(r'<pre id="commands">(.*?)</pre>', page, re.DOTALL)[1].splitlines()
-    return [shlex.split(html.unescape(line)) for line in lines]
 
 
 def test_names_stay_text_in_every_file(supplied, tmp_path):

@@ -13,7 +13,7 @@ from cotune.software_tuning.learning import TRIALS, LayerSearch, Settings, run_s
 from cotune.workers.executor import Executor
 from cotune_sw.kernels import Tiled
 from tests.cotune.command_line import invoke, invoke_json
-from tests.cotune.software_tuning.test_slices import bench_of
+from tests.cotune.software_tuning.benches import bench_of
 from tests.operators import convolution
 
 NETWORK = """

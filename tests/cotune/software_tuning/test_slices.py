@@ -3,22 +3,15 @@ import math
 import pytest
 
 from cotune.basis import Basis
-from cotune.software_tuning.bench import Bench
 from cotune.software_tuning.search import quickly_timed
 from cotune.software_tuning.slices import UNSEEN_SHARE, Slicing, plan_slices
-from cotune_hw.bus import MemoryTiming
-from cotune_hw.config import CoreConfig
 from cotune_sw.kernels import Naive
 from cotune_sw.kernels.plan import Grain
 from cotune_sw.operators import Shape
+from tests.cotune.software_tuning.benches import bench_of
 from tests.operators import addition, convolution, dense, depthwise, pool, softmax
-from tests.sw.kernels.rtl import ISAS
 
 slow = pytest.mark.slow
-
-
-def bench_of(operator):
-    return Bench.of("layer", operator, CoreConfig(ISAS[operator.dtype]), MemoryTiming())
 
 
 def test_weights_recover_a_time_that_is_linear_along_each_axis():

@@ -12,7 +12,7 @@ from cotune.workers.executor import Executor
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig
 from cotune_sw.kernels import generate
-from tests.cotune.software_tuning.test_slices import bench_of
+from tests.cotune.software_tuning.benches import bench_of
 from tests.operators import addition, convolution, dense, depthwise, layer, pool, reshape, softmax
 from tests.sw.kernels.rtl import ISAS, run
 

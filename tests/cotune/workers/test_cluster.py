@@ -15,7 +15,7 @@ from cotune.errors import CotuneError
 from cotune.workers import cluster
 from cotune.workers.executor import Executor
 from tests.cotune.command_line import invoke
-from tests.cotune.test_end_to_end import BLOCK, DESIGN
+from tests.cotune.small_system import BLOCK, DESIGN
 
 DASK = [sys.executable, "-m", "dask"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

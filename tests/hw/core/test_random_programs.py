@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-from cotune_hw.bus import MemoryPort, MemoryTiming
+from cotune_hw.bus import MemoryPort
 from cotune_hw.config import CoreConfig
-from tests.hw.core.programs import DDR, FLOAT, INTEGER, emulate, run
+from tests.hw.core.programs import FLOAT, INTEGER, emulate, run
 from tests.hw.core.random_programs import FloatProgram, IntegerProgram
-
-TIMINGS = [DDR, MemoryTiming(1, 8), MemoryTiming(5, 1), MemoryTiming(70, 2)]
+from tests.hw.core.timing import TIMINGS
 
 
 def check(program, core, blocks=400, **options):

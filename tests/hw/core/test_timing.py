@@ -3,28 +3,8 @@
 import pytest
 
 from cotune_hw.coprocessor import Operation
-from tests.hw.core.programs import DATA, FLOAT, INTEGER, assemble, coprocessor, run
-
-OVERHEAD_CYCLES = 3
-
-
-def cycles(body, core=INTEGER, before=""):
-    """What `body` takes the third time that it runs, each time after `before`."""
-    text = f"""
-        li s0, {DATA}; li s1, 3; li t0, 7; li t1, 3
-        again: {before}
-        rdcycle s2
-        {body}
-        nop  // a wait in the last stage delays this
-        rdcycle a0
-        addi s1, s1, -1; bnez s1, again
-        sub a0, a0, s2
-    """
-    return run(assemble(text, core.isa), core).execution.exit_code - OVERHEAD_CYCLES
-
-
-def repeat(count, text):
-    return f"\n.set i, 0\n.rept {count}\n{text}\n.set i, i + 1\n.endr\n"
+from tests.hw.core.programs import DATA, FLOAT, INTEGER, coprocessor
+from tests.hw.core.timing import cycles, repeat
 
 
 @pytest.mark.parametrize(

@@ -11,14 +11,14 @@ from cotune_hw.core.vector.subset import subset
 from cotune_hw.export import soc_verilog
 from tests.hw.core.programs import DATA, FLOAT_VECTOR, STREAMS, VECTOR, assemble, run
 from tests.hw.core.random_programs import DUMP
-from tests.hw.core.test_random_programs import TIMINGS
-from tests.hw.core.test_timing import cycles, repeat
+from tests.hw.core.timing import TIMINGS, cycles, repeat
 from tests.hw.core.vector_programs import (
     COMPARED_BYTES,
     FloatVectorProgram,
     IntegerVectorProgram,
     needs_qemu,
     on_qemu,
+    trapping,
 )
 
 OTHER_SIZES = [
@@ -52,18 +52,6 @@ def test_random_programs(core, seed, tmp_path):
 def test_other_sizes(core, tmp_path):
     for seed in range(100, 104):
         check(core, seed, tmp_path)
-
-
-def trapping(instructions, core):
-    """Which of these (set-up, instruction) pairs trap as illegal."""
-    handler = "csrr t0, mcause\nsw t0, 0(s0)\ncsrr t0, mepc\naddi t0, t0, 4\ncsrw mepc, t0\nmret"
-    lines = [".option arch, +v", "j main", "handler:", handler, "main:"]
-    lines += ["la t0, handler", "csrw mtvec, t0", f"li s0, {DATA}", f"li a0, {DATA + 0x20000}"]
-    for setup, instruction in instructions:
-        lines += [setup, instruction, "addi s0, s0, 4"]
-    causes = run(assemble("\n".join(lines), core.isa), core).words(len(instructions))
-    assert set(causes) <= {0, 2}
-    return [cause == 2 for cause in causes]
 
 
 def test_what_the_subset_leaves_out_traps():

@@ -7,7 +7,7 @@ import pytest
 
 from cotune_hw.core.vector.subset import Widths, subset
 from cotune_sw.firmware.compiler import compile_program
-from tests.hw.core.programs import DATA
+from tests.hw.core.programs import DATA, assemble, run
 from tests.hw.core.random_programs import (
     BASES,
     DUMP,
@@ -152,3 +152,15 @@ class IntegerVectorProgram(VectorMixin, IntegerProgram):
 
 class FloatVectorProgram(VectorMixin, FloatProgram):
     pass
+
+
+def trapping(instructions, core):
+    """Which of these (set-up, instruction) pairs trap as illegal."""
+    handler = "csrr t0, mcause\nsw t0, 0(s0)\ncsrr t0, mepc\naddi t0, t0, 4\ncsrw mepc, t0\nmret"
+    lines = [".option arch, +v", "j main", "handler:", handler, "main:"]
+    lines += ["la t0, handler", "csrw mtvec, t0", f"li s0, {DATA}", f"li a0, {DATA + 0x20000}"]
+    for setup, instruction in instructions:
+        lines += [setup, instruction, "addi s0, s0, 4"]
+    causes = run(assemble("\n".join(lines), core.isa), core).words(len(instructions))
+    assert set(causes) <= {0, 2}
+    return [cause == 2 for cause in causes]

@@ -6,16 +6,13 @@ from cotune.families import FAMILIES
 from cotune.samples.moves import copy, moving_steps
 from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import CoreConfig, SocConfig
-from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.mover.design import WithMover
 from cotune_hw.mover.parameters import MoverParameters
 from cotune_hw.soc import Soc
 from tests import operators
+from tests.hw.mover.designs import DESIGN, SMALL
 from tests.hw.slot_bench import Chain, run_chains
-from tests.hw.test_stream_rules import waiting_for_ready
-
-SMALL = GemmDesign(4, 4, 2, 4, 32, 2, packed=True)
-DESIGN = WithMover(SMALL, MoverParameters(arithmetic=2, softmax=True))
+from tests.hw.stream_rules import waiting_for_ready
 
 
 def chain_of(design, steps, seed):

@@ -10,8 +10,8 @@ from cotune.options import ReadOptions
 from cotune.readers import read_model, read_network
 from tests.cotune.command_line import invoke, invoke_json
 from tests.cotune.graph.quantizer.models import relative_error
-from tests.cotune.readers.onnx.test_model import every_operator, small_cnn
-from tests.cotune.test_end_to_end import DESIGN
+from tests.cotune.readers.onnx.models import every_operator, small_cnn
+from tests.cotune.small_system import DESIGN
 from tests.onnx_models import OnnxBuilder, refusal, run_onnxruntime
 from tests.untuned import run_untuned
 

@@ -17,7 +17,7 @@ from tests.cotune.graph.quantizer.models import (
     uneven,
     uniform,
 )
-from tests.cotune.test_end_to_end import DESIGN
+from tests.cotune.small_system import DESIGN
 from tests.onnx_models import OnnxBuilder, refusal
 from tests.untuned import run_untuned
 

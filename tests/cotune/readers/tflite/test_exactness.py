@@ -13,7 +13,7 @@ from ai_edge_litert import schema_py_generated as schema
 from cotune.network.reference import run_reference, sample_inputs
 from cotune.readers import read_network
 from cotune.readers.tflite.model import CONVERTERS
-from tests.cotune.readers.tflite.test_model import SAME, slide
+from tests.cotune.readers.tflite.models import SAME, slide
 from tests.litert import ModelBuilder, run_litert, run_micro
 from tests.untuned import run_untuned
 

@@ -3,33 +3,23 @@
 import numpy as np
 import pytest
 
-from cotune.network.reference import run_reference, sample_inputs
+from cotune.network.reference import run_reference
 from cotune.readers import read_network
-from tests.cotune.readers.tflite.test_model import (
+from tests.cotune.readers.tflite.models import (
+    IMAGE,
     RELU,
     RELU6,
     SAME,
     VALID,
     convolve,
+    errors,
+    plain,
     pool,
     small_cnn,
 )
 from tests.litert import ModelBuilder, run_litert
 from tests.onnx_models import layer_types, refusal
 from tests.untuned import run_untuned
-
-IMAGE = [1, 6, 8, 4]
-
-
-def plain(kind, shape, *operands, options=None, scale=None, **fields):
-    """Lists become int32 constants. Without a scale, the output keeps that of the input."""
-
-    def add(model, image):
-        inputs = [model.constant(np.int32(it)) for it in operands]
-        output = model.tensor(shape, scale) if scale else model.like(image, shape)
-        return model.operator(kind, [image, *inputs], output, options, **fields)
-
-    return add
 
 
 def binary(kind, shape, options=None, *, constant=False, swap=False, **fields):
@@ -117,18 +107,6 @@ OPERATORS = {
     "to_depth": plain("SPACE_TO_DEPTH", [1, 3, 4, 16], options="SpaceToDepthOptions", blockSize=2),
     "to_space": plain("DEPTH_TO_SPACE", [1, 12, 16, 1], options="DepthToSpaceOptions", blockSize=2),
 }  # fmt: skip
-
-
-def errors(model, folder, run=run_reference, **options):
-    """Of each output of the model."""
-    network = read_network(path := model.save(folder), **options)
-    inputs = sample_inputs(network.inputs)
-    ours, theirs = run(network, inputs), run_litert(path, inputs.values(), model.graph.outputs)
-    for tensor, expected in zip(network.outputs, theirs, strict=True):
-        assert ours[tensor.name].dtype == expected.dtype
-        assert expected.shape in (tensor.shape, (1, *tensor.shape))
-        assert len(np.unique(expected)) > 2
-        yield np.abs(ours[tensor.name].astype(float) - expected).max()
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "float32"])

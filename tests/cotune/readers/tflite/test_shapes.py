@@ -6,8 +6,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from cotune.network.reference import run_reference, sample_inputs
 from cotune.readers import read_network
-from tests.cotune.readers.tflite.test_model import VALID, convolve, refusal
-from tests.cotune.readers.tflite.test_operators import IMAGE, errors, plain
+from tests.cotune.readers.tflite.models import IMAGE, VALID, convolve, errors, plain, refusal
 from tests.litert import ModelBuilder, run_litert
 from tests.onnx_models import layer_types
 

@@ -15,7 +15,7 @@ from cotune_sw.kernel import Unsupported
 from cotune_sw.operators import DType, Elementwise, Operand
 from cotune_sw.operators.formulas.conversion import Quantize
 from tests import operators
-from tests.hw.mover.test_design import DESIGN
+from tests.hw.mover.designs import DESIGN
 
 FAMILY, TIMING = FAMILIES["gemm"], MemoryTiming()
 LARGE = {step.head.name: step for step in moving_steps(side=47, seed=1)}

@@ -12,13 +12,11 @@ from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.stencil.schedule import StencilSchedule
 from tests import operators
 from tests.hw.slot_bench import random_step
+from tests.sw.drivers.stencil.designs import DESIGN
 from tests.sw.drivers.system import compare_cocotb_with_harness, measure
 
 FAMILY = FAMILIES["stencil"]
 TIMING = MemoryTiming()
-DESIGN = StencilDesign(
-    3, lanes=8, filters=2, epilogue=8, weights=64, partials=256, pool=True, packed=True
-)
 
 
 def test_a_depthwise_layer_runs_near_the_speed_of_the_bus():

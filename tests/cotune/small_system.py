@@ -1,0 +1,19 @@
+"""The one design and the one network that most tests share, since each design costs a build."""
+
+import numpy as np
+
+DESIGN = "gemm:4x4,lanes=2,scratchpad=4,accumulator=32,output=2"
+LARGE_DESIGN = "gemm:16x16,lanes=8,scratchpad=64,accumulator=256,output=32"
+BLOCK = """
+name: block
+dtype: int8
+input: {height: 12, width: 10, channels: 8}
+layers:
+  - {name: stem, type: conv, filters: 8, kernel: 3, activation: relu}
+  - {name: dw, type: depthwise, kernel: 3}
+  - {name: sum, type: add, from: [stem, dw]}
+  - {name: pool, type: maxpool, kernel: 2}
+  - {name: dense, type: dense, units: 10}
+  - {name: softmax, type: softmax}
+"""
+IMAGES = np.random.default_rng(0).integers(-128, 128, (3, 12, 10, 8), np.int8)
