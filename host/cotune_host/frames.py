@@ -74,11 +74,10 @@ def _oversized() -> FrameError:
 
 
 class FrameLink:
-    """Sends and receives frames, and counts the bytes on the wire."""
+    """Sends and receives frames, and counts the bytes that it sends."""
 
     def __init__(self, stream: Stream) -> None:
         self.bytes_sent = 0
-        self.bytes_received = 0
         self._stream = stream
         self._unread = b""
         self._partial: Optional[bytearray] = None  # None between frames
@@ -124,7 +123,6 @@ class FrameLink:
 
     def _fill(self, seconds: float) -> bool:
         self._unread = self._stream.receive(seconds)
-        self.bytes_received += len(self._unread)
         return bool(self._unread)
 
     def _take_frame(self) -> Optional[Frame]:

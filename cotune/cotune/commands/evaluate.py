@@ -28,7 +28,6 @@ from cotune.options import (
 )
 from cotune.progress import Progress, silent
 from cotune.results import Result, RunResult
-from cotune_sw.operators import DType
 
 _NO_ORIGINAL = "The file is quantised, and holds no float32 model to compare it with."
 
@@ -131,7 +130,7 @@ def _evaluation(
 def _is_float32(network: Network) -> bool:
     """Whatever the type of its ports."""
     working = [layer for layer in network.layers if layer.operator.macs] or network.layers
-    return all(layer.operator.dtype is DType.FLOAT32 for layer in working)
+    return all(layer.operator.dtype.is_floating for layer in working)
 
 
 def _real_outputs(network: Network, ran: RunResult) -> Iterator[dict[str, np.ndarray]]:

@@ -8,7 +8,6 @@ from cotune.network import Network
 from cotune.options import folded
 from cotune.problems import not_one_of
 from cotune_hw.config import ISAS, LANES, CoreConfig
-from cotune_sw.operators import DType
 
 AUTO = "auto"
 
@@ -36,7 +35,7 @@ def read_core(text: str) -> CoreConfig:
 
 
 def plainest_core(network: Network) -> CoreConfig:
-    has_floats = any(layer.operator.dtype is DType.FLOAT32 for layer in network.layers)
+    has_floats = any(layer.operator.dtype.is_floating for layer in network.layers)
     return CoreConfig("rv32imf" if has_floats else "rv32im")
 
 

@@ -18,8 +18,8 @@ from cotune_hw.core.vector.transfer import ACCESS_BYTES
 from cotune_sw.firmware import InstanceShare, RowShare, Task
 from cotune_sw.kernel import Unsupported
 from cotune_sw.kernels import generate
-from cotune_sw.layers import Layer, Step, Tensor
-from cotune_sw.operators import Windowed
+from cotune_sw.layers import Layer, Step
+from cotune_sw.operators import Operator
 
 _FINE_SPLIT_ROWS = 8  # with this many rows for the core, whole instances balance no better
 _LONGEST_GROUP_CYCLES = 5_000_000  # of instances that are simulated together
@@ -76,7 +76,7 @@ def _proposals(
     band_heights: set[int] = set()
     # A kernel may rely on the alignment that its own instances would have.
     aligned = all(it.instance_bytes % ACCESS_BYTES == 0 for it in (step.output, *step.inputs))
-    if isinstance(operator, Windowed) and (aligned or count == 1):
+    if operator.has_bands and (aligned or count == 1):
         height = operator.output_shape.height
         band_heights = {int(height * share) for share in shares} - {0}
         for rows in sorted(band_heights):
@@ -102,13 +102,12 @@ class _Band(NamedTuple):
     input_offset: int
 
 
-def _band(operator: Windowed, start: int, stop: int) -> _Band:
+def _band(operator: Operator, start: int, stop: int) -> _Band:
     """The step that computes output rows `start` to `stop`, and where its tensors begin."""
     part, first_row = operator.band(start, stop)
-    source = Tensor("input", part.input_shape, part.dtype)
-    result = Tensor("output", part.output_shape, part.dtype)
+    step = Step((Layer.alone("band", part),))
     return _Band(
-        Step((Layer("band", part, (source,), result),)),
-        output_offset=start * result.instance_bytes // (stop - start),
-        input_offset=first_row * source.instance_bytes // part.input_shape.height,
+        step,
+        output_offset=start * step.output.instance_bytes // (stop - start),
+        input_offset=first_row * step.inputs[0].instance_bytes // part.input_shape.height,
     )

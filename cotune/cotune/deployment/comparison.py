@@ -13,6 +13,7 @@ from cotune_host.board import Board
 from cotune_host.connection import connect
 from cotune_host.errors import BoardError, UsageError
 from cotune_host.manifest import BuildFolder, Port
+from cotune_hw.numbers import DType
 from cotune_sw.firmware import portable
 
 BOARD_FILE_NAME = "measured-board.yaml"
@@ -76,7 +77,7 @@ def _time_arm(board: Board, build: BuildFolder, program: bytes, fpga_ms: float) 
 
 
 def _agree(port: Port, found: bytes, expected: bytes) -> bool:
-    if port.type != "float32":
+    if not DType(port.type).is_floating:
         return found == expected
     actual, wanted = (np.frombuffer(data, np.float32) for data in (found, expected))
     largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)

@@ -55,7 +55,7 @@ def whole_filters(filters: Filters, source: Encoding) -> Filters:
 
 def clamp_for(bounds: Clamp, output: Encoding) -> Clamp:
     """Real bounds in the output's own type."""
-    if output.dtype is DType.FLOAT32:
+    if output.dtype.is_floating:
         return bounds
     with np.errstate(over="ignore"):
         steps = np.array(bounds, np.float32) / np.float32(output.scale)

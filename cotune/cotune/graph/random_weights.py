@@ -88,10 +88,10 @@ def draw_filters(
     from_values = variance * (squares * inside).sum(axis=(1, 2))
     from_borders = mean**2 * (sums**2 * inside * (1 - inside)).sum(axis=(1, 2))
     scales = _DEVIATION / np.sqrt(np.maximum(from_values + from_borders, variance))
-    if dtype is DType.FLOAT32 and overlap:
+    if dtype.is_floating and overlap:
         scales[:] = scales.mean()
         weights = _overlapping(values * np.float32(scales[0]), size)
-    elif dtype is DType.FLOAT32:
+    elif dtype.is_floating:
         weights = weights * scales.astype(np.float32).reshape(-1, 1, 1, 1)
     offsets = random.normal(0, 0.1 * _DEVIATION, len(weights))
     return weights, scales, offsets - scales * mean * (sums * inside).sum(axis=(1, 2))

@@ -14,7 +14,6 @@ from cotune.network.images import Images, Pixels, is_images
 from cotune.network.stored import StoredArray, open_arrays
 from cotune.problems import nearest, not_one_of
 from cotune_sw.layers import Tensor
-from cotune_sw.operators import DType
 
 Arrays = np.ndarray | Mapping[str, np.ndarray]
 _Rows = np.ndarray | StoredArray | Images
@@ -108,7 +107,7 @@ def _sole_input(tensors: Sequence[Tensor]) -> Tensor:
 
 def _count(rows: _Rows, tensor: Tensor) -> int | None:
     """The length of its leading axis, if it has one."""
-    is_real = tensor.dtype is DType.FLOAT32
+    is_real = tensor.dtype.is_floating
     if rows.dtype.name != tensor.dtype and not (is_real and rows.dtype.kind == "f"):
         hint = "" if is_real else f" (scale {tensor.scale:.7g}, zero point {tensor.zero_point})"
         raise InputError(

@@ -13,7 +13,6 @@ from cotune.errors import InputError
 from cotune.network.batch import array_shape
 from cotune.problems import quote
 from cotune_sw.layers import Tensor
-from cotune_sw.operators import DType
 
 Numbers = str | float | Sequence[float]
 _SUFFIXES = (".png", ".jpg", ".jpeg")
@@ -89,13 +88,13 @@ class Images:
 
     def _values(self, values: np.ndarray) -> np.ndarray:
         tensor = self._tensor
-        if tensor.dtype is DType.FLOAT32 or self._pixels:
+        if tensor.dtype.is_floating or self._pixels:
             pixels = self._pixels or Pixels()
             values = (values - np.array(pixels.mean)) / np.array(pixels.deviation)
             values = values / np.float32(tensor.scale) + tensor.zero_point
         else:
             values = values + tensor.dtype.range.low
-        if tensor.dtype is not DType.FLOAT32:
+        if not tensor.dtype.is_floating:
             values = np.clip(np.rint(values), *tensor.dtype.range)
         return values
 

@@ -10,7 +10,6 @@ import numpy as np
 from cotune.network import Network
 from cotune.network.batch import array_shape
 from cotune_sw.layers import Tensor
-from cotune_sw.operators import DType
 from cotune_sw.reference import evaluate
 
 
@@ -18,12 +17,10 @@ def sample_inputs(tensors: Iterable[Tensor], seed: int = 0) -> dict[str, np.ndar
     """Seeded arrays by tensor name: uniform over the whole range in int8, normal in float32."""
     random = np.random.default_rng(seed)
     return {
-        tensor.name: random.integers(-128, 128, array_shape(tensor), np.int8).view(
-            tensor.dtype.value
-        )
-        if tensor.dtype is not DType.FLOAT32
-        else random.standard_normal(array_shape(tensor), np.float32)
-        for tensor in tensors
+        it.name: random.standard_normal(array_shape(it), np.float32)
+        if it.dtype.is_floating
+        else random.integers(-128, 128, array_shape(it), np.int8).view(it.dtype.value)
+        for it in tensors
     }
 
 
@@ -42,6 +39,6 @@ def run_reference(network: Network, inputs: Mapping[str, np.ndarray]) -> dict[st
 
 def real_values(array: np.ndarray, tensor: Tensor) -> np.ndarray:
     """The numbers that a tensor's array stands for."""
-    if tensor.dtype is DType.FLOAT32:
+    if tensor.dtype.is_floating:
         return array
     return (array.astype(np.float32) - tensor.zero_point) * np.float32(tensor.scale)

@@ -69,7 +69,7 @@ def convolution(
     size = (filters, *sliding.kernel, shape.channels // groups)
     taps = math.prod(size[1:])
     common = (type, dtype, shape, sliding, groups)
-    if dtype is DType.FLOAT32:
+    if dtype.is_floating:
         weights = random.normal(0, taps**-0.5, size).astype(np.float32)
         bias = random.normal(0, 0.5, filters).astype(np.float32)
         return Convolution(*common, weights, bias, _clamp(dtype, activation))
@@ -118,7 +118,7 @@ def addition(
     shape: Sequence[int], *, activation: str | None = None, dtype: str = "int8", seed: int = 0
 ) -> Add:
     random, shape, dtype = np.random.default_rng([seed, 1]), Shape(*shape), DType(dtype)
-    if dtype is DType.FLOAT32:
+    if dtype.is_floating:
         return Add(dtype, shape, _clamp(dtype, activation))
     first, second = random.uniform(0.02, 0.06, 2)
     first_zero, second_zero, output_zero = random.integers(-30, 30, 3).tolist()
@@ -136,7 +136,7 @@ def table_lookup(shape: Sequence[int], *, seed: int = 0) -> Lookup:
 def softmax(
     shape: Sequence[int], *, input_scale: float | None = None, dtype: str = "int8"
 ) -> Softmax:
-    default_scale = 0.03 if dtype == "int8" else 1.0
+    default_scale = 1.0 if DType(dtype).is_floating else 0.03
     return Softmax(DType(dtype), Shape(*shape), input_scale or default_scale)
 
 
@@ -182,6 +182,6 @@ def inputs(step: Step, seed: int = 0) -> list[np.ndarray]:
 
 def _clamp(dtype: DType, activation: str | None, zero_point: int = 0) -> Clamp:
     low, high = dtype.range
-    zero, six = (zero_point, zero_point + 80) if dtype is DType.INT8 else (0.0, 6.0)
+    zero, six = (0.0, 6.0) if dtype.is_floating else (zero_point, zero_point + 80)
     clamps = {None: Clamp(low, high), "relu": Clamp(zero, high), "relu6": Clamp(zero, six)}
     return clamps[activation]

@@ -70,7 +70,7 @@ class Subject:
 
 
 def core_for(dtype: DType) -> CoreConfig:
-    return CoreConfig("rv32imf" if dtype is DType.FLOAT32 else "rv32im")
+    return CoreConfig("rv32imf" if dtype.is_floating else "rv32im")
 
 
 def read_family(design: str, families: Mapping[str, Family[Any]]) -> Family[Any]:

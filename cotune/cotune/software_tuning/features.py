@@ -4,14 +4,14 @@ import math
 from dataclasses import asdict
 
 from cotune_sw.kernels import Schedule, Tiled, plan_of
-from cotune_sw.operators import Operator, Window
+from cotune_sw.operators import Operator
 
 Features = dict[str, float | str]
 
 
 def features(outline: Operator, schedule: Schedule) -> Features:
     """Sizes are logarithms. A choice that the schedule does not have is left out."""
-    plan, window = plan_of(outline, schedule), getattr(outline, "window", Window())
+    plan = plan_of(outline, schedule)
     height, width, filters = outline.output_shape
     work = outline.macs or height * width * filters
     sizes: dict[str, object] = {
@@ -20,9 +20,7 @@ def features(outline: Operator, schedule: Schedule) -> Features:
         "height": height,
         "width": width,
         "outputs": filters,
-        "depth": outline.input_shape.channels // getattr(outline, "groups", 1),
-        "window": math.prod(window.kernel),
-        "stride": math.prod(window.stride),
+        **outline.reach,
         "kernel": type(schedule).__name__,
         "rough cycles a product": plan.rough_cycles() / work,
     }

@@ -34,6 +34,7 @@ class Operator(abc.ABC):
 
     is_alias: bool = False  # its output already lies where its inputs do, so it needs no code
     is_stage: ClassVar[bool] = False  # it works value by value, so an epilogue might apply it
+    has_bands: ClassVar[bool] = False  # `band` can cut it, so the core can take a share of its rows
 
     if TYPE_CHECKING:  # each is a field of some operators and a property of others
 
@@ -103,6 +104,11 @@ class Operator(abc.ABC):
         return 0
 
     @property
+    def reach(self) -> dict[str, int]:
+        """What one output reads, for a learned cost model."""
+        return {"depth": self.input_shape.channels, "window": 1, "stride": 1}
+
+    @property
     def read_share(self) -> float:
         """Of its first input, the part that some output needs."""
         return 1
@@ -112,6 +118,10 @@ class Operator(abc.ABC):
         if shape != self.output_shape:
             raise Unsupported(f"a {self.type} layer cannot be sliced")
         return self
+
+    def band(self, start: int, stop: int) -> tuple[Self, int]:
+        """What computes just output rows `start` to `stop`, and the first row that it reads."""
+        raise Unsupported(f"a {self.type} layer has no bands")
 
     def outline(self) -> Self:
         """With fixed values in place of all that change no cycle. Large ones may be `blank`."""

@@ -66,6 +66,10 @@ class Convolution(Windowed):
         return self.weights.nbytes
 
     @property
+    def reach(self) -> dict[str, int]:
+        return super().reach | {"depth": self.input_shape.channels // self.groups}
+
+    @property
     def rough_cycles(self) -> int:
         each_output = 40 + 6 * math.prod(self.window.kernel) + 9 * self.weights[0].size
         return math.prod(self.output_shape) * each_output

@@ -20,6 +20,8 @@ class Windowed(Operator):
     input_shape: Shape
     window: Window
 
+    has_bands = True
+
     @property
     def works_by_channel(self) -> bool:
         """Whether each output channel reads only the input channel of its own number."""
@@ -50,6 +52,11 @@ class Windowed(Operator):
         return f"{self.dtype} {self.type}, {source} to {result}, window {window}"
 
     @property
+    def reach(self) -> dict[str, int]:
+        taps, stride = math.prod(self.window.kernel), math.prod(self.window.stride)
+        return super().reach | {"window": taps, "stride": stride}
+
+    @property
     def read_share(self) -> float:
         """A stride beyond the kernel skips input."""
         axes = zip(self.input_shape, self.output_shape, self.window.kernel, strict=False)
@@ -64,7 +71,6 @@ class Windowed(Operator):
         return replace(self, input_shape=self.input_shape._replace(height=height, width=width))
 
     def band(self, start: int, stop: int) -> tuple[Self, int]:
-        """What computes just output rows `start` to `stop`, and the first row that it reads."""
         window = self.window
         first = start * window.stride.y - window.padding.top
         end = (stop - 1) * window.stride.y - window.padding.top + window.extent.y

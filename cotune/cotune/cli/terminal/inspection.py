@@ -8,7 +8,6 @@ from rich.text import Text
 from cotune.commands.inspect import Inspection
 from cotune.reporting.layout import count, plain, table
 from cotune_sw.layers import Tensor
-from cotune_sw.operators import DType
 
 
 def inspection_report(result: Inspection) -> Iterator[RenderableType]:
@@ -39,6 +38,6 @@ def _describe(tensor: Tensor) -> str:
     instances = f"{tensor.count:,} of " if tensor.count > 1 else ""
     name = f"{plain(tensor.alias)} or {plain(tensor.name)}" if tensor.alias else plain(tensor.name)
     text = f"{name}: {instances}{'x'.join(map(str, tensor.shape))} {tensor.dtype}"
-    if tensor.dtype is not DType.FLOAT32:
+    if not tensor.dtype.is_floating:
         text += f", scale {tensor.scale:.7g}, zero point {tensor.zero_point}"
     return text

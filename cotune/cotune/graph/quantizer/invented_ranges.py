@@ -22,7 +22,7 @@ from cotune.graph.nodes import (
     Value,
 )
 from cotune.graph.random_weights import SAMPLE_SIZE, Random
-from cotune_sw.operators import Clamp, DType
+from cotune_sw.operators import Clamp
 from cotune_sw.operators.formulas.real import Real
 
 _MOST_FILTERS = 64
@@ -47,7 +47,7 @@ def invent_ranges(graph: Graph) -> dict[Value, Clamp]:
 
 def _input_sample(random: Random, value: Value) -> np.ndarray:
     encoding = value.encoding.signed
-    if encoding.dtype is DType.FLOAT32:
+    if encoding.dtype.is_floating:
         return random.standard_normal(SAMPLE_SIZE)
     return (random.integers(-128, 128, SAMPLE_SIZE) - encoding.zero_point) * encoding.scale
 

@@ -119,7 +119,7 @@ class GraphMaker:
         weights, scales, bias = random_weights.draw_filters(
             self._random, self._dtype, node.weight_shape, node.window, image, sample
         )
-        return Filters(weights, bias, None if self._dtype is DType.FLOAT32 else scales)
+        return Filters(weights, bias, None if self._dtype.is_floating else scales)
 
     def _applied(self, function: Real, value: Value) -> Value:
         if (source := value.encoding) == FLOAT:
@@ -134,4 +134,4 @@ class GraphMaker:
         return self._encoding(*random_weights.scale_and_zero_point(values))
 
     def _encoding(self, scale: float, zero_point: int) -> Encoding:
-        return FLOAT if self._dtype is DType.FLOAT32 else Encoding(self._dtype, scale, zero_point)
+        return FLOAT if self._dtype.is_floating else Encoding(self._dtype, scale, zero_point)

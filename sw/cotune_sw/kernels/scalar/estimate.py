@@ -16,7 +16,6 @@ from cotune_sw.kernels.machine import (
 )
 from cotune_sw.kernels.scalar.block_plan import BlockPlan
 from cotune_sw.kernels.scalar.staging import unit_bytes
-from cotune_sw.operators import DType
 
 _FINISH_INSTRUCTIONS = {"folded": 9, "short": 10, "general": 28}
 _BLOCK_OVERHEAD_CYCLES = 25
@@ -123,7 +122,7 @@ def weight_passes(plan: BlockPlan) -> int:
 
 
 def _turn_instructions(plan: BlockPlan) -> float:
-    each = 3.5 if plan.schedule.block.paired else 2 if plan.operator.dtype is DType.INT8 else 1
+    each = 3.5 if plan.schedule.block.paired else 1 if plan.operator.dtype.is_floating else 2
     return each * plan.turn.product_count + plan.turn.load_count
 
 
@@ -145,7 +144,7 @@ def _conflict_cycles(plan: BlockPlan) -> float:
 
 def _finish_instructions(plan: BlockPlan) -> int:
     block, operator = plan.schedule.block, plan.operator
-    if operator.dtype is DType.INT8:
+    if not operator.dtype.is_floating:
         each = _FINISH_INSTRUCTIONS[plan.schedule.rescaling] + block.paired
     else:
         each = 1 + 3 * sum(map(math.isfinite, operator.clamp))

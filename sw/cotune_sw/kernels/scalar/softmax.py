@@ -87,7 +87,7 @@ def _softmax(operator: Softmax, schedule: Naive | Unrolled) -> Kernel:
     def each_channel(*body: str) -> str:
         return pragma + loop("c", channels, *body)
 
-    if operator.dtype is DType.INT8:
+    if not operator.dtype.is_floating:
         table = softmax_exponentials(operator.input_scale)
         if pragma:
             table = _without_tail(table)

@@ -37,6 +37,7 @@ class Code:
 
     def __init__(self, schedule: Vectored, dtype: DType) -> None:
         self._schedule, self.dtype = schedule, dtype
+        self.widens = dtype.size_bytes == 1  # its elements are bytes in memory
         self._lines: list[str] = []
 
     def __str__(self) -> str:
@@ -79,11 +80,11 @@ class Code:
         words = spare[:2]
 
         def begin(index: int) -> None:
-            if self.dtype is DType.INT8 and index < len(addresses):
+            if self.widens and index < len(addresses):
                 self.load(spare[2], addresses[index], 8)
 
         def complete(index: int) -> None:
-            if index < len(addresses) and self.dtype is DType.INT8:
+            if index < len(addresses) and self.widens:
                 self.widen(words[index % 2], spare[2])
             elif index < len(addresses):
                 self.load(words[index % 2], addresses[index])
@@ -101,7 +102,7 @@ class Code:
 
     def store_elements(self, groups: Sequence[Group], addresses: Sequence[str]) -> None:
         """Ruins the groups. In int8 it leaves the elements' size at a byte."""
-        for bits in (16, 8) if self.dtype is DType.INT8 else ():
+        for bits in (16, 8) if self.widens else ():
             self._emit(f"vsetvli x0, x0, {self._vtype(bits)}")
             for group in groups:
                 self._emit(f"vnsra.wi {group}, {group}, 0")

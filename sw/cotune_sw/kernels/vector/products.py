@@ -80,10 +80,10 @@ class Products:
     def rough_cycles(self) -> float:
         schedule, sums = self.schedule, len(self.offsets)
         each, latency = beats(schedule, schedule.length), _LATENCY[self.dtype]
-        is_int8 = self.dtype is DType.INT8
-        fetching = each + math.ceil(each / 4) * is_int8
-        lanes = max(sums * each + fetching, latency) + (1 + is_int8) * latency / schedule.unroll
-        core = 2 * sums + load_cycles(self.dtype, schedule.length) + is_int8 + 3 / schedule.unroll
+        widens = self.dtype.size_bytes == 1
+        fetching = each + math.ceil(each / 4) * widens
+        lanes = max(sums * each + fetching, latency) + (1 + widens) * latency / schedule.unroll
+        core = 2 * sums + load_cycles(self.dtype, schedule.length) + widens + 3 / schedule.unroll
         runs = math.prod(axis.turns for axis in self.axes[:-1])
         return runs * (self.axes[-1].turns * max(lanes, core) + 4)
 

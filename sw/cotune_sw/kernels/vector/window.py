@@ -120,7 +120,7 @@ class WindowPlan(Plan[Convolution | Pool, Vectored]):
         code.add(f"const {element} *weights = (const void *)(panel + {4 * elements * len(names)});")
         for tap, weights in enumerate(self._held):
             address, narrow = f"weights + {tap * elements}", self._spare[tap % 2]
-            if operator.dtype is DType.INT8:
+            if turn.widens:
                 turn.load(narrow, address, 8)
                 turn.widen(weights, narrow)
             else:
@@ -158,17 +158,17 @@ class WindowPlan(Plan[Convolution | Pool, Vectored]):
 
     def rough_cycles(self) -> float:
         operator, schedule, window = self.operator, self.schedule, self.operator.window
-        each, is_int8 = beats(schedule, self._elements), operator.dtype is DType.INT8
+        each, widens = beats(schedule, self._elements), operator.dtype.size_bytes == 1
         is_weighted = isinstance(operator, Convolution)
         loads = len(self._uses) + window.kernel.y * is_weighted
         taps = schedule.rows * window.kernel.y * (1 + self._finds_nan)
-        lanes = max((loads * (1 + is_int8 / 4) + taps) * each, 6 * window.kernel.y) + 12
-        core = loads * (load_cycles(operator.dtype, self._elements) + is_int8) + taps + 4
+        lanes = max((loads * (1 + widens / 4) + taps) * each, 6 * window.kernel.y) + 12
+        core = loads * (load_cycles(operator.dtype, self._elements) + widens) + taps + 4
         operations = 5
         if isinstance(operator, Convolution):
             operations = finish.rough_operations(Finish.of(operator, schedule.rescaling))
         ends = (1 + operations) * max(each * schedule.rows, 5) + self._elements * (
-            1 + 3 * is_int8
+            1 + 3 * widens
         ) / 2
         ends += schedule.rows * (load_cycles(operator.dtype, self._elements) + 4)
         panel_bytes = (
