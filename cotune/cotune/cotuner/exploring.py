@@ -106,9 +106,9 @@ def explore_on_rtl(
         phases=phases,
         notes=[
             *budget_notes(job.target, search.screenings, winner),
-            *core_notes(job.target, winner),
             *fit.notes,
             *job.effort.deadline.notes(),
+            *core_notes(job.target, winner),
         ],
     ).result()
 

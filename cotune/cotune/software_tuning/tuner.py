@@ -25,7 +25,7 @@ STAGE = "Tuning software"
 _FINALISTS = 2  # a trial runs one slice, so the best few are then timed in full
 
 Result = TypeVar("Result")
-_Stored = Annotated[
+StoredSchedule = Annotated[
     Schedule,
     PlainValidator(lambda it: TypeAdapter(Schedule.kinds[it["kind"]]).validate_python(it)),
     PlainSerializer(lambda it: {"kind": type(it).__name__, **asdict(it)}),
@@ -36,7 +36,7 @@ _Stored = Annotated[
 class TunedLayer:
     """The best schedule found, and what one instance takes with it, from cold caches."""
 
-    schedule: _Stored
+    schedule: StoredSchedule
     cycles: int
     naive_cycles: int
     instructions: int
@@ -56,7 +56,7 @@ class Learned(NamedTuple):
 
 @dataclass(frozen=True)
 class _Choice:
-    schedule: _Stored
+    schedule: StoredSchedule
 
 
 _SOURCES = (*MEASURING_MODULES, "cotune.software_tuning")

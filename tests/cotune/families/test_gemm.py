@@ -11,7 +11,7 @@ from cotune_sw.kernel import Unsupported
 from cotune_sw.operators import DType
 from tests import operators
 
-FAMILY = FAMILIES["gemm"]
+FAMILY = FAMILIES["gemm"].own
 SMALL = GemmDesign(4, 4, lanes=1, scratchpad=1, accumulator=32, output=1)
 
 

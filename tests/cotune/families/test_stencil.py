@@ -14,7 +14,7 @@ from cotune_sw.operators import DType
 from tests import operators
 from tests.hw.slot_bench import random_step
 
-FAMILY = FAMILIES["stencil"]
+FAMILY = FAMILIES["stencil"].own
 STEPS = [
     operators.step(operators.convolution((40, 40, 3), 16, 5, stride=2)),
     operators.step(operators.depthwise((20, 20, 16))),

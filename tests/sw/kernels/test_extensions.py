@@ -7,12 +7,13 @@ import numpy as np
 import pydantic
 import pytest
 
+from cotune.software_tuning.tuner import StoredSchedule
 from cotune_hw.config import CoreConfig
 from cotune_sw.firmware import Task, build_firmware
 from cotune_sw.firmware.compiler import CompileError
 from cotune_sw.fixed_point import make_rescale
 from cotune_sw.kernel import Kernel, Unsupported
-from cotune_sw.kernels import Naive, Schedule, Streamed, Vectored, generate, plan_of, schedules
+from cotune_sw.kernels import Naive, Streamed, Vectored, generate, plan_of, schedules
 from cotune_sw.kernels import schedules as all_schedules
 from cotune_sw.kernels.plan import SPECIALISERS
 from cotune_sw.kernels.vector.assembly import MACRO
@@ -163,7 +164,7 @@ def test_a_core_is_offered_only_what_it_can_run():
 
 
 def test_schedules_come_back_from_json_as_they_were():
-    adapter = pydantic.TypeAdapter(Schedule)
+    adapter = pydantic.TypeAdapter(StoredSchedule)
     for core in (FLOAT_VECTOR, STREAMS):
         for schedule in (Naive(), *schedules(FLOATS["conv"], core)):
             assert adapter.validate_json(adapter.dump_json(schedule)) == schedule

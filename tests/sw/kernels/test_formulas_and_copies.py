@@ -4,6 +4,8 @@ A run raises unless every step matches its operator's NumPy result. That those r
 is tested against LiteRT and onnxruntime, with the readers.
 """
 
+import math
+
 import numpy as np
 import pytest
 
@@ -36,8 +38,8 @@ def run(cases, naive=False):
     for number, (operator, *values) in enumerate(cases):
         named = {f"{number}.{index}": it for index, it in enumerate(values)}
         sources = tuple(Tensor(name, it.shape, DType(it.dtype.name)) for name, it in named.items())
-        dtype, size = operator.output
-        output = Tensor(f"{operator.type} {number}", (size,), dtype)
+        dtype, shape = operator.output
+        output = Tensor(f"{operator.type} {number}", (math.prod(shape),), dtype)
         layers.append(Layer(output.name, operator, sources, output))
         arrays |= named
     inputs = tuple(tensor for layer in layers for tensor in layer.inputs)
