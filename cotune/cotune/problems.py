@@ -17,6 +17,10 @@ _SHORT.maxstring, _SHORT.maxlevel = 80, 2
 _FILES_READ: ContextVar[list[Path]] = ContextVar("files_read")
 
 
+class FollowsFromEarlier(Exception):
+    """A layer reads one that has a problem, so nothing more can be said about it."""
+
+
 class Problems:
     """The problems found so far in one file."""
 

@@ -16,7 +16,7 @@ from cotune.graph.nodes import Convolve, Normalize
 from cotune.graph.quantization import CLAMPS
 from cotune.graph.settings import Settings
 from cotune.network import Placeholder
-from cotune.problems import Problems, not_one_of, quote
+from cotune.problems import FollowsFromEarlier, Problems, not_one_of, quote
 from cotune.readers.darknet.file import Section, read_sections
 from cotune.readers.darknet.weights import SeededWeights, StoredWeights
 from cotune_sw.operators import Padding, Pair, Window
@@ -72,10 +72,6 @@ def _input(header: Section, settings: Settings, problems: Problems) -> tuple[int
     return shapes["input"]
 
 
-class _FollowsFromEarlier(Exception):
-    """A layer reads one that has a problem, so nothing more can be said about it."""
-
-
 class _Reader:
     def __init__(
         self, shape: tuple[int, ...], weights: SeededWeights | StoredWeights, problems: Problems
@@ -120,7 +116,7 @@ class _Reader:
         except ValueError as error:
             self._problems.add(f"[{kind}]: {error}", section.line)
             return None
-        except _FollowsFromEarlier:
+        except FollowsFromEarlier:
             return None
         try:
             section.check_spent()
@@ -136,7 +132,7 @@ class _Reader:
         if not -len(self._layers) <= index < len(self._layers):
             raise ValueError(f"there is no layer {index} before it")
         if (value := self._layers[index]) is None:
-            raise _FollowsFromEarlier
+            raise FollowsFromEarlier
         if self._kinds[index] in _HEADS:
             raise ValueError(f"it reads a [{self._kinds[index]}] head, whose decoding is left out")
         return value

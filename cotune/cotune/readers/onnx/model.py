@@ -14,7 +14,7 @@ from cotune.graph import Builder, Encoding, Graph, Port, Value, limits
 from cotune.graph.names import Names, is_usable
 from cotune.graph.nodes import Reinterpret
 from cotune.graph.settings import Settings
-from cotune.problems import Problems, Refusals, not_one_of, quote
+from cotune.problems import FollowsFromEarlier, Problems, Refusals, not_one_of, quote
 from cotune.readers.onnx import moves as onnx_moves
 from cotune.readers.onnx import operators as onnx_operators
 from cotune.readers.onnx import quantized as onnx_quantized
@@ -47,10 +47,6 @@ def read(path: Path, settings: Settings) -> Graph:
         problems.fail("its nodes form a cycle")
     reader.add_outputs()
     return reader.builder.graph
-
-
-class _FollowsFromEarlier(Exception):
-    """A node reads one that has a problem, so nothing more can be said about it."""
 
 
 class _Reader:
@@ -92,7 +88,7 @@ class _Reader:
                 results = self._convert(node)
             except ValueError as error:
                 self._refusals.add(*origin, str(error))
-            except _FollowsFromEarlier:
+            except FollowsFromEarlier:
                 pass
             for position, name in enumerate(node.output):
                 if results is None:
@@ -109,7 +105,7 @@ class _Reader:
         graph = self.builder.graph
         for name in dict.fromkeys(info.name for info in self.model.graph.output):
             try:
-                with contextlib.suppress(_FollowsFromEarlier):
+                with contextlib.suppress(FollowsFromEarlier):
                     value = self._value(name)
                     if value.data is not None:
                         raise ValueError("it depends on no input's values")
@@ -183,7 +179,7 @@ class _Reader:
                 raise ValueError(not_one_of("tensor", name, known[-200:]))
             self._values[name] = Value.constant(_array(self._initializers[name]))
         if (value := self._values[name]) is None:
-            raise _FollowsFromEarlier
+            raise FollowsFromEarlier
         return value
 
     def _stand_in(self, name: str) -> Value | None:

@@ -12,7 +12,7 @@ from cotune.graph import FLOAT, Builder, Encoding, Graph, Port, Value, limits
 from cotune.graph.limits import shape_text
 from cotune.graph.names import Names, is_usable
 from cotune.graph.settings import Settings
-from cotune.problems import Problems, Refusals, quote
+from cotune.problems import FollowsFromEarlier, Problems, Refusals, quote
 from cotune.readers.tflite import dilation
 from cotune.readers.tflite import moves as tflite_moves
 from cotune.readers.tflite import operators as tflite_operators
@@ -80,7 +80,7 @@ class _Reader:
             self._convert(operator)
         except ValueError as error:
             self._refusals.add(*self.builder.origin, str(error))
-        except _FollowsFromEarlier:
+        except FollowsFromEarlier:
             pass
         for tensor in operator.outputs:
             if tensor not in self._values:
@@ -168,7 +168,7 @@ class _Reader:
                 raise ValueError("it reads a tensor that must be constant or computed earlier")
             return _constant(tensor)
         if (value := self._values[tensor]) is None:
-            raise _FollowsFromEarlier
+            raise FollowsFromEarlier
         return value
 
     def _stand_in(self, tensor: FileTensor) -> Value | None:
@@ -179,10 +179,6 @@ class _Reader:
             limits.check_tensor(tensor.shape, "")
             return Value(tensor.shape, encoding_of(tensor, ""))
         return None
-
-
-class _FollowsFromEarlier(Exception):
-    """An operator reads one that has a problem, so nothing more can be said about it."""
 
 
 def _only_on_constants(site: Site) -> Value:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from cotune.graph import limits
 from cotune.graph.limits import shape_text
 from cotune.graph.names import Names
-from cotune.problems import not_one_of, quote
+from cotune.problems import FollowsFromEarlier, not_one_of, quote
 from cotune.readers.yaml import schema
 from cotune.readers.yaml.document import Document
 from cotune_sw.operators import NO_PADDING, UNIT, Padding, Pair, Shape, Window, image_shape
@@ -28,10 +28,6 @@ class Node:
     window: Window = field(default_factory=Window)
     groups: int = 1
     weight_shape: tuple[int, ...] | None = None  # as in `Convolution`, or a gain for each value
-
-
-class _FollowsFromEarlier(Exception):
-    """A layer reads one that has a problem, so nothing more can be said about it."""
 
 
 class Outline:
@@ -84,7 +80,7 @@ class Outline:
         except ValueError as error:
             node = None
             self._document.problems.add(f"{subject}{error}", self._document.line(location))
-        except _FollowsFromEarlier:
+        except FollowsFromEarlier:
             pass
         self._previous = name or self._names.numbered("layer")
         self._by_name[self._previous] = node
@@ -111,7 +107,7 @@ class Outline:
             raise ValueError("; ".join(unknown))
         sources = tuple(filter(None, map(self._by_name.get, names)))
         if len(sources) < len(names):
-            raise _FollowsFromEarlier
+            raise FollowsFromEarlier
         if entry.count not in (None, sources[0].count):
             raise ValueError(
                 f"`count` needs the layer's own `input`; this layer inherits {sources[0].count} "
