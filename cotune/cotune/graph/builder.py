@@ -159,28 +159,6 @@ class Builder:
         shape = (value.shape[0], *operation.window.output_size(image), len(weights))
         return self._add(operation, [value], shape)
 
-    def convolve_transposed(
-        self, value: Value, filters: Filters, window: Window, groups: int
-    ) -> Value:
-        """An ordinary convolution of the input spread over zeros. The window's padding crops."""
-        image, (stride_y, stride_x) = image_of(value), window.stride
-        _check_steps(window)
-        spread = self.reshape(value, (-1, image.height, 1, image.width, 1, image.channels))
-        gaps = [(0, 0), (0, 0), (0, stride_y - 1), (0, 0), (0, stride_x - 1), (0, 0)]
-        spread = self.pad(spread, gaps)
-        spread = self.reshape(spread, (-1, image[0] * stride_y, image[1] * stride_x, image[2]))
-        (rows, columns), (top, bottom, left, right) = window.extent, window.padding
-        margins = (
-            (rows - 1 - top, rows - stride_y - bottom),
-            (columns - 1 - left, columns - stride_x - right),
-        )
-        flipped = filters._replace(weights=np.ascontiguousarray(filters.weights[:, ::-1, ::-1]))
-        operation = Convolve(
-            "conv", flipped, Window(window.kernel, dilation=window.dilation), groups
-        )
-        operation.model_macs = image.height * image.width * filters.weights.size
-        return self.convolve(self.pad(spread, [(0, 0), *margins, (0, 0)]), operation)
-
     def dense(self, value: Value, filters: Filters) -> Value:
         """Along the last axis. The weights are units × 1 × 1 × features."""
         units, *_, features = filters.weights.shape
@@ -372,13 +350,13 @@ def _broadcast_shape(shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
     return shape
 
 
-def _check_steps(window: Window) -> None:
+def check_steps(window: Window) -> None:
     if min(*window.kernel, *window.stride, *window.dilation) < 1:
         raise ValueError("its kernel, stride and dilation must be at least 1")
 
 
 def _check_window(window: Window, image: Shape) -> None:
-    _check_steps(window)
+    check_steps(window)
     if min(window.padding) < 0:
         raise ValueError(f"its padding {list(window.padding)} is negative")
     limits.check_window(window, image)

@@ -7,6 +7,7 @@ from typing import Literal
 from cotune.graph import Filters, Value
 from cotune.graph.builder import filters_of, image_of
 from cotune.graph.nodes import Convolve
+from cotune.graph.transposed import convolve_transposed
 from cotune.readers.onnx.site import Site
 from cotune_sw.operators import NO_PADDING, Padding, Pair, Shape, Window
 
@@ -29,7 +30,7 @@ def transposed_convolution(site: Site) -> Value:
     weights = builder.reshape(builder.transpose(grouped, (0, 4, 2, 3, 1)), shape)
     window = _window(site, weights)
     window = replace(window, padding=_crops(site, window, image_of(image)))
-    result = builder.convolve_transposed(image, _filters(site, weights), window, groups)
+    result = convolve_transposed(builder, image, _filters(site, weights), window, groups)
     return _channels_first(site, result)
 
 

@@ -12,6 +12,7 @@ from cotune.graph.builder import filters_of, image_of
 from cotune.graph.limits import shape_text
 from cotune.graph.nodes import Convolve, Normalize
 from cotune.graph.quantization import CLAMPS
+from cotune.graph.transposed import convolve_transposed
 from cotune.readers.tflite.file import enum_name
 from cotune.readers.tflite.site import Converter, Site
 from cotune_sw.operators import UNIT, Pair, Shape, Window
@@ -85,7 +86,7 @@ def _transposed_convolution(site: Site) -> Value:
     )
     filters = _filters(site, source, weights, bias_index=3)
     window = replace(window, padding=cropped)
-    return site.activated(site.builder.convolve_transposed(source, filters, window, 1))
+    return site.activated(convolve_transposed(site.builder, source, filters, window, 1))
 
 
 def _dense(site: Site) -> Value:
