@@ -25,6 +25,7 @@ from cotune.graph.nodes import (
     Operation,
     Reduce,
     Reinterpret,
+    Resample,
     Standardize,
     Tabulate,
     Value,
@@ -226,6 +227,13 @@ class Builder:
         sizes = len(operation.rows.share), len(operation.columns.share)
         shape = (value.shape[0], *sizes, image_of(value).channels)
         return self._add(operation, [value], shape, value.encoding)
+
+    def resample(self, value: Value, operation: Resample) -> Value:
+        sizes = len(operation.rows), len(operation.columns)
+        limits.check_size(shape := (value.shape[0], *sizes, image_of(value).channels))
+        if value.data is not None:
+            return Value.constant(operation.compute(value.real()))
+        return self._add(operation, [value], shape)
 
     def softmax(self, value: Value, axis: int, operation: Normalize) -> Value:
         (axis,) = axes_of(value, [axis])

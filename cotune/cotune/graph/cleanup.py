@@ -22,11 +22,11 @@ _SHIFTS, _GAINS = ("add", "subtract"), ("multiply", "divide")
 
 def clean_up(graph: Graph) -> None:
     """Drops unread nodes. Folds scalings, shifts, clamps and rounding into the node before."""
-    _drop_unread(graph)
+    drop_unread(graph)
     _Folder(graph).run()
 
 
-def _drop_unread(graph: Graph) -> None:
+def drop_unread(graph: Graph) -> None:
     wanted = {port.value for port in graph.outputs}
     kept = []
     for node in reversed(graph.nodes):

@@ -5,9 +5,10 @@ from cotune.graph.cleanup import clean_up
 from cotune.graph.lowering import Lowering
 from cotune.graph.nodes import FLOAT, Convolve, Graph, Move, Reinterpret
 from cotune.graph.quantizer.calibrating import calibrate
-from cotune.graph.quantizer.encoding import Plan, Statistics
+from cotune.graph.quantizer.encoding import Plan, Statistics, presumably_harmless
 from cotune.graph.quantizer.float_layers import chosen_layers, name_nodes
 from cotune.graph.quantizer.invented_ranges import invent_ranges
+from cotune.graph.quantizer.piecewise import Piecewise
 from cotune.graph.settings import Settings
 from cotune.network import Network, Placeholder
 from cotune.network.arrays import read_batch
@@ -48,7 +49,8 @@ def _quantized(graph: Graph, problems: Problems, settings: Settings) -> Network:
     floats = chosen_layers(graph, settings.keep_float)
     if settings.samples is None:
         graph.placeholders.append(_INVENTED)
-        return lower(Plan(graph, Statistics(invent_ranges(graph)), floats).quantized())
+        statistics = presumably_harmless(graph, floats, Statistics(invent_ranges(graph)))
+        return lower(Piecewise(Plan(graph, statistics, floats).quantized(), floats).graph)
     inputs = original.inputs
     del original  # it holds a copy of some weights
     try:

@@ -1,4 +1,4 @@
-"""Lowers convolutions, dense layers, pools and means."""
+"""Lowers convolutions, dense layers, pools, means and linear resizes."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,17 @@ import numpy as np
 
 from cotune.graph.assembly import Assembly
 from cotune.graph.lower_elements import lower_apply
-from cotune.graph.nodes import FLOAT, UNBOUNDED, Apply, Convolve, Encoding, Interpolate, Reduce
+from cotune.graph.nodes import (
+    FLOAT,
+    UNBOUNDED,
+    Apply,
+    Convolve,
+    Encoding,
+    Interpolate,
+    Reduce,
+    Resample,
+    Value,
+)
 from cotune.graph.quantization import check_factor, clamp_for, whole_filters
 from cotune.graph.views import View
 from cotune_sw.fixed_point import apply_rescale, make_rescale, quantize_multiplier, round_half_away
@@ -22,7 +32,7 @@ from cotune_sw.operators import (
     Shape,
     Window,
 )
-from cotune_sw.operators.bilinear import Bilinear
+from cotune_sw.operators.bilinear import SHARE_BITS, Bilinear
 from cotune_sw.operators.wide import without_wrapping
 
 # A mean's taps weigh this much, so that the first of the two roundings cannot create a tie.
@@ -93,6 +103,34 @@ def lower_interpolation(assembly: Assembly, operation: Interpolate, view: View) 
         return View.of(tensor, shape, encoding)
 
     return _as_one_image(view, resized)
+
+
+def lower_resampling(assembly: Assembly, operation: Resample, view: View, output: Encoding) -> View:
+    """In int8 if its input is quantised, in steps no coarser than its output's."""
+    axes = [operation.neighbours(axis) for axis in (1, 2)]
+    if FLOAT not in (view.encoding, output) and view.encoding.scale <= output.scale:
+        whole = (
+            it._replace(share=np.rint(it.share * 2**SHARE_BITS).astype(np.int32)) for it in axes
+        )
+        return lower_interpolation(assembly, Interpolate(*whole), view)
+    view = assembly.convert(view, FLOAT)
+    for axis, (before, after, share) in enumerate(axes, 1):
+        if not share.any():
+            view = _taken(view, axis, before)
+            continue
+        terms = []
+        for places, weights in ((before, 1 - share), (after, share)):
+            factors = assembly.constant(
+                Value.constant(weights.reshape(-1, *[1] * (3 - axis))), FLOAT
+            )
+            operands = [_taken(view, axis, places), factors]
+            terms.append(lower_apply(assembly, Apply("multiply"), operands, FLOAT))
+        view = lower_apply(assembly, Apply("add"), terms, FLOAT)
+    return view
+
+
+def _taken(view: View, axis: int, places: np.ndarray) -> View:
+    return replace(view.map(lambda index: index.take(places, axis)), type="upsample")
 
 
 def _as_one_image(view: View, lower: Callable[[View], View]) -> View:

@@ -7,7 +7,12 @@ import numpy as np
 from cotune.graph.assembly import Assembly, decoded, without_batch
 from cotune.graph.lower_elements import lower_apply, lower_softmax
 from cotune.graph.lower_matrices import lower_layer_norm, lower_product
-from cotune.graph.lower_windows import lower_convolution, lower_interpolation, lower_reduction
+from cotune.graph.lower_windows import (
+    lower_convolution,
+    lower_interpolation,
+    lower_reduction,
+    lower_resampling,
+)
 from cotune.graph.nodes import (
     FLOAT,
     Apply,
@@ -22,6 +27,7 @@ from cotune.graph.nodes import (
     Normalize,
     Reduce,
     Reinterpret,
+    Resample,
     Standardize,
     Tabulate,
     Value,
@@ -98,6 +104,8 @@ class Lowering:
                 return assembly.look_up(self._operands(node)[0], type, table, output.signed)
             case Interpolate():
                 return lower_interpolation(assembly, operation, self._operands(node)[0])
+            case Resample():
+                return lower_resampling(assembly, operation, self._operands(node)[0], output.signed)
             case Standardize():
                 return lower_layer_norm(assembly, operation, self._operands(node)[0])
             case Multiply():

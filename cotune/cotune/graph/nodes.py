@@ -164,6 +164,27 @@ class Interpolate:
 
 
 @dataclass
+class Resample:
+    """Resizes NHWC images linearly. Each output lies at a real position within the input."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+
+    def neighbours(self, axis: int) -> Neighbours:
+        """Along axis 1 or 2, with real shares."""
+        positions = (self.rows, self.columns)[axis - 1]
+        before, after = (it(positions).astype(np.int32) for it in (np.floor, np.ceil))
+        return Neighbours(before, after, (positions - before).astype(np.float32))
+
+    def compute(self, images: np.ndarray) -> np.ndarray:
+        for axis in (1, 2):
+            before, after, share = self.neighbours(axis)
+            share = share.reshape(-1, *[1] * (3 - axis))
+            images = images.take(before, axis) * (1 - share) + images.take(after, axis) * share
+        return images
+
+
+@dataclass
 class Normalize:
     """Softmax of `beta` times the last axis, or its logarithm."""
 
@@ -200,6 +221,7 @@ Operation = (
     | Apply
     | Tabulate
     | Interpolate
+    | Resample
     | Normalize
     | Standardize
     | Multiply

@@ -1,11 +1,11 @@
 """Operations that several formats have, made of those that the builder knows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from cotune.graph.builder import Builder, axes_of
-from cotune.graph.nodes import Value
+from cotune.graph.nodes import Resample, Value
 
 
 def nearest(builder: Builder, value: Value, axis: int, positions: np.ndarray) -> Value:
@@ -16,18 +16,23 @@ def nearest(builder: Builder, value: Value, axis: int, positions: np.ndarray) ->
     return builder.take(value, axis, inside, "upsample")
 
 
-def linear(builder: Builder, value: Value, axis: int, positions: np.ndarray) -> Value:
-    """Resizes one axis by mixing the two values around each real position."""
-    positions = np.clip(positions, 0, value.shape[axis] - 1)
-    before = np.floor(positions)
-    share = (positions - before).reshape(-1, *[1] * (len(value.shape) - axis - 1))
-    if not share.any():
-        return nearest(builder, value, axis, before)
-    terms = (
-        builder.apply("multiply", nearest(builder, value, axis, where), Value.constant(weight))
-        for where, weight in ((before, 1 - share), (before + 1, share))
-    )
-    return builder.apply("add", *terms)
+def linear(builder: Builder, value: Value, positions: Mapping[int, np.ndarray]) -> Value:
+    """Resizes axes by mixing the two values around each real position. They go two at a time."""
+    inside = {axis: np.clip(it, 0, value.shape[axis] - 1) for axis, it in positions.items()}
+    if not any((it % 1).any() for it in inside.values()):
+        for axis, whole in inside.items():
+            value = nearest(builder, value, axis, whole)
+        return value
+    for start in range(0, len(inside), 2):
+        pair = sorted(inside)[start : start + 2]
+        order = [*pair, *(axis for axis in range(len(value.shape)) if axis not in pair)]
+        moved = builder.transpose(value, order)
+        rows, columns = (inside[pair[0]], inside[pair[1]] if pair[1:] else np.zeros(1))
+        image = builder.reshape(moved, (1, *(*moved.shape[: len(pair)], 1)[:2], -1))
+        result = builder.resample(image, Resample(rows, columns))
+        shape = (*(len(inside[axis]) for axis in pair), *moved.shape[len(pair) :])
+        value = builder.transpose(builder.reshape(result, shape), np.argsort(order).tolist())
+    return value
 
 
 def shuffle(

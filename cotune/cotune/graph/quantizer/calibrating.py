@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from cotune.errors import InputError
-from cotune.graph.nodes import Convolve, Graph
+from cotune.graph.nodes import Convolve, Graph, Value
 from cotune.graph.quantizer.blame import Blame
 from cotune.graph.quantizer.calibrated import Calibrated
 from cotune.graph.quantizer.coverage import Coverage
@@ -13,6 +15,7 @@ from cotune.graph.quantizer.encoding import Plan, Statistics
 from cotune.graph.quantizer.equalizing import equalized
 from cotune.graph.quantizer.float_layers import cost_text, listed
 from cotune.graph.quantizer.parts import parts_of
+from cotune.graph.quantizer.piecewise import Piecewise
 from cotune.graph.quantizer.ranges import NotFinite, Observer
 from cotune.graph.quantizer.sampling import affordable, each
 from cotune.graph.quantizer.screening import FEWEST_SAMPLES, screen
@@ -32,6 +35,9 @@ _MOST_FLOAT_FILTERS = 4  # layers with weights that cotune keeps in float32 by i
 # Far samples stay in if the others' error then grows by less than this, or stays below a limit.
 _HARMLESS_GROWTH, _HARMLESS_IF_FEW, _HARMLESS_IF_MANY = 1.5, 0.02, 0.05
 _FEW_SHARE, _FEW_COUNT = 0.1, 2
+# What more rounding may add to a part's error, as a root sum of squares: this, or a share of it.
+_SLIGHT, _SLIGHT_SHARE = 0.01, 0.5
+_MOST_TRIED_ALONE = 6
 
 
 def calibrate(
@@ -44,7 +50,7 @@ def calibrate(
     """The graph's nodes must have names. Raises `InputError` if no right model comes of it."""
     calibrator = _Calibrator(graph, batch, lower, progress)
     result = calibrator.mended(calibrator.fit(calibrator.screening.ordinary, floats))
-    result = calibrator.with_far_samples(result)
+    result = calibrator.with_doubtful_layers(calibrator.with_far_samples(result))
     network, agreement = result.trial.network, result.trial.agreement
     notes = (*network.notes, *calibrator.notes, *result.trial.notes())
     return replace(network, notes=notes, agreement=agreement, calibration=result)
@@ -133,6 +139,33 @@ class _Calibrator:
         self.notes.append(f"Set aside, because {found}.")
         return result
 
+    def with_doubtful_layers(self, result: Calibrated) -> Calibrated:
+        """With those in int8 that do no harm there."""
+        plan = Plan(result.graph, result.statistics, result.floats)
+        tables = Piecewise(plan.quantized(), result.floats).names if plan.doubtful else ()
+        names = {node.output: node.name for node in plan.doubtful if node.name not in tables}
+        result = self._rounding(result, list(names), _SLIGHT)
+        if left := [name for it, name in names.items() if it not in result.statistics.rounded]:
+            cost = cost_text(result.trial.network, left)
+            self.notes.append(
+                f"int8 would add too much error in {listed(left)}, so cotune keeps "
+                f"{'them' if left[1:] else 'it'} in float32. {cost}"
+            )
+        return result
+
+    def _rounding(self, result: Calibrated, values: Sequence[Value], slight: float) -> Calibrated:
+        """With all of the values rounded or else, one after another, those that do no harm."""
+        errors = result.trial.tally.errors()
+        limits = np.hypot(errors, np.maximum(slight, _SLIGHT_SHARE * errors))
+        alone = [[it] for it in values[:_MOST_TRIED_ALONE] if values[1:]]
+        for group in (values, *alone):
+            if not (rounded := result.statistics.rounded).issuperset(group):
+                statistics = replace(result.statistics, rounded=rounded.union(group))
+                trial = self._try(result.graph, statistics, result.floats)
+                if (trial.tally.errors() <= limits).all():
+                    result = replace(result, statistics=statistics, trial=trial)
+        return result
+
     def _culprits(self, result: Calibrated) -> dict[str, float]:
         self._progress("Looking for layers that int8 ruins", 0, 1)
         blame = Blame(result.graph, result.statistics, result.floats, self._parts)
@@ -154,6 +187,6 @@ class _Calibrator:
         return names
 
     def _try(self, graph: Graph, statistics: Statistics, floats: Sequence[str]) -> Trial:
-        network = self._lower(Plan(graph, statistics, floats).quantized())
+        network = self._lower(Piecewise(Plan(graph, statistics, floats).quantized(), floats).graph)
         samples = each(self._batch, self._tried, self._progress, "Comparing int8 with float32")
         return try_out(network, graph, self._parts, samples)

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from cotune.graph.nodes import Apply, Convolve, Graph, Move, Node, Reduce, Value
+from cotune.graph.nodes import Apply, Convolve, Graph, Move, Node, Reduce, Resample, Value
 from cotune.graph.quantizer.computing import commutes_with_gains
 
 FIXED = 0
@@ -68,7 +68,7 @@ class Channels:
                 return result
             case Move() if commutes:
                 return operation.function(*map(self._labels, node.inputs))
-            case Reduce() if commutes:
+            case Reduce() | Resample() if commutes:
                 return self._tied_along(first, (1, 2))
             case Apply() if commutes and operation.function in _OF_ALL:
                 return result + self._tie(*(self._compact(it) for it in node.inputs))

@@ -21,6 +21,7 @@ from cotune.graph.nodes import (
     Normalize,
     Reduce,
     Reinterpret,
+    Resample,
     Standardize,
     Value,
 )
@@ -101,6 +102,8 @@ def unclamped(node: Node, operands: Sequence[np.ndarray]) -> np.ndarray:
             return np.add(sums, operation.filters.bias.astype(np.float32), out=sums)
         case Reduce():
             return _pooled(first, operation)
+        case Resample():
+            return operation.compute(first)
         case Apply():
             function = FUNCTIONS[operation.function].compute
             return np.asarray(function(*operands, *operation.parameters), np.float32)

@@ -2,7 +2,8 @@
 
 A value is rounded only if an int8 node computes it or reads it. Moves on the way to a float32 node
 or port stay in float32, so the parts of a concatenation keep their own scales. A last scaling of
-several parts stays in float32 for the same reason.
+several parts stays in float32 for the same reason, and a last softmax for its small values, unless
+the statistics say that rounding them does no harm.
 """
 
 from collections.abc import Collection, Mapping
@@ -22,6 +23,7 @@ from cotune.graph.nodes import (
     Node,
     Normalize,
     Reduce,
+    Resample,
     Value,
 )
 from cotune.graph.quantizer.biases import corrected_filters
@@ -30,6 +32,7 @@ from cotune.graph.random_weights import scale_and_zero_point
 from cotune_sw.operators import Clamp, DType
 
 _SOFTMAX = Encoding(DType.INT8, quantization.SOFTMAX_SCALE, quantization.SOFTMAX_ZERO_POINT)
+_MOST_CLASSES = 256  # of a last softmax in int8: beyond that, a step exceeds the mean share
 _LARGEST_VALUE = 2.0**30
 
 
@@ -37,6 +40,7 @@ _LARGEST_VALUE = 2.0**30
 class Statistics:
     ranges: Mapping[Value, Clamp]  # of the inputs, and of each result that is no mere move
     means: Mapping[Value, np.ndarray] = field(default_factory=dict)  # of what filters read
+    rounded: frozenset[Value] = frozenset()  # outputs, and results of `Plan.doubtful` nodes
 
 
 class Plan:
@@ -49,10 +53,11 @@ class Plan:
     def __init__(
         self, graph: Graph, statistics: Statistics, floats: Collection[str], joins: bool = True
     ) -> None:
-        self._graph, self._means = graph, statistics.means
+        self._graph, self._means, self._rounded = graph, statistics.means, statistics.rounded
+        self.doubtful: list[Node] = []  # left in float32, although int8 may well serve
         self.whole_nodes: set[Node] = set()
-        self._wanted_whole: set[Value] = set()
-        self._wanted_real = {port.value for port in graph.outputs}
+        outputs = {port.value for port in graph.outputs}
+        self._wanted_whole, self._wanted_real = outputs & self._rounded, outputs - self._rounded
         self._find_wants(floats)
         self.encodings = self._encodings(statistics.ranges, self._joined() if joins else {})
 
@@ -88,7 +93,10 @@ class Plan:
                 sources = {real[it].encoding for it in node.inputs if it.data is None}
                 if value in self._wanted_real and sources != {self.encodings[value]}:
                     real[value] = add(replace(node, name=""), real, FLOAT)
-        outputs = [port._replace(value=real[port.value]) for port in self._graph.outputs]
+        outputs = [
+            port._replace(value=(whole if port.value in self._rounded else real)[port.value])
+            for port in self._graph.outputs
+        ]
         return replace(self._graph, nodes=nodes, outputs=outputs, notes=list(self._graph.notes))
 
     def rounded(self, node: Node) -> Node:
@@ -97,25 +105,33 @@ class Plan:
             case Convolve() as operation:
                 filters = corrected_filters(node, self.encodings[node.inputs[0]], self._means)
                 return replace(node, operation=replace(operation, filters=filters))
+            case Apply() as operation if (reciprocal := _reciprocal(node)) is not None:
+                inputs = node.inputs[0], _whole_constant(reciprocal)
+                return replace(
+                    node, operation=replace(operation, function="multiply"), inputs=inputs
+                )
             case Apply(function=function) if function in INTEGER_FUNCTIONS:
                 return replace(node, inputs=tuple(map(_whole_constant, node.inputs)))
         return node
 
     def _find_wants(self, floats: Collection[str]) -> None:
-        computed_with, mixing = set[Value](), mixing_nodes(self._graph)
+        computed_with, mixing = set(self._wanted_whole), mixing_nodes(self._graph)
         for node in reversed(self._graph.nodes):
             if _is_free_move(node):
                 for values in (self._wanted_whole, self._wanted_real, computed_with):
                     values.update(node.inputs if node.output in values else ())
                 continue
-            if node in mixing and node.output not in computed_with:
-                self._wanted_real.update(node.inputs)
-                continue
-            if node.name not in floats and _suits_int8(node, node.output in computed_with):
-                self.whole_nodes.add(node)
-            wanted = self._wanted_whole if node in self.whole_nodes else self._wanted_real
-            wanted.update(node.inputs)
-            computed_with.update(node.inputs)
+            is_last = node.output not in computed_with
+            if node.name not in floats and _suits_int8(node, is_last):
+                is_delicate = is_last and (node in mixing or isinstance(node.operation, Normalize))
+                if node.output in self._rounded or not (is_delicate or _reciprocal(node)):
+                    self.whole_nodes.add(node)
+                else:
+                    self.doubtful.append(node)
+            is_whole = node in self.whole_nodes
+            (self._wanted_whole if is_whole else self._wanted_real).update(node.inputs)
+            if is_whole or not (is_last and node in mixing):
+                computed_with.update(node.inputs)
 
     def _joined(self) -> dict[Value, Value]:
         """The last concatenation that each value goes into, if it goes nowhere else."""
@@ -154,7 +170,16 @@ class Plan:
 
     def _keeps_scale(self, node: Node) -> bool:
         is_pool = isinstance(node.operation, Reduce) and node.operation.type != "mean"
-        return _is_free_move(node) or (is_pool and node in self.whole_nodes)
+        is_blend = is_pool or isinstance(node.operation, Resample)
+        return _is_free_move(node) or (is_blend and node in self.whole_nodes)
+
+
+def presumably_harmless(
+    graph: Graph, floats: Collection[str], statistics: Statistics
+) -> Statistics:
+    """With no samples to try, the doubtful nodes are rounded, except those with several parts."""
+    doubtful = set(Plan(graph, statistics, floats).doubtful) - mixing_nodes(graph)
+    return replace(statistics, rounded=statistics.rounded | {it.output for it in doubtful})
 
 
 def _is_free_move(node: Node) -> bool:
@@ -162,14 +187,24 @@ def _is_free_move(node: Node) -> bool:
     return isinstance(node.operation, Move) and node.output.encoding == FLOAT
 
 
-def _suits_int8(node: Node, is_computed_with: bool) -> bool:
+def _suits_int8(node: Node, is_last: bool) -> bool:
     match operation := node.operation:
         case Normalize():
-            return is_computed_with and not operation.logarithm
+            return not (operation.logarithm or (is_last and node.output.shape[-1] > _MOST_CLASSES))
         case Apply():
             is_table = sum(it.data is None or it.size > 1 for it in node.inputs) == 1
-            return is_table or operation.function in INTEGER_FUNCTIONS
-    return isinstance(operation, Convolve | Reduce)
+            return is_table or operation.function in INTEGER_FUNCTIONS or bool(_reciprocal(node))
+    return isinstance(operation, Convolve | Reduce | Resample)
+
+
+def _reciprocal(node: Node) -> Value | None:
+    """Of the divisors, if the node divides by several constants."""
+    if not (isinstance(node.operation, Apply) and node.operation.function == "divide"):
+        return None
+    if (divisors := node.inputs[1]).data is None or divisors.size == 1:
+        return None
+    sizes = np.abs(real := divisors.real().astype(np.float64))
+    return Value.constant(1 / real) if (sizes * _LARGEST_VALUE >= 1).all() else None
 
 
 def _ends(value: Value, ranges: Mapping[Value, Clamp]) -> list[float]:

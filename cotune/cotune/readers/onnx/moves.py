@@ -114,16 +114,17 @@ def _resize(site: Site) -> Value:
     value, is_old = site.real(0) if is_linear else site.operand(0), site.opset < 11
     mode = "asymmetric" if is_old else site.choice("coordinate_transformation_mode", *_POSITIONS)
     rounding = "floor" if is_old else site.choice("nearest_mode", *_ROUNDINGS)
+    mixed = {}
     for axis, (scale, size) in _new_sizes(site, is_old).items():
         sizes = np.float32(value.shape[axis]), np.float32(size)
         if mode == "align_corners" and abs(scale * sizes[0] - size) > 1e-3:
             raise ValueError("align_corners is ambiguous where a scale gives no whole size")
         positions = _POSITIONS[mode](np.arange(size, dtype=np.float32), scale, *sizes)
         if scale != 1 and is_linear:
-            value = recipes.linear(site.builder, value, axis, positions)
+            mixed[axis] = positions
         elif scale != 1:
             value = recipes.nearest(site.builder, value, axis, _ROUNDINGS[rounding](positions))
-    return value
+    return recipes.linear(site.builder, value, mixed)
 
 
 def _regroup(to_depth: bool, site: Site) -> Value:

@@ -125,12 +125,15 @@ def _resize(is_linear: bool, site: Site) -> Value:
         axes = zip(value.shape[1:3], sizes, strict=True)
         mixed = (_neighbours(*it, corners, centres, value.encoding.dtype) for it in axes)
         return site.builder.interpolate(value, Interpolate(*mixed))
-    for axis, size in enumerate(sizes, 1):
-        positions = _positions(value.shape[axis], size, corners, centres)
-        if is_linear:
-            value = recipes.linear(site.builder, value, axis, positions - np.float32(centres / 2))
-        else:
-            value = recipes.nearest(site.builder, value, axis, np.floor(positions + corners / 2))
+    positions = {
+        axis: _positions(value.shape[axis], size, corners, centres)
+        for axis, size in enumerate(sizes, 1)
+    }
+    if is_linear:
+        shifted = {axis: it - np.float32(centres / 2) for axis, it in positions.items()}
+        return recipes.linear(site.builder, value, shifted)
+    for axis, places in positions.items():
+        value = recipes.nearest(site.builder, value, axis, np.floor(places + corners / 2))
     return value
 
 

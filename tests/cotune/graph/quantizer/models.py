@@ -32,7 +32,7 @@ def expected_output(path, inputs):
 def float_layers(network):
     """Those that compute in float32, not those that only convert or move."""
     computing = (it for it in network.layers if it.operator.dtype == "float32")
-    moves = ("quantize", "dequantize", "transpose", "concatenate", "reshape")
+    moves = ("quantize", "dequantize", "transpose", "concatenate", "reshape", "slice")
     return [it.name for it in computing if it.operator.type not in moves]
 
 

@@ -40,29 +40,32 @@ def also_read(model, x):
     return model.Concat(first, model.Concat(boxes, heads(model, x)[1], axis=1), axis=2)
 
 
-# Each gives 7 channels, and names the layers that must compute in float32.
+# Each gives 7 channels, and names the layers that must compute in float32, a piece each.
 DETECTORS = {
     "joined": (joined, []),
     "levels": (levels, []),
     "also read": (also_read, []),
-    "scaled after": (lambda model, x: model.Mul(joined(model, x), 2.0), ["multiply2"]),
+    "scaled after": (
+        lambda model, x: model.Mul(joined(model, x), 2.0),
+        ["multiply2", "multiply2_1"],
+    ),
     "scaled by channel": (
         lambda model, x: model.Mul(model.Sigmoid(model.conv(x, 8, 7, (1, 1))), GAINS),
-        ["multiply1"],
+        ["multiply1", "multiply1_1"],
     ),
     "scaled a little, and shifted": (
         lambda model, x: model.Add(
             model.Mul(model.Sigmoid(model.conv(x, 8, 7, (1, 1))), GAINS**0.5), 0.01
         ),
-        ["scale1_parts"],
+        ["scale1_parts", "scale1_parts_1"],
     ),
     "scaled a little": (
         lambda model, x: model.Mul(model.Sigmoid(model.conv(x, 8, 7, (1, 1))), GAINS**0.5),
-        ["multiply1"],
+        ["multiply1", "multiply1_1"],
     ),
     "one convolution": (
         lambda model, x: model.Conv(x, np.abs(model.weights(7, 8, 1, 1)) * GAINS[..., None] / 2),
-        ["conv2_parts"],
+        ["conv2_parts", "conv2_parts_1"],
     ),
 }
 
