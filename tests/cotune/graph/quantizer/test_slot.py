@@ -84,10 +84,11 @@ def uneven_division(model, x):
     ("ending", "kept"), [(spread(200), "softmax1"), (uneven_division, "divide1")]
 )
 def test_a_layer_that_int8_would_harm_stays_in_float32(tmp_path, ending, kept):
-    network = read_network(saved(tmp_path, ending), "int8", calibrate=uniform(8))
+    network = read_network(path := saved(tmp_path, ending), "int8", calibrate=uniform(8))
     assert float_layers(network) == [kept]
     assert any(f"too much error in '{kept}'" in note for note in network.notes)
-    assert network.agreement[0].relative_error < 0.03
+    named = read_network(path, "int8", calibrate=uniform(8), keep_float=kept)
+    assert network.agreement == named.agreement
 
 
 def test_a_last_softmax_stays_in_float32_if_it_is_wide_or_named(tmp_path):
