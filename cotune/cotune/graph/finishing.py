@@ -13,7 +13,7 @@ from cotune.graph.settings import Settings
 from cotune.network import Network, Placeholder
 from cotune.network.arrays import read_batch
 from cotune.problems import Problems
-from cotune_sw.operators import Convolution, DType
+from cotune_sw.operators import DType
 
 _INVENTED = Placeholder(
     "The int8 scales are invented",
@@ -69,8 +69,8 @@ def _network(graph: Graph, lowering: Lowering, problems: Problems) -> Network:
 
 
 def _note_float_layers(graph: Graph, lowering: Lowering) -> None:
-    filtering = [it for it in lowering.layers if isinstance(it.operator, Convolution)]
-    floating = [layer.name for layer in filtering if layer.operator.dtype is DType.FLOAT32]
+    filtering = [it for it in lowering.layers if it.operator.weight_bytes]
+    floating = [layer.name for layer in filtering if layer.operator.dtype.is_floating]
     operations = (node.operation for node in graph.nodes)
     if floating and any(
         isinstance(it, Convolve) and it.filters.scales is not None for it in operations
