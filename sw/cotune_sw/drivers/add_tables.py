@@ -1,14 +1,14 @@
-"""Tables that make the epilogue match an int8 `Add` and the lookups around it, bit for bit."""
+"""Tables that make the epilogue match an int8 sum or difference and its lookups, bit for bit."""
 
-from dataclasses import replace
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from cotune_hw.slot.constants import TABLE_FRACTION_BITS, TABLE_ROW, TABLE_ROWS
 from cotune_sw.kernel import Unsupported
-from cotune_sw.operators import ADD_HEADROOM_BITS, Add, Rescale, Shape
-from cotune_sw.reference import evaluate
+from cotune_sw.operators import ADD_HEADROOM_BITS, Add, Rescale
+from cotune_sw.operators.formulas.integer import Sum
 
 _ONE = 1 << TABLE_FRACTION_BITS
 _UNBOUNDED = 1 << 40
@@ -21,7 +21,7 @@ class Tables(NamedTuple):
 
 
 def epilogue_tables(
-    before: np.ndarray, add: Add | None, own_operand: int, after: np.ndarray
+    before: np.ndarray, add: Add | Sum | None, own_operand: int, after: np.ndarray
 ) -> Tables:
     """For a lookup, an add and another lookup, whose entry `x + 128` is the result for x.
 
@@ -29,6 +29,7 @@ def epilogue_tables(
     """
     activation = _VALUES.astype(np.int64)
     own, other = activation * _ONE, activation * 0
+    add = _as_formula(add) if isinstance(add, Add) else add
     if add:
         operands = _solve(add)
         own, other = operands[own_operand], operands[1 - own_operand]
@@ -41,10 +42,18 @@ def epilogue_tables(
         if name != "activation" and np.abs(column).max() >= 1 << field.width - 1:
             raise Unsupported("the add's inputs are on too large a scale for the epilogue's tables")
         rows |= (column & (1 << field.width) - 1) << field.offset
-    return Tables(rows.astype("<i8").tobytes(), add.output_zero_point if add else 0)
+    return Tables(rows.astype("<i8").tobytes(), add.zero_point if add else 0)
 
 
-def _solve(add: Add) -> tuple[np.ndarray, np.ndarray]:
+@functools.lru_cache(maxsize=1024)
+def _as_formula(add: Add) -> Sum:
+    assert add.input_rescales and add.rescale
+    finish = add.rescale, add.output_zero_point, add.clamp
+    return Sum("add", add.input_zero_points, *finish, add.input_rescales)
+
+
+@functools.lru_cache(maxsize=1024)
+def _solve(add: Sum) -> tuple[np.ndarray, np.ndarray]:
     """Tables for the two inputs, such that each of their sums rounds to the operator's result.
 
     Each pair of inputs bounds one sum from both sides. These are difference constraints, so
@@ -61,11 +70,9 @@ def _solve(add: Add) -> tuple[np.ndarray, np.ndarray]:
     raise Unsupported("no tables reproduce this add's rounding")
 
 
-def _sum_bounds(add: Add) -> tuple[np.ndarray, np.ndarray]:
-    every_pair = replace(add, input_shape=Shape(TABLE_ROWS, TABLE_ROWS, 1))
-    results = evaluate(every_pair, *np.meshgrid(_VALUES, _VALUES, indexing="ij"))
-    results = results.reshape(TABLE_ROWS, TABLE_ROWS).astype(np.int64)
-    wanted = results - add.output_zero_point
+def _sum_bounds(add: Sum) -> tuple[np.ndarray, np.ndarray]:
+    results = add.compute(*np.meshgrid(_VALUES, _VALUES, indexing="ij")).astype(np.int64)
+    wanted = results - add.zero_point
     lowest = wanted * _ONE - _ONE // 2 + (wanted <= 0)
     highest = wanted * _ONE + _ONE // 2 - (wanted >= 0)
     return (
@@ -74,9 +81,9 @@ def _sum_bounds(add: Add) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def _nearest_table(add: Add, operand: int) -> np.ndarray:
-    assert add.input_rescales and add.rescale
-    scale = _factor(add.input_rescales[operand]) * _factor(add.rescale)
+def _nearest_table(add: Sum, operand: int) -> np.ndarray:
+    sign = -1 if operand and add.type == "subtract" else 1
+    scale = sign * _factor(add.input_rescales[operand]) * _factor(add.rescale)
     centred = _VALUES.astype(np.int64) - add.input_zero_points[operand]
     return np.rint(centred * scale * 2**ADD_HEADROOM_BITS * _ONE).astype(np.int64)
 

@@ -5,7 +5,8 @@ from cotune_hw.slot.constants import TABLE_FRACTION_BITS, TABLE_ROW
 from cotune_sw.drivers.add_tables import epilogue_tables
 from cotune_sw.fixed_point import add_rescales
 from cotune_sw.kernel import Unsupported
-from cotune_sw.operators import Add, Clamp, DType, Shape
+from cotune_sw.operators import Add, Clamp, DType, Elementwise, Operand, Shape
+from cotune_sw.operators.formulas.integer import Sum
 from cotune_sw.reference import evaluate
 
 VALUES = np.arange(256, dtype=np.uint8).view(np.int8)
@@ -19,11 +20,17 @@ def addition(scales, low=-128):
     return Add(DType.INT8, shape, Clamp(low, 127), *add_rescales(*scales), zero_points, 5)
 
 
-@pytest.mark.parametrize("low", [-128, 5])
+def subtraction(scales, low=-128):
+    terms, total = add_rescales(*scales)
+    formula = Sum("subtract", (3, -77), total, 5, Clamp(low, 127), terms)
+    return Elementwise(formula, (Operand(DType.INT8, (256, 256, 1)),) * 2)
+
+
+@pytest.mark.parametrize(("make", "low"), [(addition, -128), (addition, 5), (subtraction, -128)])
 @pytest.mark.parametrize("scales", EXACT_TIES + RANDOM)
-def test_the_tables_give_the_operators_result_for_every_pair(scales, low):
-    add = addition(scales, low)
-    tables = epilogue_tables(SAME, add, 0, SAME)
+def test_the_tables_give_the_operators_result_for_every_pair(scales, make, low):
+    add = make(scales, low)
+    tables = epilogue_tables(SAME, getattr(add, "formula", add), 0, SAME)
     rows = [TABLE_ROW.from_bits(word) for word in np.frombuffer(tables.rows, "<u8").tolist()]
     own, other, activation = (np.array([row[name] for row in rows]) for name, _ in TABLE_ROW)
     sums = (own[:, None] + other) / 2**TABLE_FRACTION_BITS
