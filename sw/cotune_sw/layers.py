@@ -6,7 +6,7 @@ import functools
 import math
 from dataclasses import dataclass, replace
 
-from cotune_sw.kernel import Unsupported
+from cotune_sw.kernel import ALIGNMENT_BYTES, Unsupported
 from cotune_sw.operators import DType, Operator, Shape
 
 MAIN_MEMORY = "main"
@@ -24,7 +24,7 @@ class Buffer:
 
 @dataclass(frozen=True)
 class View:
-    """Where in a buffer a tensor's values lie."""
+    """Where in a buffer a tensor's values lie. Each instance has an equal part of the buffer."""
 
     buffer: Buffer
     offset_bytes: int = 0
@@ -57,12 +57,45 @@ class Tensor:
         return self.count * self.instance_bytes
 
     @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes from one instance to the next, then of a step along each axis."""
+        pitches = self.place.pitches or self._pitches(self.shape[-1])
+        return self.place.buffer.size_bytes // self.count, *pitches
+
+    @property
     def span_bytes(self) -> int:
         """From its first byte to its last, with what lies between its values."""
-        if not (self.view and self.view.pitches):
-            return self.size_bytes
-        axes = zip(self.shape, self.view.pitches, strict=True)
-        return sum((size - 1) * pitch for size, pitch in axes) + self.dtype.size_bytes
+        axes = zip((self.count, *self.shape), self.strides, strict=True)
+        return sum((size - 1) * stride for size, stride in axes) + self.dtype.size_bytes
+
+    def placed(self, buffer: Buffer, offset_bytes: int, pixel_pitch: int) -> Tensor:
+        """With each pixel, a run along the last axis, so many values after the one before."""
+        is_dense = pixel_pitch == self.shape[-1] or math.prod(self.shape[:-1]) == 1
+        pitches = () if is_dense else self._pitches(pixel_pitch)
+        return replace(self, view=View(buffer, offset_bytes, pitches))
+
+    def pixel_gap(self, channels: int) -> int:
+        """The values between one pixel and the next, for a reader that sees so many channels.
+
+        Raises `Unsupported` if it does not lie in such pixels, evenly spaced.
+        """
+        if not (pitches := self.place.pitches):
+            return 0
+        pixel_pitch = pitches[-2:][0] // self.dtype.size_bytes
+        if channels != self.shape[-1] or pitches != self._pitches(pixel_pitch):
+            raise Unsupported(f"{self.name!r} does not lie in even pixels of {channels} values")
+        return pixel_pitch - channels
+
+    def cropped(self, shape: tuple[int, ...]) -> Tensor:
+        """A smaller one, whose pixels are as far apart if they have gaps."""
+        part, channels = replace(self, shape=shape), self.shape[-1]
+        if gap := self.pixel_gap(channels):
+            return part.placed(self.place.buffer, self.place.offset_bytes, channels + gap)
+        return part
+
+    def _pitches(self, pixel_pitch: int) -> tuple[int, ...]:
+        sizes = (*self.shape[:-1], pixel_pitch, self.dtype.size_bytes)
+        return tuple(math.prod(sizes[axis + 1 :]) for axis in range(len(self.shape)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,8 +157,9 @@ class Step:
     @functools.cached_property
     def identity(self) -> tuple[object, ...]:
         """Equal for steps that take the same cycles."""
-        pitches = tuple(it.place.pitches for it in (*self.inputs, self.output))
-        return *(layer.operator.identity for layer in self.layers), self.own_operands, pitches
+        places = (it.place for it in (*self.inputs, self.output))
+        views = tuple((it.offset_bytes % ALIGNMENT_BYTES, it.pitches) for it in places)
+        return *(layer.operator.identity for layer in self.layers), self.own_operands, views
 
     def cropped(self, shape: Shape) -> Step:
         """A slice to time, with a smaller output. Raises `Unsupported`."""
@@ -136,9 +170,9 @@ class Step:
             if math.prod(operator.output.shape) != math.prod(shape):
                 raise Unsupported(f"a {operator.type} layer cannot be sliced in this way")
             inputs = tuple(
-                made.get(tensor) or replace(tensor, shape=form.shape)
+                made.get(tensor) or tensor.cropped(form.shape)
                 for tensor, form in zip(layer.inputs, operator.inputs, strict=True)
             )
-            made[layer.output] = replace(layer.output, shape=shape)
+            made[layer.output] = layer.output.cropped(shape)
             layers.append(Layer(layer.name, operator, inputs, made[layer.output]))
         return Step(tuple(layers))

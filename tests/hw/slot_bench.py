@@ -1,19 +1,47 @@
 """Runs drivers' commands on an accelerator under cocotb, and checks all of memory."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cotune_hw.cache import source_digest
 from cotune_sims.bench import SlotJob, run_slot_batch
 from cotune_sims.bench.streams import Watched
+from cotune_sw.layers import Buffer, Step
 from cotune_sw.reference import disagreement
 from tests import operators
 
 
+def values_in(memory, address, tensor):
+    return np.ndarray(tensor.shape, tensor.dtype.numpy, memory, address, tensor.strides[1:])
+
+
+def with_gaps(step, random, *, tied=True):
+    """The step with gaps between its tensors' pixels. If `tied`, a residual has the output's."""
+    gaps = random.choice([0, 1, 3, 8, 21, 50], 1 + len(step.inputs)).tolist()
+    gaps[0] = gaps[0] or 5 * (not gaps[1])
+    if tied:
+        gaps[2:] = [gaps[0]] * len(gaps[2:])
+    spaced = {}
+    for tensor, gap in zip((step.output, *step.inputs), gaps, strict=True):
+        channels = tensor.shape[-1]
+        buffer = Buffer(tensor.name, tensor.size_bytes // channels * (channels + gap))
+        spaced[tensor] = tensor.placed(buffer, 0, channels + gap)
+    return Step(
+        tuple(
+            replace(
+                layer,
+                inputs=tuple(spaced.get(it, it) for it in layer.inputs),
+                output=spaced.get(layer.output, layer.output),
+            )
+            for layer in step.layers
+        )
+    )
+
+
 @dataclass
 class Chain:
-    """Steps queued back to back. A step whose input has the size of the last output reads it."""
+    """Steps queued back to back. A step whose input lies as the last output does reads it."""
 
     seed: int
     stall_probability: float = 0.3
@@ -35,12 +63,16 @@ class Chain:
         item_bytes = step.output.dtype.size_bytes
         addresses = {"constants": self.place(constants, 8)}
         for index, values in enumerate(operators.inputs(step, self.seed + len(self.placed))):
-            addresses[f"input{index}"] = self.place(values.tobytes(), item_bytes)
+            tensor = step.inputs[index]
+            span = bytearray(np.random.default_rng(index).bytes(tensor.span_bytes))
+            values_in(span, 0, tensor)[...] = values
+            addresses[f"input{index}"] = self.place(bytes(span), item_bytes)
         if self.placed:
             before, its_addresses, _ = self.placed[-1]
-            if before.output.size_bytes == step.inputs[0].size_bytes:
+            ends = before.output, step.inputs[0]
+            if len({(it.size_bytes, it.place.pitches) for it in ends}) == 1:
                 addresses["input0"] = its_addresses["output"]
-        addresses["output"] = self.place(self._random.bytes(step.output.size_bytes), item_bytes)
+        addresses["output"] = self.place(self._random.bytes(step.output.span_bytes), item_bytes)
         self.commands += commands.resolved(addresses)
         self.placed.append((step, addresses, note))
         return self
@@ -51,15 +83,14 @@ class Chain:
         for (step, addresses, note), memory in zip(self.placed, result.step_memories, strict=True):
 
             def read(tensor, name, memory=memory, addresses=addresses):
-                content = memory[addresses[name] :][: tensor.size_bytes]
-                return np.frombuffer(content, tensor.dtype.value)
+                return values_in(memory, addresses[name], tensor)
 
             inputs = [read(tensor, f"input{index}") for index, tensor in enumerate(step.inputs)]
             assert (problem := disagreement(step, inputs, read(step.output, "output"))) is None, (
                 f"seed {self.seed}, {note}: {problem}"
             )
-            output = slice(addresses["output"], addresses["output"] + step.output.size_bytes)
-            untouched[output] = self.memory[output]
+            output = addresses["output"], step.output
+            values_in(untouched, *output)[...] = values_in(self.memory, *output)
         assert untouched == self.memory, f"seed {self.seed}: bytes outside the outputs changed"
 
 

@@ -135,7 +135,7 @@ def run_loaded(
 ) -> Run:
     """Unchecked. Outputs are first overwritten, so that an earlier run's cannot pass for new."""
     for tensor in firmware.outputs:
-        device.write(firmware.layout.tensors[tensor.name], b"\xa5" * tensor.size_bytes)
+        device.write(firmware.layout.tensors[tensor.name], b"\xa5" * tensor.span_bytes)
     write_inputs(device, firmware, inputs)
     layout, limit = firmware.layout, cycle_limit(firmware, expected_cycles)
     execution = device.execute(layout.entry, log_address=layout.log_address, cycle_limit=limit)

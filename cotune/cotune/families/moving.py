@@ -19,7 +19,7 @@ from cotune_hw.mover.registers import Operation
 from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.mover.driver import mover_commands, mover_cycles
 from cotune_sw.drivers.mover.jobs import step_job
-from cotune_sw.kernel import Unsupported
+from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.layers import Step
 from cotune_sw.operators import DType
 
@@ -95,6 +95,9 @@ class MovingFamily(Family[Any]):
         if schedule == OnMover():
             return mover_commands(design.mover, step)
         return self.own.commands(_accelerator(design), step, schedule)
+
+    def kernel(self, design: Any, step: Step, schedule: Any) -> Kernel:
+        return replace(super().kernel(design, step, schedule), follows_pitches=True)
 
     def slice_steps(self, design: Any, step: Step, schedule: Any) -> tuple[list[int], list[int]]:
         if schedule == OnMover():

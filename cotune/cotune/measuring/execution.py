@@ -94,20 +94,25 @@ def run_firmware(
 
 def write_inputs(device: Device, firmware: Firmware, inputs: Mapping[str, np.ndarray]) -> None:
     for tensor in firmware.inputs:
-        device.write(firmware.layout.tensors[tensor.name], inputs[tensor.name].tobytes())
+        address, data = firmware.layout.tensors[tensor.name], inputs[tensor.name].tobytes()
+        if tensor.span_bytes > tensor.size_bytes:  # another's values may lie between its own
+            span = bytearray(device.read(address, tensor.span_bytes))
+            _values(tensor, span)[...] = inputs[tensor.name].reshape(tensor.count, *tensor.shape)
+            data = bytes(span)
+        device.write(address, data)
 
 
 def read_tensors(
     device: Device, firmware: Firmware, tensors: Sequence[Tensor]
 ) -> dict[str, np.ndarray]:
     """By name, each with a leading axis of instances."""
+    addresses = firmware.layout.tensors
+    return {it.name: _values(it, device.read(addresses[it.name], it.span_bytes)) for it in tensors}
 
-    def read(tensor: Tensor) -> np.ndarray:
-        data = device.read(firmware.layout.tensors[tensor.name], tensor.span_bytes)
-        strides = (0, *tensor.place.pitches) if tensor.place.pitches else None
-        return np.ndarray((tensor.count, *tensor.shape), tensor.dtype.numpy, data, strides=strides)
 
-    return {tensor.name: read(tensor) for tensor in tensors}
+def _values(tensor: Tensor, span: bytes | bytearray) -> np.ndarray:
+    shape = (tensor.count, *tensor.shape)
+    return np.ndarray(shape, tensor.dtype.numpy, span, strides=tensor.strides)
 
 
 def collect_run(device: Device, firmware: Firmware, execution: Execution) -> Run:

@@ -13,7 +13,7 @@ from cotune_hw.bus import MemoryTiming
 from cotune_hw.config import SocConfig
 from cotune_sw.firmware import Task
 from cotune_sw.kernel import Kernel
-from cotune_sw.layers import Layer, Step, Tensor
+from cotune_sw.layers import Buffer, Layer, Step, Tensor
 
 MEASURING_MODULES = (*SIMULATING_MODULES, __name__)
 # Above this, what a predecessor hides is too small a share to be worth a second run.
@@ -97,11 +97,18 @@ def measure_steps(
 
 
 def isolate(step: Step, count: int) -> Step:
-    """The step with `count` instances, and with tensors named by their position."""
+    """The step with `count` instances, and with tensors and buffers named by their position."""
     names: dict[str, str] = {}
 
+    def numbered(name: str) -> str:
+        return names.setdefault(name, f"t{len(names)}")
+
     def rename(tensor: Tensor) -> Tensor:
-        return replace(tensor, name=names.setdefault(tensor.name, f"t{len(names)}"), count=count)
+        if view := tensor.view:
+            view = replace(
+                view, buffer=Buffer(numbered(view.buffer.name), tensor.strides[0] * count)
+            )
+        return replace(tensor, name=numbered(tensor.name), count=count, view=view)
 
     return Step(
         tuple(

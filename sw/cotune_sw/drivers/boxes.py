@@ -35,12 +35,24 @@ class Extent(NamedTuple):
         return self.runs * self.rows * max(beats, waiting / memory.bursts_in_flight)
 
 
-def box(tensor: Shape, y: range, x: range, channels: range, item_bytes: int) -> tuple[int, Extent]:
+class PixelGaps(NamedTuple):
+    """The values that lie between one pixel and the next, which belong to other tensors."""
+
+    input: int = 0
+    output: int = 0  # and the residual's
+
+
+DENSE = PixelGaps()
+
+
+def box(
+    tensor: Shape, y: range, x: range, channels: range, item_bytes: int, gap: int
+) -> tuple[int, Extent]:
     """The byte offset and extent of part of a tensor, in as few runs as possible.
 
-    Only `y` may have a step.
+    Only `y` may have a step. `gap` values lie between the tensor's pixels.
     """
-    pixel_bytes = tensor.channels * item_bytes
+    pixel_bytes = (tensor.channels + gap) * item_bytes
     row_bytes = tensor.width * pixel_bytes
     offset = y.start * row_bytes + x.start * pixel_bytes + channels.start * item_bytes
     run_bytes = len(channels) * item_bytes

@@ -9,6 +9,7 @@ import numpy as np
 from cotune_hw.slot.constants import SHIFTS
 from cotune_hw.slot.floating.dot import ABSENT
 from cotune_sw.drivers.add_tables import Tables, epilogue_tables
+from cotune_sw.drivers.boxes import DENSE, PixelGaps
 from cotune_sw.drivers.stages import Stages, fuse
 from cotune_sw.fixed_point import apply_rescale, make_rescale, wrap_int32
 from cotune_sw.kernel import Unsupported
@@ -41,6 +42,7 @@ class Sizes:
     uniform: bool
     residual: bool
     tables: bool
+    gaps: PixelGaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,7 @@ class Lowered:
     residual: bool = False  # the step's second input is added
     tables: Tables | None = None  # int8 only
     sum_clamp: Clamp = DType.FLOAT32.range  # float32 only: applies after the residual
+    gaps: PixelGaps = DENSE
 
     @functools.cached_property
     def sizes(self) -> Sizes:
@@ -66,6 +69,7 @@ class Lowered:
             self.uniform,
             self.residual,
             self.tables is not None,
+            self.gaps,
         )
 
     @property
@@ -97,8 +101,6 @@ class Lowered:
 @functools.lru_cache(maxsize=4096)
 def lower(step: Step) -> Lowered:
     """Raises `Unsupported` if the epilogue cannot reproduce the step exactly."""
-    if any(it.place.pitches for it in (*step.inputs, step.output)):
-        raise Unsupported("its tensors must be dense")
     head, stages = step.head.operator, Stages()
     fused = list(zip(step.layers, step.own_operands, strict=True))[0 if head.is_stage else 1 :]
     for layer, own_operand in fused:
@@ -110,13 +112,22 @@ def lower(step: Step) -> Lowered:
         lowered = _uniform(head.dtype, head.input_shape, Window(), head.dtype.range)
     else:
         lowered = restate(head)
-    lowered = replace(lowered, residual=add is not None)
+    lowered = replace(lowered, residual=add is not None, gaps=_gaps(step, lowered.convolution))
     if head.dtype.is_floating:
         return replace(lowered, sum_clamp=add.clamp) if add else lowered
     if fused:
         tables = epilogue_tables(stages.before, add, stages.own_operand, stages.after)
         return replace(lowered, tables=tables)
     return lowered
+
+
+def _gaps(step: Step, convolution: Convolution) -> PixelGaps:
+    source, *residuals = step.inputs
+    filters = convolution.output_shape.channels
+    gap = step.output.pixel_gap(filters)
+    if any(it.pixel_gap(filters) != gap for it in residuals):
+        raise Unsupported("the epilogue reads a residual with the output's pitch")
+    return PixelGaps(source.pixel_gap(convolution.input_shape.channels), gap)
 
 
 @functools.singledispatch

@@ -200,7 +200,7 @@ def _instance(task: Task, functions: Mapping[str, str], layout: Layout) -> list[
         tensors = (task.step.output, *task.step.inputs)
         addresses = [
             f"{layout.tensors[tensor.name] + offset:#x}u"
-            + (f" + i * {tensor.instance_bytes}u" if tensor.count > 1 else "")
+            + (f" + i * {tensor.strides[0]}u" if tensor.count > 1 else "")
             for tensor, offset in zip(tensors, offsets or [0] * len(tensors), strict=True)
         ]
         addresses.append(f"{layout.constants[kernel.constants]:#x}u")

@@ -53,6 +53,7 @@ class Copy(Operator):
     shape: tuple[int, ...]
     moves: tuple[Move, ...]
     is_alias: bool = False  # its tensors' views have put every value in its place
+    in_place: tuple[int, ...] = ()  # the inputs whose values need not move, for that reason
 
     @property
     def input_shape(self) -> Shape:

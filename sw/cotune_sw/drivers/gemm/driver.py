@@ -7,7 +7,6 @@ import numpy as np
 from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.gemm.registers import REGISTERS, SIZE_BITS
 from cotune_hw.slot.constants import ENTRIES
-from cotune_sw.drivers.boxes import box
 from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.epilogue import epilogue_constants
 from cotune_sw.drivers.gemm import tiling
@@ -68,9 +67,7 @@ class _Driver:
             shares_input = len(slices) == 1 and not mapping.grouped and part.stop < channels
             for piece in slices:
                 self._update(y, x, part, piece, last=piece is slices[-1], keep=shares_input)
-            offset, _ = box(
-                mapping.output, y.outputs, x.outputs, part, self._types.output.size_bytes
-            )
+            offset, _ = mapping.output_box(y.outputs, x.outputs, part)
             self.commands.finalize(offset, residual=self._lowered.residual)
 
     def _store(self, key: object, content: bytes) -> None:
@@ -92,9 +89,7 @@ class _Driver:
 
     def _describe_tile(self, y: Span, x: Span, channels: range, first_entry: int) -> None:
         mapping = self._mapping
-        _, extent = box(
-            mapping.output, y.outputs, x.outputs, channels, self._types.output.size_bytes
-        )
+        _, extent = mapping.output_box(y.outputs, x.outputs, channels)
         self.commands.set(
             output=extent._asdict(),
             ends_step=(y.outputs.stop, x.outputs.stop, channels.stop) == mapping.output,
@@ -124,9 +119,7 @@ class _Driver:
         if (key := (channels, piece.run)) not in self._stored:
             self._store(key, mapping.weight_stream(self._matrix, *key))
         weights_offset, weights_bytes = self._stored[key]
-        input_offset, extent = box(
-            mapping.input, y.inputs, x.inputs, piece.inputs, self._types.input.size_bytes
-        )
+        input_offset, extent = mapping.input_box(y.inputs, x.inputs, piece.inputs)
         pixel_items = len(piece.inputs)
         row_items = len(x.inputs) * pixel_items
         y_step = window.stride.y // y.inputs.step

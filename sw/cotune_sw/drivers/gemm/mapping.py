@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cotune_hw.gemm.design import GemmDesign
+from cotune_sw.drivers.boxes import Extent, box
 from cotune_sw.drivers.gemm.schedule import Layout
 from cotune_sw.drivers.lowering import Sizes
 from cotune_sw.kernel import Unsupported
@@ -48,6 +49,14 @@ class Mapping:
     def span_x(self) -> int:
         """The input pixels under one folded pixel."""
         return (self.fold - 1) * self.window.stride.x + self.window.extent.x
+
+    def input_box(self, y: range, x: range, channels: range) -> tuple[int, Extent]:
+        item_bytes = self.design.types.input.size_bytes
+        return box(self.input, y, x, channels, item_bytes, self.sizes.gaps.input)
+
+    def output_box(self, y: range, x: range, channels: range) -> tuple[int, Extent]:
+        item_bytes = self.design.types.output.size_bytes
+        return box(self.output, y, x, channels, item_bytes, self.sizes.gaps.output)
 
     def stripe_widths(self, channels: int) -> tuple[int, ...]:
         """How many of a tile's output channels the array computes together, in order."""
@@ -123,6 +132,8 @@ def map_convolution(design: GemmDesign, sizes: Sizes, layout: Layout, fold: int)
         shape = Shape(height, width, shape.channels)
     if width % fold:
         raise Unsupported(f"a row of {width} pixels does not fold by {fold}")
+    if fold > 1 and sizes.gaps.output:
+        raise Unsupported("output pixels with gaps between them do not fold")
     if sizes.uniform and layout is not Layout.DIAGONAL:
         raise Unsupported("pools and element-wise layers use the diagonal layout")
     output = Shape(height, width // fold, fold * sizes.filters)

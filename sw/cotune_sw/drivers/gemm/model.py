@@ -17,7 +17,7 @@ from cotune_hw.gemm.design import GemmDesign
 from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS
 from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.slot.dma import BUFFER_BEATS
-from cotune_sw.drivers.boxes import Extent, box
+from cotune_sw.drivers.boxes import Extent
 from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.epilogue import constants_bytes
 from cotune_sw.drivers.gemm import tiling
@@ -120,8 +120,7 @@ def _tile(
     x: tiling.Span,
     channels: range,
 ) -> _Tile:
-    design, sizes = mapping.design, mapping.sizes
-    types, port = design.types, design.port
+    design, sizes, port = mapping.design, mapping.sizes, mapping.design.port
     pixels = len(y.outputs) * len(x.outputs)
     stripes = mapping.stripe_widths(len(channels))
     runs = len(stripes) * mapping.window.kernel.y * mapping.taps_x
@@ -130,7 +129,7 @@ def _tile(
     input_cycles = compute = weight_rows = walking = 0.0
     for piece in tiling.input_slices(mapping, schedule, channels):
         if mapping.grouped or schedule.update_channels or channels.start == 0:
-            _, extent = box(mapping.input, y.inputs, x.inputs, piece.inputs, types.input.size_bytes)
+            _, extent = mapping.input_box(y.inputs, x.inputs, piece.inputs)
             input_cycles += extent.transfer_cycles(port, memory)
         whole, rest = divmod(len(piece.run), design.rows)
         for rows, count in ((design.rows, whole), (rest, rest > 0)):
@@ -140,7 +139,7 @@ def _tile(
     if sizes.uniform:
         weight_rows = 1
 
-    _, extent = box(mapping.output, y.outputs, x.outputs, channels, types.output.size_bytes)
+    _, extent = mapping.output_box(y.outputs, x.outputs, channels)
     return _Tile(
         input=input_cycles,
         weights=weight_rows * design.weight_row_beats * _cycles_per_beat(port, memory),

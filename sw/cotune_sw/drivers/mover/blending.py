@@ -39,8 +39,8 @@ def blend_tiles(design: MoverParameters, blend: Blend) -> tuple[list[Tile], byte
         words = offsets << TAP["offset"].offset | weights & (1 << TAP["weight"].width) - 1
         tables.append(words.transpose(0, 2, 1, 3).astype("<i8").tobytes())
 
-        source, extent = box(blend.input_shape, inputs[0], inputs[1], channels, 1)
-        target, written = box(shape, rows, columns, channels, 1)
+        source, extent = box(blend.input_shape, inputs[0], inputs[1], channels, 1, blend.gaps.input)
+        target, written = box(shape, rows, columns, channels, 1, blend.gaps.output)
         loads = [
             Box(Operand(source, "input0"), extent),
             Box(Operand(len(tables) - 1, "constants"), Extent(len(tables[-1])), second=True),

@@ -10,9 +10,10 @@ import numpy as np
 
 from cotune_hw.mover.registers import MOST_SOFTMAX_CHANNELS, WEIGHT_BITS, Operation
 from cotune_hw.mover.softmax import MAXIMUM
+from cotune_sw.drivers.boxes import DENSE, PixelGaps
 from cotune_sw.drivers.commands import Operand
 from cotune_sw.drivers.mover.keys import BYTES, Tables, keyed, thresholds
-from cotune_sw.drivers.mover.walks import Walk, merged, regular_parts
+from cotune_sw.drivers.mover.walks import Walk, merged, regular_parts, spread
 from cotune_sw.fixed_point import rounding_shift, softmax_exponentials
 from cotune_sw.kernel import Unsupported
 from cotune_sw.layers import Step
@@ -36,6 +37,7 @@ class Blend(NamedTuple):
     input_shape: Shape
     rows: Taps
     columns: Taps
+    gaps: PixelGaps = DENSE
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +61,25 @@ class Job:
 @functools.lru_cache(maxsize=4096)
 def step_job(step: Step) -> Job:
     """Raises `Unsupported` if no mover can run the step."""
-    if any(it.place.pitches for it in (*step.inputs, step.output)):
-        raise Unsupported("its tensors must be dense")
+    job = _dense_job(step)
+    if blend := job.blend:
+        gaps = (it.pixel_gap(blend.input_shape.channels) for it in (*step.inputs, step.output))
+        return replace(job, blend=blend._replace(gaps=PixelGaps(*gaps)))
+    tensors = {"output": step.output} | {f"input{n}": it for n, it in enumerate(step.inputs)}
+    # The softmax unit knows a row's loops by their number, so they must not be split.
+    row = job.walks[0].loops[-1].turns if job.operation is Operation.SOFTMAX else None
+
+    def with_gaps(walk: Walk) -> Walk:
+        for array, place in enumerate(walk.places):
+            if (tensor := tensors.get(place.base)) and tensor.place.pitches:
+                channels, size = row or tensor.shape[-1], tensor.dtype.size_bytes
+                walk = spread(walk, array, channels * size, tensor.pixel_gap(channels) * size)
+        return walk
+
+    return replace(job, walks=tuple(map(with_gaps, job.walks)))
+
+
+def _dense_job(step: Step) -> Job:
     head, *stages = (layer.operator for layer in step.layers)
     if len(step.inputs) != len(head.inputs):
         raise Unsupported("the mover's stages take no further tensor")
@@ -103,6 +122,8 @@ def _(operator: Copy) -> Job:
     for move in operator.moves:
         source, item = Operand(len(constants), "constants"), Loop(size, (1, 1))
         if isinstance(move.source, int):
+            if move.source in operator.in_place:
+                continue
             source = Operand(0, f"input{move.source}")
         else:
             constants += move.source.tobytes()
@@ -172,7 +193,7 @@ def _(pool: Pool) -> Job:
     def mean(sums: np.ndarray) -> np.ndarray:
         return np.clip(pool.divided(sums, divisor), *pool.clamp)
 
-    return _blend_job(Blend(pool.input_shape, *axes), mean)
+    return _blend_job(Blend(pool.input_shape, axes[0], axes[1]), mean)
 
 
 @job_of.register

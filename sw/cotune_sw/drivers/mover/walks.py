@@ -32,6 +32,33 @@ def merged(loops: Sequence[Loop]) -> tuple[Loop, ...]:
     return tuple(result)
 
 
+def spread(walk: Walk, array: int, pixel_bytes: int, gap_bytes: int) -> Walk:
+    """The walk when one of its arrays has a gap after each pixel. Raises `Unsupported`."""
+    pixel, first = divmod(walk.places[array].offset, pixel_bytes)
+    lowest = highest = first  # of the bytes that it visits within a pixel
+    loops = []
+    for turns, steps in (part for it in walk.loops for part in _by_pixel(it, array, pixel_bytes)):
+        pixels = int(steps[array] / pixel_bytes)
+        reach = (turns - 1) * (steps[array] - pixels * pixel_bytes)
+        lowest, highest = lowest + min(reach, 0), highest + max(reach, 0)
+        step = steps[array] + pixels * gap_bytes
+        loops.append(Loop(turns, (*steps[:array], step, *steps[array + 1 :])))
+    if lowest < 0 or highest >= pixel_bytes:
+        raise Unsupported("its loops do not keep to the pixels of a tensor with gaps")
+    places = list(walk.places)
+    places[array] = places[array].moved(pixel * gap_bytes)
+    return Walk(tuple(places), tuple(loops))
+
+
+def _by_pixel(loop: Loop, array: int, pixel_bytes: int) -> list[Loop]:
+    """A loop that runs through whole pixels, as one over the pixels and one within each."""
+    inner, rest = divmod(pixel_bytes, abs(loop.steps[array]) or pixel_bytes)
+    if rest or inner == 1 or loop.turns <= inner or loop.turns % inner:
+        return [loop]
+    outer = Loop(loop.turns // inner, tuple(inner * step for step in loop.steps))
+    return [outer, Loop(inner, loop.steps)]
+
+
 def regular_parts(starts: np.ndarray) -> list[tuple[np.ndarray, tuple[Loop, ...]]]:
     """A table of positions, one row each, as a few first positions with loops from there."""
     parts = list(itertools.islice(_parts(starts.astype(np.int64)), _MOST_WALKS + 1))

@@ -8,11 +8,10 @@ import numpy as np
 from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.stencil.design import StencilDesign
 from cotune_hw.stencil.registers import REGISTERS
-from cotune_sw.drivers.boxes import box
 from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.epilogue import epilogue_constants
 from cotune_sw.drivers.lowering import lower
-from cotune_sw.drivers.stencil.passes import Pass, Taps, Tile, plan_pass, result_width
+from cotune_sw.drivers.stencil.passes import Pass, Taps, Tile, output_box, plan_pass, result_width
 from cotune_sw.drivers.stencil.schedule import (
     StencilSchedule,
     checked_view,
@@ -62,7 +61,7 @@ def stencil_commands(
         )
         commands.update(plan.input_offset, weights[index])
         if taps is parts[-1]:
-            offset, extent = box(view.output, *tile, design.types.output.size_bytes)
+            offset, extent = output_box(design, view, tile)
             commands.set(output=extent._asdict(), ends_step=index == len(passes) - 1)
             commands.finalize(offset, residual=view.lowered.residual)
     return commands, bytes(constants.data)

@@ -15,7 +15,7 @@ from cotune_hw.slot.constants import ENTRIES
 from cotune_hw.slot.dma import BUFFER_BEATS
 from cotune_hw.stencil.design import StencilDesign
 from cotune_hw.stencil.engine import engine_latency
-from cotune_sw.drivers.boxes import Extent, box
+from cotune_sw.drivers.boxes import Extent
 from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.epilogue import constants_bytes
 from cotune_sw.drivers.lowering import Lowered
@@ -25,6 +25,7 @@ from cotune_sw.drivers.stencil.passes import (
     Taps,
     Tile,
     ceil_div,
+    output_box,
     pixel_chunks,
     plan_pass,
     result_width,
@@ -80,7 +81,7 @@ def predict_cycles(
 
     load = _LOAD_CYCLES + memory.latency_cycles
     drain = engine_latency(design, lanewise=view.lanewise) + 2
-    _, last_tile = box(view.output, *tiles[-1][0], design.types.output.size_bytes)
+    _, last_tile = output_box(design, view, tiles[-1][0])
     last_burst = min(last_tile.run_bytes / design.port.beat_bytes, BURST_BEATS)
     finish = drain + _STORE_CYCLES + last_burst + memory.latency_cycles
     others = sum(count * it.period(drain) for it, count in passes) - first.period(drain)
@@ -192,7 +193,7 @@ def _passes(
     places = ceil_div(view.output.height, schedule.rows)
     places *= ceil_div(view.output.width, schedule.columns)
     for tile, tile_count in tiles:
-        _, output = box(view.output, *tile, design.types.output.size_bytes)
+        _, output = output_box(design, view, tile)
         store = _transfer(output, design.port, memory)
         for index, (taps, count) in enumerate(parts):
             sharing = count if view.lowered.uniform else 1

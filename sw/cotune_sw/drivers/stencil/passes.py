@@ -118,6 +118,10 @@ def aligned_groups(design: StencilDesign, view: View) -> int:
     )
 
 
+def output_box(design: StencilDesign, view: View, tile: Tile) -> tuple[int, Extent]:
+    return box(view.output, *tile, design.types.output.size_bytes, view.lowered.gaps.output)
+
+
 def plan_pass(design: StencilDesign, view: View, tile: Tile, taps: Taps) -> Pass:
     """Raises `Unsupported` if the pass exceeds a buffer."""
     groups = ceil_div(len(tile.filters), view.group_filters)
@@ -142,7 +146,8 @@ def plan_pass(design: StencilDesign, view: View, tile: Tile, taps: Taps) -> Pass
     line_pixels = design.row_beats // (beats * y.dilation) if len(taps.rows) > 1 else math.inf
     columns, x = _columns(view, tile, taps, line_pixels)
     scan = _scan(design, taps, y, x, len(channels), beats, loops.terms if gathers else 0)
-    offset, extent = box(view.input, rows, columns, channels, design.types.input.size_bytes)
+    item_bytes, gap = design.types.input.size_bytes, view.lowered.gaps.input
+    offset, extent = box(view.input, rows, columns, channels, item_bytes, gap)
     word_beats = design.word_beats(min(len(tile.filters), 1 if view.lanewise else design.filters))
 
     _check("a row's beats", scan.line_beats, design.row_beats, "line buffer")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cotune_sw.drivers.boxes import DENSE
 from cotune_sw.drivers.lowering import Lowered
 from cotune_sw.kernel import Unsupported
 from cotune_sw.operators import Pair, Shape, Window
@@ -63,7 +64,7 @@ def merge_choices(lowered: Lowered, lanes: int) -> list[int]:
     """The numbers of neighbouring pixels that fit in one beat and can be viewed as one."""
     convolution = lowered.convolution
     shape, stride = convolution.input_shape, convolution.window.stride.x
-    if lowered.uniform or lanes < 2 * shape.channels:
+    if lowered.uniform or lowered.gaps != DENSE or lanes < 2 * shape.channels:
         return [1]
     output_width = convolution.output_shape.width
     return [1] + [
@@ -83,7 +84,7 @@ def view_of(lowered: Lowered, lanes: int, merged_pixels: int) -> View:
         raise Unsupported(f"{merged_pixels} pixels of this layer cannot share a beat")
     if merged_pixels > 1:
         return _merged(plain, merged_pixels)
-    if lowered.uniform and window == Window():
+    if lowered.uniform and window == Window() and lowered.gaps == DENSE:
         return _elementwise(plain, lanes)
     return plain
 
