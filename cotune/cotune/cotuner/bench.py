@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cotune.basis import Basis
@@ -12,6 +12,7 @@ from cotune.cotuner.plan import Placement, Planner, Price
 from cotune.cotuner.software import retime
 from cotune.cotuner.step_timing import Results, StepTiming, plan_timing, settle
 from cotune.cotuner.target import Target
+from cotune.cotuner.views import find_views, predict_views, with_views
 from cotune.families.base import Estimate
 from cotune.measuring.effort import Effort
 from cotune.measuring.measure import measure_steps
@@ -52,16 +53,12 @@ class Bench:
     overlap: bool = False
 
     def measure(self, candidates: Sequence[Candidate]) -> list[Candidate]:
-        experiments = [it for candidate in candidates for it in self._experiments(candidate)]
-        settled, results = self._run([timing for it in experiments for timing in it.timings])
-        prices: dict[Candidate, dict[Step, Price]] = {candidate: {} for candidate in candidates}
-        for experiment in experiments:
-            timings = (settled[it] for it in experiment.timings)
-            best = min(timings, key=lambda it: it.price(results, count=2).cycles)
-            for step in experiment.steps:
-                prices[experiment.candidate][step] = best.price(results, step.output.count)
+        candidates = [predict_views(it, self.target) for it in candidates]
+        prices = self._prices({it: self._wanted(it) for it in candidates})
         measured = [with_measurements(self.planner, it, prices[it]) for it in candidates]
-        return [self._with_overlap(it) for it in measured] if self.overlap else measured
+        if self.overlap:
+            measured = [self._with_overlap(it) for it in measured]
+        return self._with_views(measured)
 
     def run_whole(
         self, candidates: Sequence[Candidate], timing: MemoryTiming | None = None
@@ -72,28 +69,30 @@ class Bench:
 
     def cycles_on(self, candidate: Candidate, memory: MemoryTiming) -> tuple[int, Basis]:
         """The same firmware on another memory: run whole, or step by step if that is long."""
-        placements = [it for it in candidate.plan.placements if not it.step.is_alias]
+        placements = [it for it in candidate.plan.placements if not it.running.is_alias]
         if candidate.cycles <= _LONG_RUN_CYCLES or any(it.price.overlapped for it in placements):
             (whole,) = self.run_whole([candidate], memory)
             return whole.cycles, whole.basis
         family, config = self.target.families, self.target.soc(candidate.accelerator)
         timings = {
-            step: plan_timing(
+            it.step: plan_timing(
                 family[candidate.accelerator.kind],
                 candidate.accelerator.design,
                 config,
                 memory,
-                step,
-                Estimate(price.schedule, cycles // step.output.count),
+                it.running,
+                Estimate(it.price.schedule, it.cycles // it.step.output.count),
                 self.effort.whole_step_cycles,
             )
-            for step, price, in_hardware, cycles in placements
-            if in_hardware
+            for it in placements
+            if it.in_hardware
         }
         settled, results = self._run(list(timings.values()))
         prices = {
             step: settled[it].price(results, step.output.count) for step, it in timings.items()
         }
+        viewed = (it for it in candidate.plan.placements if it.price.viewed)
+        prices |= {it.step: it.price for it in viewed if it.running.is_alias}
         software = {it.step.head: it.price.schedule for it in placements if not it.in_hardware}
         tuner = Tuner(self.target.core, memory, self.executor, self.progress)
         planner = Planner(
@@ -116,7 +115,7 @@ class Bench:
         )
 
     def _task(self, accelerator: Accelerator, placement: Placement) -> Task:
-        step, price = placement.step, placement.price
+        step, price = placement.running, placement.price
         if step.is_alias:
             return Task(step, None)
         if not placement.in_hardware:
@@ -130,18 +129,55 @@ class Bench:
         better = overlap_prices(candidate, self.planner, self.target, self.executor, self.progress)
         return with_measurements(self.planner, candidate, {**candidate.prices, **better})
 
-    def _experiments(self, candidate: Candidate) -> Iterator[_Experiment]:
-        planned = set(candidate.plan.hardware_steps)
+    def _with_views(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """The cycle models propose views, and the RTL's figures decide."""
+        proposed = {it: find_views(it, self.target) for it in candidates}
+        wanted = {
+            candidate: {it: False for each in changes for it in each.values() if not it.is_alias}
+            for candidate, changes in proposed.items()
+        }
+        prices = self._prices(wanted) if any(wanted.values()) else {}
+        return [with_views(it, proposed[it], prices.get(it, {})) for it in candidates]
+
+    def _wanted(self, candidate: Candidate) -> dict[Step, bool]:
+        """The steps to measure, and whether each is expected to run as it is."""
+        planned = set(candidate.without_views().plan.hardware_steps)
+        viewed = {it.step for it in candidate.plan.placements if it.price.viewed}
+        # Single layers outside the plan are measured for their type's time alone.
+        return {
+            step: step in planned and step not in viewed
+            for step, price in candidate.prices.items()
+            if step in planned
+            or (
+                len(step.layers) == 1
+                and price.cycles < _HOPELESS * self.planner.software[step.head].cycles
+            )
+        }
+
+    def _prices(
+        self, wanted: Mapping[Candidate, Mapping[Step, bool]]
+    ) -> dict[Candidate, dict[Step, Price]]:
+        """Several schedules are tried for a step marked true. One that cannot run gets no price."""
+        experiments = [it for each in wanted.items() for it in self._experiments(*each)]
+        settled, results = self._run([timing for it in experiments for timing in it.timings])
+        prices: dict[Candidate, dict[Step, Price]] = {candidate: {} for candidate in wanted}
+        for experiment in experiments:
+            timings = (settled[it] for it in experiment.timings)
+            best = min(timings, key=lambda it: it.price(results, count=2).cycles)
+            for step in experiment.steps:
+                prices[experiment.candidate][step] = best.price(results, step.output.count)
+        return prices
+
+    def _experiments(
+        self, candidate: Candidate, wanted: Mapping[Step, bool]
+    ) -> Iterator[_Experiment]:
         groups: dict[object, dict[Step, list[Estimate]]] = {}
-        for step, price in candidate.prices.items():
-            # Single layers outside the plan are measured for their type's time alone.
-            promising = price.cycles < _HOPELESS * self.planner.software[step.head].cycles
-            wanted = step in planned or (promising and len(step.layers) == 1)
-            if wanted and (estimates := self._estimates(candidate.accelerator, step)):
+        for step in wanted:
+            if estimates := self._estimates(candidate.accelerator, step):
                 groups.setdefault(step.identity, {})[step] = estimates
         for group in groups.values():
             step, estimates = next(iter(group.items()))
-            thorough = not planned.isdisjoint(group) and estimates[0].cycles < _LONG_STEP_CYCLES
+            thorough = any(map(wanted.get, group)) and estimates[0].cycles < _LONG_STEP_CYCLES
             most = self.effort.now().hardware_schedules if thorough else 1
             timings = self._timings(candidate.accelerator, step, estimates)
             if tried := list(itertools.islice(timings, most)):

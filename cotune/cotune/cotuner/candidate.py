@@ -51,6 +51,12 @@ class Candidate:
     predicted_cycles: int | None
     measured: bool
     run: WholeRun | None = None
+    dense_plan: Plan | None = None  # if `plan` has views: the one that `prices` lead to
+
+    def without_views(self) -> Candidate:
+        if not self.dense_plan:
+            return self
+        return replace(self, plan=self.dense_plan, dense_plan=None, run=None)
 
     @property
     def is_software(self) -> bool:
@@ -111,7 +117,8 @@ def predict(
 def with_measurements(planner: Planner, candidate: Candidate, prices: Prices) -> Candidate:
     """The candidate planned again, from measured prices."""
     sized_for, plan = _plan(planner, prices, candidate.only_type)
-    return replace(candidate, sized_for=sized_for, prices=prices, plan=plan, measured=True)
+    dense = candidate.without_views()
+    return replace(dense, sized_for=sized_for, prices=prices, plan=plan, measured=True)
 
 
 def _plan(

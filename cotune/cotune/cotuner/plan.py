@@ -26,6 +26,7 @@ class Price:
     overlapped: Task | None = None  # how the core takes a share, if it does
     error_cycles: int = 0  # how far an extrapolation may be off
     prefetch: Prefetch | None = None  # of a predicted price
+    viewed: Step | None = None  # the step that runs in its stead, on tensors that are views
 
 
 Prices = Mapping[Step, Price]
@@ -37,6 +38,11 @@ class Placement(NamedTuple):
     price: Price
     in_hardware: bool
     cycles: int
+
+    @property
+    def running(self) -> Step:
+        """The step with its tensors where they really lie. `step` has the network's own layers."""
+        return self.price.viewed or self.step
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,14 +120,16 @@ class Planner:
         return chosen
 
     def sequence(self, hardware: Prices) -> Plan:
-        """Exactly these steps in hardware."""
+        """Exactly these steps in hardware, but for those that views make needless."""
         # A fused step runs where its last layer stood, since only then are its inputs all ready.
         covering = {layer: step for step in hardware for layer in step.layers}
         placements = []
         queue: _Queue | None = None  # while the slot is working
         for layer, single in self.workload.single.items():
             step = covering.get(layer)
-            if step is None:
+            if step and (viewed := hardware[step].viewed) and viewed.is_alias:
+                placements.append(Placement(step, hardware[step], False, 0))
+            elif step is None:
                 price = self.software[layer]
                 placements.append(Placement(single, price, False, price.cycles))
                 queue = queue if single.is_alias else None

@@ -13,6 +13,7 @@ from cotune.results import LayerRow, Shares
 from cotune_hw.bus import MEMORY_PORT
 from cotune_sw.firmware.memory_plan import plan_memory
 from cotune_sw.layers import Step
+from cotune_sw.operators import Copy
 from cotune_sw.runtime import STACK_BYTES
 
 SOFTWARE = "software"
@@ -65,7 +66,7 @@ def _step_rows(
         overlapped=placement.price.overlapped is not None,
         shares=_shares(counts) if counts and counts.cycles else None,
         compute_bound=math.ceil(macs / peak_macs) if macs and peak_macs else None,
-        bandwidth_bound=clock.cycles(_bandwidth_bound(placement.step)),
+        bandwidth_bound=clock.cycles(_bandwidth_bound(placement.running)),
         macs=macs,
     )
     for layer in fused:
@@ -85,4 +86,7 @@ def _bandwidth_bound(step: Step) -> int:
     source, *others = dict.fromkeys(step.inputs)
     read_bytes = source.size_bytes * operator.read_share + operator.weight_bytes
     read_bytes += sum(tensor.size_bytes for tensor in others)
-    return math.ceil(max(read_bytes, step.output.size_bytes) / MEMORY_PORT.beat_bytes)
+    in_place = operator.in_place if isinstance(operator, Copy) else ()
+    unmoved_bytes = sum(step.inputs[index].size_bytes for index in in_place)
+    moved_bytes = max(read_bytes, step.output.size_bytes) - unmoved_bytes
+    return math.ceil(moved_bytes / MEMORY_PORT.beat_bytes)

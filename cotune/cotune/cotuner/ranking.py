@@ -102,7 +102,7 @@ class Ranking:
 
     def alone(self, candidate: Candidate, layer_type: LayerType) -> Standing:
         plan = candidate.planner.alone(candidate.prices, layer_type)
-        if plan.hardware_steps == candidate.plan.hardware_steps:
+        if plan.hardware_steps == candidate.plan.hardware_steps and not candidate.dense_plan:
             return Standing(layer_type, candidate, candidate.cycles, candidate.basis)
         return Standing(layer_type, candidate, plan.cycles, plan.basis)
 

@@ -38,7 +38,21 @@ def cheapest_sequence(costs: Sequence[Sequence[int]], swap_cost: float) -> list[
 def plan_phases(
     workload: Workload, candidates: Sequence[Candidate], swap_cycles: float
 ) -> list[Phase]:
-    """Layers keep the network's order, and each costs what it does in its candidate's plan."""
+    """Layers keep the network's order, and each costs what it does in its candidate's plan.
+
+    Views tie a tensor's writer to its readers, so only a design that runs every layer has them.
+    """
+    phases = _dense_phases(workload, [it.without_views() for it in candidates], swap_cycles)
+    cycles = sum(phase.cycles for phase in phases) + swap_cycles * (len(phases) - 1)
+    best = min(candidates, key=lambda it: it.cycles)
+    if best.cycles <= cycles:
+        return [Phase(best, workload.network.layers, best.cycles)]
+    return phases
+
+
+def _dense_phases(
+    workload: Workload, candidates: Sequence[Candidate], swap_cycles: float
+) -> list[Phase]:
     stages = _stages(workload, candidates)
     stage_of = {layer: index for index, stage in enumerate(stages) for layer in stage}
     costs = [[0] * len(candidates) for _ in stages]

@@ -109,7 +109,7 @@ def _screen(
     for accelerator, row in zip(fitting, table, strict=True):
         by_identity = dict(zip(distinct, row, strict=True))
         prices = {
-            step: _price(*cycles, step.output.count, target.board.memory)
+            step: predicted_price(*cycles, step.output.count, target.board.memory)
             for step in steps
             if (cycles := by_identity[step.identity]) is not None
         }
@@ -118,7 +118,9 @@ def _screen(
     return Screening(request, only_type, tuple(options), smallest)
 
 
-def _price(queued: int, prefetch: Prefetch | None, count: int, memory: MemoryTiming) -> Price:
+def predicted_price(
+    queued: int, prefetch: Prefetch | None, count: int, memory: MemoryTiming
+) -> Price:
     if not queued:  # with no figure, it must look cheap enough to be planned, fused and measured
         return Price(count, count, Basis.PREDICTED)
     start = _FIRST_MISSES * (memory.latency_cycles + _MISS_CYCLES)

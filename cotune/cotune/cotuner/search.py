@@ -13,6 +13,7 @@ from cotune.cotuner.screening import Request, Screening, check_named, screen
 from cotune.cotuner.sizing import TIME_TOLERANCE, Sizing
 from cotune.cotuner.software import software_prices, tune_software, untimed_prices
 from cotune.cotuner.target import Target
+from cotune.cotuner.views import predict_views
 from cotune.cotuner.workload import LayerType, Workload
 from cotune.measuring.effort import Effort
 from cotune.progress import Progress
@@ -73,7 +74,7 @@ class _Side:
         self.bench = job.bench(self.planner)
         self.sizing = Sizing(self.planner, screenings, self.bench.measure)
         software = software_candidate(self.planner, job.target.empty_slot())
-        self.pool = [software, *self.sizing.shortlist()]
+        self.pool = [software, *(predict_views(it, job.target) for it in self.sizing.shortlist())]
 
 
 class Search:
@@ -185,7 +186,12 @@ def plan_one_design(job: Job) -> tuple[Bench, Candidate]:
         candidate = min(shortlist, key=lambda it: it.cycles, default=software)
         if measure and not candidate.measured:
             (candidate,) = bench.measure([candidate])
-        in_software = [it.step.head for it in candidate.plan.placements if not it.in_hardware]
+        candidate = predict_views(candidate, job.target)
+        in_software = [
+            it.step.head
+            for it in candidate.plan.placements
+            if not (it.in_hardware or it.price.viewed)
+        ]
         if newly_tuned := job.tune([layer for layer in in_software if layer not in tuned]):
             tuned |= newly_tuned
         elif candidate.measured:

@@ -157,7 +157,7 @@ class Summary:
     def _memory_bytes(self, candidate: Candidate) -> int:
         if candidate.run:
             return candidate.run.memory_bytes
-        steps = [placement.step for placement in candidate.plan.placements]
+        steps = [placement.running for placement in candidate.plan.placements]
         return least_memory_bytes(self.ranking.planner.workload.network, steps)
 
     def _memory_note(self, winner: Candidate) -> Iterator[str]:
