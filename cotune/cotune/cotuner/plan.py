@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from cotune.basis import Basis, total_basis
 from cotune.cotuner.workload import LayerType, Workload
+from cotune.families.moving import OnMover
 from cotune.measuring.execution import Counts
 from cotune_sw.drivers.prefetch import Prefetch
 from cotune_sw.firmware import Task
@@ -144,18 +145,22 @@ class Planner:
 class _Queue:
     """Hardware steps in a row. A predicted one has its weights fetched during those before it.
 
-    That takes cycles that they leave free on the bus, after the core has issued its commands.
+    That takes cycles that they leave free on the bus, after the core has issued its commands. The
+    mover leaves none, so a measured step behind it costs what it does on an idle slot.
     """
 
     def __init__(self, first: Price) -> None:
         self._core_lead = self._free_bus_cycles = 0
+        self._last = first
         if first.prefetch:
             self._follow(first.prefetch, first.prefetch.idle_cycles)
 
     def add(self, price: Price) -> int:
         """The cycles that the step adds."""
+        before, self._last = self._last, price
         if not (prefetch := price.prefetch):
-            return price.chained_cycles
+            waits_its_turn = before.schedule == OnMover() != price.schedule
+            return price.cycles if waits_its_turn else price.chained_cycles
         issuing = price.cycles - max(prefetch.idle_cycles, price.chained_cycles)
         waiting = max(issuing - self._core_lead, 0)
         self._core_lead += waiting - issuing

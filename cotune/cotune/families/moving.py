@@ -19,6 +19,7 @@ from cotune_hw.mover.registers import Operation
 from cotune_sw.drivers.commands import CommandList
 from cotune_sw.drivers.mover.driver import mover_commands, mover_cycles
 from cotune_sw.drivers.mover.jobs import step_job
+from cotune_sw.drivers.prefetch import Prefetch
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.layers import Step
 from cotune_sw.operators import DType
@@ -133,7 +134,9 @@ def _on_mover(design: Any, step: Step, memory: MemoryTiming) -> Estimate:
     if not isinstance(design, WithMover):
         step_job(step)
         raise Unsupported("it needs a design with mover=1, and the budget for that")
-    return Estimate(OnMover(), mover_cycles(design.mover, step, memory))
+    cycles = mover_cycles(design.mover, step, memory)
+    # It holds the bus throughout, so no weights are fetched meanwhile.
+    return Estimate(OnMover(), cycles, Prefetch(cycles, cycles, 0, cycles))
 
 
 def _operation(step: Step) -> Operation | None:

@@ -3,6 +3,7 @@ import pytest
 from cotune.basis import Basis
 from cotune.cotuner.plan import Planner, Price
 from cotune.cotuner.workload import Workload, group_layers
+from cotune.families.moving import OnMover
 from tests import operators
 from tests.cotune.cotuner.fakes import independent, network
 
@@ -51,6 +52,14 @@ def test_steps_are_chosen_ordered_and_priced_by_their_predecessor(hardware, expe
     assert [(name(it.step), it.cycles) for it in chosen.placements] == list(expected.items())
     assert chosen.cycles == sum(expected.values())
     assert chosen.basis == ("extrapolated" if 100 in expected.values() else "composed")
+
+
+def test_a_step_behind_the_mover_has_had_no_weights_fetched():
+    workload = Workload(network(*BLOCK))
+    schedules = zip(workload.single.values(), [None, OnMover(), OnMover(), None], strict=True)
+    prices = {step: Price(20, 15, Basis.SIMULATED, schedule) for step, schedule in schedules}
+    planner = Planner(workload, dict.fromkeys(BLOCK, Price(100, 100, Basis.SIMULATED)))
+    assert [it.cycles for it in planner.sequence(prices).placements] == [20, 15, 15, 20]
 
 
 def test_a_designs_own_type_runs_on_it_even_if_slower():
