@@ -139,9 +139,22 @@ def random_graph(seed, folder):
     return graph.save(folder, graph.join(*tops, axis=1 + number(3)), *dict.fromkeys(unread))
 
 
-def planned(path, design, memory_bytes=None):
+def repeated(network, count):
+    def each(tensors):
+        return tuple(replace(it, count=count) for it in tensors)
+
+    layers = tuple(
+        replace(it, inputs=each(it.inputs), output=replace(it.output, count=count))
+        for it in network.layers
+    )
+    return replace(
+        network, inputs=each(network.inputs), layers=layers, outputs=each(network.outputs)
+    )
+
+
+def planned(path, design, memory_bytes=None, count=1):
     """The predicted plan with views, beside a core that is too slow to be given a choice."""
-    workload = Workload(network := read_network(path))
+    workload = Workload(network := repeated(read_network(path), count))
     target = read_target(network, "pynq-z2", None, "rv32im")
     if memory_bytes:
         target = replace(target, board=replace(target.board, memory_bytes=memory_bytes))
@@ -246,6 +259,15 @@ def test_views_do_not_outgrow_a_small_memory(tmp_path):
     )
     assert copies(planned(path, GEMM)[1]) == ["gone"]
     assert copies(planned(path, GEMM, memory_bytes=1 << 14)[1]) == ["whole"]
+
+
+def test_each_instance_has_its_own_part_of_a_buffer(tmp_path):
+    bench, candidate = planned(path := bottleneck(tmp_path), GEMM, count=3)
+    assert copies(candidate) == ["gone", "gone"]
+    program = program_of(bench, candidate)
+    ((images,), (outputs,)) = sample_inputs(program.inputs).values(), program.run().outputs.values()
+    for image, output in zip(images, outputs, strict=True):
+        assert np.array_equal(output, run_litert(path, [image])[-1][0])
 
 
 def test_a_slice_of_a_step_keeps_its_pitches(tmp_path):
