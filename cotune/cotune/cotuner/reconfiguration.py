@@ -45,7 +45,7 @@ def plan_phases(
     phases = _dense_phases(workload, [it.without_views() for it in candidates], swap_cycles)
     cycles = sum(phase.cycles for phase in phases) + swap_cycles * (len(phases) - 1)
     best = min(candidates, key=lambda it: it.cycles)
-    if best.cycles <= cycles:
+    if len(phases) == 1 or best.cycles <= cycles:
         return [Phase(best, workload.network.layers, best.cycles)]
     return phases
 
