@@ -152,7 +152,7 @@ def repeated(network, count):
     )
 
 
-def planned(path, design, memory_bytes=None, count=1):
+def planned(path, design, memory_bytes=None, count=1, copy_cycles=None):
     """The predicted plan with views, beside a core that is too slow to be given a choice."""
     workload = Workload(network := repeated(read_network(path), count))
     target = read_target(network, "pynq-z2", None, "rv32im")
@@ -163,7 +163,11 @@ def planned(path, design, memory_bytes=None, count=1):
         workload, {it: FREE if it.operator.is_alias else slow for it in network.layers}
     )
     (screening,) = screen(workload, target, read_designs([str(design)]), True, silent)
-    candidate = predict_views(predict(planner, *screening.options[0], None), target)
+    accelerator, prices = screening.options[0]
+    if copy_cycles:
+        dear = Price(copy_cycles, copy_cycles, Basis.PREDICTED)
+        prices = prices | {it: dear for it in prices if isinstance(it.head.operator, Copy)}
+    candidate = predict_views(predict(planner, accelerator, prices, None), target)
     return Bench(planner, target, Executor(1), silent, Effort()), candidate
 
 
@@ -201,13 +205,15 @@ def assert_exact(path, program):
 
 @pytest.mark.parametrize("design", [GEMM, STENCIL], ids=["gemm", "stencil"])
 @pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 9), marks=pytest.mark.slow)])
-def test_random_graphs_match_litert(design, seeds, tmp_path):
+def test_random_graphs_match_litert(design, seeds, tmp_path, monkeypatch):
+    """With every view that can run, whether it pays or not."""
+    monkeypatch.setattr("cotune.cotuner.views._LEAST_GAIN_CYCLES", -(10**5))
     fates = Counter()
     for seed in seeds:
-        bench, candidate = planned(path := random_graph(seed, tmp_path), design)
+        bench, candidate = planned(path := random_graph(seed, tmp_path), design, copy_cycles=10**5)
         assert_exact(path, program_of(bench, candidate))
         fates.update(copies(candidate))
-    assert fates["gone"] >= len(seeds)
+    assert fates["gone"] >= 2 * len(seeds) and bool(fates["shrunk"]) == (design == GEMM)
 
 
 def bottleneck(folder):
