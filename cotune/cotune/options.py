@@ -21,6 +21,7 @@ Files = File | Sequence[File]
 Word = TypeVar("Word", bound=str | None)
 
 DEFAULT_BOARD = "pynq-z2"
+MODEL_PORTS = "model"
 SIMULATOR, REFERENCE = "sim", "reference"
 
 
@@ -87,6 +88,13 @@ class ReadOptions(_Record):
     )
     std: Numbers | None = _option(
         str, "S|R,G,B", "The deviation by which they are then divided, such as 0.229,0.224,0.225."
+    )
+    io: str = _option(
+        str,
+        "model|int8|uint8",
+        "The type of inputs and outputs. int8 and uint8 hold images in NHWC.",
+        MODEL_PORTS,
+        any_case=True,
     )
 
 

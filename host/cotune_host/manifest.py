@@ -9,7 +9,7 @@ import math
 import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Dict, Iterable, List, Optional, Tuple, Union
+from typing import Any, Dict, Iterable, List, Optional, Tuple, Union
 
 from cotune_host import schema
 from cotune_host.errors import BuildError
@@ -56,6 +56,20 @@ class Port:
     @property
     def size_bytes(self) -> int:
         return math.prod(self.shape) * ITEM_BYTES[self.type]
+
+    def quantize(self, real: Any) -> Any:
+        """The NumPy array of the port's type that is nearest to these real numbers."""
+        import numpy as np
+
+        values = np.asarray(real, np.float32)
+        if self.type == "float32":
+            return values
+        steps, limits = np.rint(values / np.float32(self.scale)), np.iinfo(self.type)
+        return np.fmin(np.fmax(steps + self.zero_point, limits.min), limits.max).astype(self.type)
+
+    def dequantize(self, array: Any) -> Any:
+        """The real numbers that a NumPy array of the port's type stands for."""
+        return (array.astype("float32") - self.zero_point) * self.scale
 
 
 @dataclass(frozen=True)
@@ -118,6 +132,7 @@ class Manifest:
     files: Dict[str, str]  # the SHA-256 of each; `write_manifest` fills it
     board_file: Optional[str] = None  # the board's description, as YAML
     baud: Optional[int] = None  # of the bridge
+    rounded_inputs: Tuple[str, ...] = ()  # bytes under `--io`, where the model has float32
 
     def __post_init__(self) -> None:
         if not (self.inputs and self.outputs and self.firmware.steps):

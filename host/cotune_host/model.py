@@ -2,12 +2,12 @@
 
 import os
 import threading
-from typing import Any, List, Optional, Sequence, Union
+from typing import Any, List, Optional, Sequence, Tuple, Union
 
 from cotune_host.connection import connect
 from cotune_host.device import Execution
 from cotune_host.errors import FirmwareError, UsageError
-from cotune_host.manifest import BuildFolder
+from cotune_host.manifest import BuildFolder, Port
 from cotune_host.monitor import run_to_end
 from cotune_host.values import read_inputs
 
@@ -52,12 +52,21 @@ class Model:
                 self.board.close()
 
     @property
+    def inputs(self) -> Tuple[Port, ...]:
+        """Each has its shape, type, scale and zero point."""
+        return self.manifest.inputs
+
+    @property
+    def outputs(self) -> Tuple[Port, ...]:
+        return self.manifest.outputs
+
+    @property
     def cycles(self) -> int:
         """Of the latest inference."""
         return self.last_execution.cycles
 
     def run(self, inputs: Any) -> Any:
-        """Arrays for NumPy arrays, and bytes for bytes, in the model's own layout and type.
+        """Arrays for NumPy arrays, and bytes for bytes, in the ports' layout and type.
 
         Several inputs or outputs go in a dictionary, by name. A leading axis of N, or N inputs'
         bytes one after another, runs N inferences in turn.

@@ -25,7 +25,15 @@ from cotune.families.queries import NO_YOSYS
 from cotune.graph.settings import InputShape, Samples
 from cotune.kits.contents import kit_contents
 from cotune.network.images import Numbers
-from cotune.options import DEFAULT_BOARD, File, Files, ReadOptions, SearchOptions, TargetOptions
+from cotune.options import (
+    DEFAULT_BOARD,
+    MODEL_PORTS,
+    File,
+    Files,
+    ReadOptions,
+    SearchOptions,
+    TargetOptions,
+)
 from cotune.progress import Progress, silent
 from cotune.readers.boards import board_text
 from cotune.samples.subject import Subject, read_dtype
@@ -57,6 +65,7 @@ def build(
     keep_float: str | Sequence[str] = (),
     mean: Numbers | None = None,
     std: Numbers | None = None,
+    io: str = MODEL_PORTS,
     placeholders: bool = False,
     core: str | None = None,
     share: bool = True,
@@ -72,7 +81,7 @@ def build(
     file or option, and `CotuneError` for any other failure, missed timing included. After either,
     `out` is as it was.
     """
-    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std)
+    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std, io)
     search = SearchOptions(share, overlap, effort, time_limit, jobs)
     destination, earlier = Destination(Path(out)), None
     if reuse is not None:
@@ -161,6 +170,7 @@ def _manifest(
         files={},
         board_file=BOARD_FILE,
         baud=board.bridge.baud if board.bridge else None,
+        rounded_inputs=network.rounded_inputs,
     )
 
 

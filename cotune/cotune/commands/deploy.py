@@ -54,7 +54,7 @@ def deploy(
         manifest = build.manifest
         results = [_tensor(port) for port in manifest.outputs]
         given = _check_inputs(build) if inputs is None else inputs
-        pixels = parse_pixels(mean, std, inputs)
+        pixels = parse_pixels(mean, std, inputs, are_real=bool(manifest.rounded_inputs))
         batch = read_batch(given, [_tensor(port) for port in manifest.inputs], pixels)
         fitted = build.path / BOARD_FILE_NAME if compare and link_of(build).has_processor else None
         check_outputs([output, fitted], input_files(inputs, folder))

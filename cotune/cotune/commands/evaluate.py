@@ -18,6 +18,7 @@ from cotune.network.labels import Labels, Truth, folder_labels, read_labels
 from cotune.network.reference import real_values
 from cotune.options import (
     DEFAULT_BOARD,
+    MODEL_PORTS,
     REFERENCE,
     SIMULATOR,
     File,
@@ -69,6 +70,7 @@ def evaluate(
     keep_float: str | Sequence[str] = (),
     mean: Numbers | None = None,
     std: Numbers | None = None,
+    io: str = MODEL_PORTS,
     placeholders: bool = False,
     core: str | None = None,
     share: bool = True,
@@ -83,13 +85,14 @@ def evaluate(
     The options are those of `cotune evaluate`. Raises `InputError` for a bad file or option, and
     `CotuneError` for any other failure.
     """
-    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std)
+    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std, io)
     system = TargetOptions(board, budget, core, plugins, device, builds)
     search = SearchOptions(share, overlap, effort, time_limit, jobs)
     is_board(device, builds, SIMULATOR, REFERENCE)
     with start_job(read, system, search, [design], progress, inputs) as job:
         network, outputs = job.workload.network, job.workload.network.outputs
-        batch = read_batch(inputs, network.inputs, parse_pixels(mean, std, calibrate, inputs))
+        pixels = parse_pixels(mean, std, calibrate, inputs, are_real=bool(network.rounded_inputs))
+        batch = read_batch(inputs, network.inputs, pixels)
         truths = (
             folder_labels(batch, outputs) if labels is None else read_labels(labels, batch, outputs)
         )

@@ -17,6 +17,7 @@ from cotune.graph.settings import InputShape, Samples
 from cotune.network.images import Numbers
 from cotune.options import (
     DEFAULT_BOARD,
+    MODEL_PORTS,
     SIMULATOR,
     File,
     Files,
@@ -47,6 +48,7 @@ def explore(
     keep_float: str | Sequence[str] = (),
     mean: Numbers | None = None,
     std: Numbers | None = None,
+    io: str = MODEL_PORTS,
     core: str | None = None,
     designs: str | Sequence[str] = (),
     plugins: Files = (),
@@ -69,7 +71,7 @@ def explore(
     The options are those of `cotune explore`. Raises `InputError` for a bad file or option, and
     `CotuneError` for any other failure, such as an output that differs from the reference.
     """
-    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std)
+    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std, io)
     system = TargetOptions(board, budget, core, plugins, device, builds)
     search = SearchOptions(share, overlap, effort, time_limit, jobs, cluster)
     names = (designs,) if isinstance(designs, str) else tuple(designs)

@@ -7,7 +7,7 @@ from typing import Any
 from cotune.graph.settings import InputShape, Samples
 from cotune.network import Agreement
 from cotune.network.images import Numbers
-from cotune.options import File, ReadOptions
+from cotune.options import MODEL_PORTS, File, ReadOptions
 from cotune.progress import Progress, silent
 from cotune.readers import read_model
 from cotune.results import as_json
@@ -64,11 +64,12 @@ def inspect(
     keep_float: str | Sequence[str] = (),
     mean: Numbers | None = None,
     std: Numbers | None = None,
+    io: str = MODEL_PORTS,
     progress: Progress = silent,
 ) -> Inspection:
     """Reads a model and lists its layers. Raises `InputError` if it cannot be read."""
     network = read_model(
-        ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std), progress
+        ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std, io), progress
     )
     producers = {layer.output: layer.name for layer in network.layers}
     layers = tuple(_summarise(layer, producers) for layer in network.layers)

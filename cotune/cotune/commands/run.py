@@ -12,6 +12,7 @@ from cotune.network.arrays import Arrays, read_batch
 from cotune.network.images import Numbers, parse_pixels
 from cotune.options import (
     DEFAULT_BOARD,
+    MODEL_PORTS,
     REFERENCE,
     SIMULATOR,
     File,
@@ -45,6 +46,7 @@ def run(
     keep_float: str | Sequence[str] = (),
     mean: Numbers | None = None,
     std: Numbers | None = None,
+    io: str = MODEL_PORTS,
     placeholders: bool = False,
     core: str | None = None,
     share: bool = True,
@@ -61,7 +63,7 @@ def run(
     against the reference. Raises `InputError` for a bad file or option, before any long work, and
     `CotuneError` for any other failure.
     """
-    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std)
+    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std, io)
     system = TargetOptions(board, budget, core, plugins, device, builds)
     search = SearchOptions(share, overlap, effort, time_limit, jobs)
     is_board(device, builds, SIMULATOR, REFERENCE)
@@ -69,7 +71,8 @@ def run(
         raise InputError("--trace needs --device sim: nothing else has a waveform")
     with start_job(read, system, search, [design], progress, inputs) as job:
         network = job.workload.network
-        batch = read_batch(inputs, network.inputs, parse_pixels(mean, std, calibrate, inputs))
+        pixels = parse_pixels(mean, std, calibrate, inputs, are_real=bool(network.rounded_inputs))
+        batch = read_batch(inputs, network.inputs, pixels)
         sources = input_files(inputs, network.files, calibrate, board, plugins, builds)
         check_outputs([output, trace], sources)
         if output is not None:

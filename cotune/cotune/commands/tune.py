@@ -16,6 +16,7 @@ from cotune.network.images import Numbers
 from cotune.network.reference import sample_inputs
 from cotune.options import (
     DEFAULT_BOARD,
+    MODEL_PORTS,
     SIMULATOR,
     File,
     Files,
@@ -53,6 +54,7 @@ def tune(
     keep_float: str | Sequence[str] = (),
     mean: Numbers | None = None,
     std: Numbers | None = None,
+    io: str = MODEL_PORTS,
     core: str | None = None,
     device: str = SIMULATOR,
     builds: Files = (),
@@ -65,7 +67,7 @@ def tune(
     The options are those of `cotune tune`. Raises `InputError` for a bad file or option, and
     `CotuneError` for any other failure, such as a trial whose output is wrong.
     """
-    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std)
+    read = ReadOptions(path, dtype, input_shape, calibrate, keep_float, mean, std, io)
     system = TargetOptions(board, core=core, device=device, builds=builds)
     search = SearchOptions(time_limit=time_limit, jobs=jobs, cluster=cluster)
     if trials is not None and trials < 1:

@@ -1,16 +1,21 @@
 """From a graph as it was read to a network."""
 
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+
 from cotune.errors import InputError
 from cotune.graph.cleanup import clean_up
 from cotune.graph.lowering import Lowering
 from cotune.graph.nodes import FLOAT, Convolve, Graph, Move, Reinterpret
+from cotune.graph.ports import BytePorts, ThroughPorts
 from cotune.graph.quantizer.calibrating import calibrate
-from cotune.graph.quantizer.encoding import Plan, Statistics, presumably_harmless
+from cotune.graph.quantizer.encoding import Statistics, presumably_harmless
 from cotune.graph.quantizer.float_layers import chosen_layers, name_nodes
 from cotune.graph.quantizer.invented_ranges import invent_ranges
-from cotune.graph.quantizer.piecewise import Piecewise
+from cotune.graph.quantizer.piecewise import quantized_graph
 from cotune.graph.settings import Settings
-from cotune.network import Network, Placeholder
+from cotune.network import Calibration, Network, Placeholder
 from cotune.network.arrays import read_batch
 from cotune.problems import Problems
 from cotune_sw.operators import DType
@@ -34,49 +39,69 @@ def finish(graph: Graph, problems: Problems, settings: Settings) -> Network:
         problems.fail("the model is quantised already, so --keep-float has nothing to do")
     if settings.dtype is DType.INT8 and not is_quantized:
         return _quantized(graph, problems, settings)
-    lowering = Lowering(graph, problems)
-    _note_float_layers(graph, lowering)
-    return _network(graph, lowering, problems)
+    if settings.io and not is_quantized:
+        problems.fail(f"the model is float32, so --io {settings.io} needs --dtype int8")
+    network = _lowered(graph, problems, settings.io)
+    return replace(network, notes=(*network.notes, *_float_layer_notes(graph, network)))
 
 
 def _quantized(graph: Graph, problems: Problems, settings: Settings) -> Network:
-    def lower(quantized: Graph) -> Network:
-        return _network(quantized, Lowering(quantized, problems), problems)
-
     if settings.samples is not None or settings.keep_float:
         original = Lowering(graph, problems)
         name_nodes(graph, original.layer_names)
     floats = chosen_layers(graph, settings.keep_float)
+    outputs = [it.value for it in graph.outputs if settings.io and it.encoding == FLOAT]
     if settings.samples is None:
         graph.placeholders.append(_INVENTED)
-        statistics = presumably_harmless(graph, floats, Statistics(invent_ranges(graph)))
-        return lower(Piecewise(Plan(graph, statistics, floats).quantized(), floats).graph)
+        statistics = Statistics(invent_ranges(graph), rounded=frozenset(outputs))
+        statistics = presumably_harmless(graph, floats, statistics)
+        return _lowered(quantized_graph(graph, statistics, floats), problems, settings.io)
     inputs = original.inputs
     del original  # it holds a copy of some weights
     try:
         batch = read_batch(settings.samples, inputs, settings.pixels)
         graph.notes += batch.notes
-        return calibrate(graph, batch, floats, lower, settings.progress)
+        lower = functools.partial(_lowered, problems=problems)
+        result, notes = calibrate(graph, batch, floats, outputs, lower, settings.progress)
     except InputError as error:
         raise InputError(f"--calibrate: {error}") from None
+    network = replace(result.trial.network, calibration=result)
+    if settings.io:
+        quantized = quantized_graph(result.graph, result.statistics, result.floats)
+        network = _lowered(quantized, problems, settings.io, result)
+    return replace(network, notes=(*network.notes, *notes), agreement=result.trial.agreement)
 
 
-def _network(graph: Graph, lowering: Lowering, problems: Problems) -> Network:
-    ports_and_layers = lowering.inputs, lowering.layers, lowering.outputs
+def _lowered(
+    graph: Graph,
+    problems: Problems,
+    io: DType | None = None,
+    calibration: Calibration | None = None,
+) -> Network:
+    ports = BytePorts(graph, io) if io else None
+    graph = ports.graph if ports else graph
+    lowering = Lowering(graph, problems)
     return Network(
-        problems.path.stem, *ports_and_layers, tuple(graph.placeholders), tuple(graph.notes)
+        problems.path.stem,
+        lowering.inputs,
+        lowering.layers,
+        lowering.outputs,
+        placeholders=tuple(graph.placeholders),
+        notes=tuple(graph.notes),
+        calibration=ThroughPorts(calibration, ports) if calibration and ports else None,
+        rounded_inputs=ports.rounded_inputs if ports else (),
     )
 
 
-def _note_float_layers(graph: Graph, lowering: Lowering) -> None:
-    filtering = [it for it in lowering.layers if it.operator.weight_bytes]
+def _float_layer_notes(graph: Graph, network: Network) -> Iterator[str]:
+    filtering = [it for it in network.layers if it.operator.weight_bytes]
     floating = [layer.name for layer in filtering if layer.operator.dtype.is_floating]
     operations = (node.operation for node in graph.nodes)
     if floating and any(
         isinstance(it, Convolve) and it.filters.scales is not None for it in operations
     ):
         more = f" and {len(floating) - 5} more" if floating[5:] else ""
-        graph.note(
+        yield (
             "The model has quantised weights, but these layers run in float32, because their "
             f"input, weights or output is not quantised: {', '.join(floating[:5])}{more}."
         )

@@ -28,6 +28,7 @@ class Settings:
     keep_float: Sequence[str] = ()
     pixels: Pixels | None = None  # if the samples are images
     progress: Progress = silent
+    io: DType | None = None  # of the ports, if not the model's own
 
     def bind(
         self, inputs: Mapping[str, OpenShape | None], problems: Problems

@@ -68,6 +68,7 @@ class Network:
     agreement: tuple[Agreement, ...] = ()  # if it was quantised from samples
     files: tuple[Path, ...] = ()  # that it was read from
     calibration: Calibration | None = None  # if it was quantised from samples
+    rounded_inputs: tuple[str, ...] = ()  # bytes under `--io`, where the model has float32
 
     @property
     def real_weights(self) -> bool:

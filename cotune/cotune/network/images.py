@@ -27,10 +27,15 @@ class Pixels:
     deviation: tuple[float, ...] = (255.0,)
 
 
-def parse_pixels(mean: Numbers | None, std: Numbers | None, *inputs: object) -> Pixels | None:
-    """They are for pixels from 0 to 1, unless one is above 1, which such pixels cannot have."""
+def parse_pixels(
+    mean: Numbers | None, std: Numbers | None, *inputs: object, are_real: bool = False
+) -> Pixels | None:
+    """They are for pixels from 0 to 1, unless one is above 1, which such pixels cannot have.
+
+    With `are_real`, the model itself takes float32, so even a port of bytes takes no plain pixels.
+    """
     if mean is None and std is None:
-        return None
+        return Pixels() if are_real else None
     if not any(map(is_images, inputs)):
         raise InputError("--mean and --std apply to PNG and JPEG images, and none are given")
     means, deviations = _numbers("--mean", mean, 0), _numbers("--std", std, 1)

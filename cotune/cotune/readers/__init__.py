@@ -12,7 +12,7 @@ from cotune.graph.settings import Settings, parse_input_shapes
 from cotune.graph.tables import merge_tables
 from cotune.network import Network
 from cotune.network.images import parse_pixels
-from cotune.options import File, ReadOptions
+from cotune.options import MODEL_PORTS, File, ReadOptions
 from cotune.problems import Problems, files_read, not_one_of
 from cotune.progress import Progress, silent
 from cotune.readers.boards import board_names, parse_budget, read_board
@@ -39,6 +39,7 @@ FORMATS = {
     ".weights": "cotune.readers.darknet.model",
 }
 ENTRY_POINT_GROUP = "cotune.formats"  # where another package names such a module by its suffix
+_PORT_TYPES = {MODEL_PORTS: None, "int8": DType.INT8, "uint8": DType.UINT8}
 
 
 def read_network(path: File, *options: Any, **named: Any) -> Network:
@@ -51,6 +52,8 @@ def read_model(read: ReadOptions, progress: Progress = silent, inputs: object = 
     path, dtype = Path(read.path), read.dtype
     if dtype is not None and dtype not in COMPUTING_TYPES:
         raise InputError(not_one_of("number type", dtype, COMPUTING_TYPES))
+    if read.io not in _PORT_TYPES:
+        raise InputError(not_one_of("--io", read.io, _PORT_TYPES))
     if read.calibrate is not None and dtype != DType.INT8:
         raise InputError("--calibrate needs --dtype int8")
     if read.keep_float and dtype != DType.INT8:
@@ -62,6 +65,7 @@ def read_model(read: ReadOptions, progress: Progress = silent, inputs: object = 
         [read.keep_float] if isinstance(read.keep_float, str) else read.keep_float,
         parse_pixels(read.mean, read.std, read.calibrate, inputs),
         progress,
+        _PORT_TYPES[read.io],
     )
     if path.is_dir():
         Problems(path).fail("this is a folder, not a file")

@@ -15,7 +15,7 @@ from cotune.graph.quantizer.encoding import Plan, Statistics
 from cotune.graph.quantizer.equalizing import equalized
 from cotune.graph.quantizer.float_layers import cost_text, listed
 from cotune.graph.quantizer.parts import parts_of
-from cotune.graph.quantizer.piecewise import Piecewise
+from cotune.graph.quantizer.piecewise import Piecewise, quantized_graph
 from cotune.graph.quantizer.ranges import NotFinite, Observer
 from cotune.graph.quantizer.sampling import affordable, each
 from cotune.graph.quantizer.screening import FEWEST_SAMPLES, screen
@@ -37,6 +37,7 @@ _HARMLESS_GROWTH, _HARMLESS_IF_FEW, _HARMLESS_IF_MANY = 1.5, 0.02, 0.05
 _FEW_SHARE, _FEW_COUNT = 0.1, 2
 # What more rounding may add to a part's error, as a root sum of squares: this, or a share of it.
 _SLIGHT, _SLIGHT_SHARE = 0.01, 0.5
+_BEARABLE = 0.05  # where the user asks for it
 _MOST_TRIED_ALONE = 6
 
 
@@ -44,16 +45,19 @@ def calibrate(
     graph: Graph,
     batch: Batch,
     floats: Sequence[str],
+    byte_outputs: Sequence[Value],
     lower: Callable[[Graph], Network],
     progress: Progress,
-) -> Network:
-    """The graph's nodes must have names. Raises `InputError` if no right model comes of it."""
+) -> tuple[Calibrated, list[str]]:
+    """With notes. Each of `byte_outputs` gets one scale, if that does little harm.
+
+    The graph's nodes must have names. Raises `InputError` if no right model comes of it.
+    """
     calibrator = _Calibrator(graph, batch, lower, progress)
     result = calibrator.mended(calibrator.fit(calibrator.screening.ordinary, floats))
-    result = calibrator.with_doubtful_layers(calibrator.with_far_samples(result))
-    network, agreement = result.trial.network, result.trial.agreement
-    notes = (*network.notes, *calibrator.notes, *result.trial.notes())
-    return replace(network, notes=notes, agreement=agreement, calibration=result)
+    result = calibrator.rounding(calibrator.with_far_samples(result), byte_outputs, _BEARABLE)
+    result = calibrator.with_doubtful_layers(result)
+    return result, [*calibrator.notes, *result.trial.notes()]
 
 
 class _Calibrator:
@@ -144,7 +148,7 @@ class _Calibrator:
         plan = Plan(result.graph, result.statistics, result.floats)
         tables = Piecewise(plan.quantized(), result.floats).names if plan.doubtful else ()
         names = {node.output: node.name for node in plan.doubtful if node.name not in tables}
-        result = self._rounding(result, list(names), _SLIGHT)
+        result = self.rounding(result, list(names), _SLIGHT)
         if left := [name for it, name in names.items() if it not in result.statistics.rounded]:
             cost = cost_text(result.trial.network, left)
             self.notes.append(
@@ -153,10 +157,10 @@ class _Calibrator:
             )
         return result
 
-    def _rounding(self, result: Calibrated, values: Sequence[Value], slight: float) -> Calibrated:
+    def rounding(self, result: Calibrated, values: Sequence[Value], added: float) -> Calibrated:
         """With all of the values rounded or else, one after another, those that do no harm."""
         errors = result.trial.tally.errors()
-        limits = np.hypot(errors, np.maximum(slight, _SLIGHT_SHARE * errors))
+        limits = np.hypot(errors, np.maximum(added, _SLIGHT_SHARE * errors))
         alone = [[it] for it in values[:_MOST_TRIED_ALONE] if values[1:]]
         for group in (values, *alone):
             if not (rounded := result.statistics.rounded).issuperset(group):
@@ -187,6 +191,6 @@ class _Calibrator:
         return names
 
     def _try(self, graph: Graph, statistics: Statistics, floats: Sequence[str]) -> Trial:
-        network = self._lower(Piecewise(Plan(graph, statistics, floats).quantized(), floats).graph)
+        network = self._lower(quantized_graph(graph, statistics, floats))
         samples = each(self._batch, self._tried, self._progress, "Comparing int8 with float32")
         return try_out(network, graph, self._parts, samples)

@@ -13,6 +13,7 @@ import numpy as np
 from cotune.graph.cleanup import drop_unread
 from cotune.graph.names import Names
 from cotune.graph.nodes import FLOAT, Apply, Graph, Move, Node, Value
+from cotune.graph.quantizer.encoding import Plan, Statistics
 
 _MOST_PIECES = 16
 _LEAST_VALUES = 128  # of a mean piece, to pay for its table and its moves
@@ -29,6 +30,10 @@ class _Trace(NamedTuple):
 
     pieces: np.ndarray
     places: np.ndarray
+
+
+def quantized_graph(graph: Graph, statistics: Statistics, floats: Collection[str]) -> Graph:
+    return Piecewise(Plan(graph, statistics, floats).quantized(), floats).graph
 
 
 class Piecewise:

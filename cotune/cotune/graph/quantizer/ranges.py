@@ -15,6 +15,8 @@ from cotune_sw.operators import Clamp
 _CLIPPING_WEIGHT = 4
 # No filter follows a result, and its rare peaks, such as a detector's scores, are the answer.
 _RESULT_CLIPPING_WEIGHT = 256
+# An input of 8-bit pixels up to one of these keeps their steps, so it is exact and is their bytes.
+_WHITES: tuple[float, ...] = (1.0, 255.0)
 
 
 class NotFinite(ArithmeticError):
@@ -30,6 +32,7 @@ class Observer:
         working = [node for node in graph.nodes if not isinstance(node.operation, Move)]
         self._bounds = {port.value: UNBOUNDED for port in graph.inputs}
         self._bounds |= {node.output: clamp_of(node) for node in working}
+        self._whites = {port.value: _WHITES for port in graph.inputs}
         self._histograms = {value: Histogram() for value in self._bounds}
         filtered = (node.inputs[0] for node in working if isinstance(node.operation, Convolve))
         self._sums = {value: np.zeros(value.shape, np.float32) for value in filtered}
@@ -43,6 +46,8 @@ class Observer:
                     self._histograms[value].add(array)
                 except FloatingPointError:
                     raise NotFinite(value) from None
+            if whites := self._whites.get(value):
+                self._whites[value] = tuple(it for it in whites if _are_pixels(array, it))
             if value in self._sums:
                 self._sums[value] += array
 
@@ -59,7 +64,7 @@ class Observer:
             if node.output in results and not isinstance(node.operation, Convolve):
                 results.update(node.inputs)
         effects = _Effects(graph, readers)
-        return {
+        ranges = {
             value: histogram.best_range(
                 effects.of(value),
                 _RESULT_CLIPPING_WEIGHT if value in results else _CLIPPING_WEIGHT,
@@ -67,6 +72,15 @@ class Observer:
             )
             for value, histogram in self._histograms.items()
         }
+        for value, whites in self._whites.items():
+            fitting = (Clamp(0, it) for it in whites if it / 2 < ranges[value].high < 2 * it)
+            ranges[value] = next(fitting, ranges[value])
+        return ranges
+
+
+def _are_pixels(array: np.ndarray, white: float) -> bool:
+    levels = array * np.float32(255 / white)
+    return bool((np.abs(levels - np.rint(levels).clip(0, 255)) < 1e-3).all())
 
 
 class _Effects:
