@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from cotune.graph.nodes import Convolve, Graph, Move, Node, Reduce, Value
+from cotune.graph.nodes import Convolve, Graph, Interpolate, Move, Node, Reduce, Resample, Value
 
 _UNMARKED = -1
 
@@ -42,7 +42,7 @@ def planar_outputs(graph: Graph) -> set[Value]:
 
 
 def _marking(nodes: Iterable[Node], marks: dict[Value, np.ndarray]) -> Iterator[Node]:
-    """Carries marks through moves and arithmetic, and yields the nodes with windows."""
+    """Carries marks through moves, resizes and arithmetic, and yields the nodes with windows."""
     for node in nodes:
         marked, operation = [it for it in node.inputs if it in marks], node.operation
         if _is_window(node):
@@ -50,6 +50,11 @@ def _marking(nodes: Iterable[Node], marks: dict[Value, np.ndarray]) -> Iterator[
         elif marked and isinstance(operation, Move):
             arrays = (marks.get(it, np.broadcast_to(_UNMARKED, it.shape)) for it in node.inputs)
             marks[node.output] = operation.function(*arrays)
+        elif marked and isinstance(operation, Reduce | Resample | Interpolate):
+            if not _varies(image := marks[marked[0]], (1, 2)):
+                marks[node.output] = np.broadcast_to(
+                    image.max((1, 2), keepdims=True), node.output.shape
+                )
         elif same := [it for it in marked if it.shape == node.output.shape]:
             marks[node.output] = marks[same[0]]
 

@@ -91,6 +91,19 @@ def test_ports_in_nhwc_stay_so(tmp_path):
     assert [it["type"] for it in found["layers"]] == ["conv"]
 
 
+@pytest.mark.parametrize(
+    ("ending", "shape"),
+    [
+        (lambda m, x: m.Resize(x, "", "", np.array([1, 5, 9, 7]), mode="linear"), (9, 7, 5)),
+        (lambda m, x: m.Softmax(m.GlobalAveragePool(x), axis=1), (1, 1, 5)),
+        (lambda m, x: m.conv(x, 5, 1), (4, 2, 1)),
+        (lambda m, x: m.Reshape(x, np.array([1, 5, 24])), (5, 24)),
+    ],
+)
+def test_outputs_that_are_images_have_their_channels_last(tmp_path, ending, shape):
+    assert read_network(saved(tmp_path, ending), "int8", io="int8").outputs[0].shape == shape
+
+
 def test_an_input_that_a_float32_layer_reads_stays_float32(tmp_path):
     network = read_network(saved(tmp_path), "int8", keep_float="conv1", io="int8")
     assert [it.dtype for it in (*network.inputs, *network.outputs)] == ["float32", "int8"]
