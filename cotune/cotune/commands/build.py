@@ -101,7 +101,7 @@ def build(
         if not placeholders:
             network.refuse_placeholders()
         bench, candidate = choose_design(job)
-        job = replace(job, target=bench.target)
+        job = replace(job, target=bench.target.of(candidate.accelerator))
         if candidate.accelerator.resources is None:
             raise CotuneError(f"the size of {candidate.accelerator.name} is unknown: {NO_YOSYS}")
         if not earlier:

@@ -8,7 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from cotune.building.advice import build_options
+from cotune.cotuner.bench import Bench
+from cotune.cotuner.candidate import Candidate, software_candidate
 from cotune.cotuner.choices import BEST, read_designs, start_job
+from cotune.cotuner.cores import may_shed_fpu, plainest_core
 from cotune.cotuner.exploring import explore_on_rtl, explore_stored, explore_supplied
 from cotune.cotuner.search import Job
 from cotune.deployment.hardware import Hardware, is_board
@@ -115,7 +118,27 @@ def _on_board(job: Job, system: TargetOptions, rank: RankOptions) -> Exploration
     )
     target = hardware.target(job.workload.network, job.target.families)
     job = replace(job, target=target, requests=read_designs([*hardware.builds], target.families))
-    return explore_on_rtl(job, rerun=lambda bench, it: hardware.run(bench, it)[0])
+    baseline = _simulated_baseline(job)
+
+    def rerun(bench: Bench, it: Candidate) -> Candidate:
+        if baseline and it.is_software:
+            return replace(it, accelerator=baseline.accelerator, plan=baseline.plan)
+        return hardware.run(bench, it)[0]
+
+    result = explore_on_rtl(job, rerun=rerun)
+    if not baseline:
+        return result
+    note = "No build has an FPU, so software alone is simulated, on the core that it would need."
+    return replace(result, core=str(baseline.accelerator.core), notes=(*result.notes, note))
+
+
+def _simulated_baseline(job: Job) -> Candidate | None:
+    """If the builds have shed the FPU: soft float on the board would inflate every speedup."""
+    network, built = job.workload.network, job.target
+    if built.core.has("f") or not may_shed_fpu(network):
+        return None
+    job = replace(job, target=built.with_core(plainest_core(network)))
+    return software_candidate(job.planner(job.tune(network.layers)), job.target.empty_slot())
 
 
 def _refuse_with_costs(**given: bool) -> None:

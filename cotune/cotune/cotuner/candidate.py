@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass, replace
-from typing import Any
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any, NamedTuple
 
 from cotune.basis import Basis
+from cotune.cotuner.floats import needs_fpu, with_floats_in_slot
 from cotune.cotuner.plan import Plan, Planner, Prices
 from cotune.cotuner.workload import LayerType
 from cotune.measuring.simulation import WholeRun
@@ -16,19 +17,34 @@ from cotune_sw.layers import Step
 NO_ACCELERATOR = "none"
 
 
+class System(NamedTuple):
+    """A core that may stand beside an accelerator. The fields are as in `Accelerator`."""
+
+    core: CoreConfig
+    core_size: float
+    resources: Resources | None
+
+
 @dataclass(frozen=True)
 class Accelerator:
-    """What fills the slot, and the core beside it. Supplied costs give only a name and a kind."""
+    """What fills the slot, and the core beside it. Supplied costs give only a name and a kind.
+
+    It stays the same accelerator, whichever of its `systems` its plan leads to.
+    """
 
     name: str
     kind: str
     design: Any = None
-    resources: Resources | None = None  # of the whole system
+    resources: Resources | None = field(default=None, compare=False)  # of the whole system
     size: float = 0  # what it adds to an empty slot, as `relative_size` counts it
     resources_basis: str = "predicted"
     has_cycle_model: bool = True
-    core: CoreConfig | None = None
-    core_size: float = 0  # of the system with an empty slot
+    core: CoreConfig | None = field(default=None, compare=False)
+    core_size: float = field(default=0, compare=False)  # of the system with an empty slot
+    systems: tuple[System, ...] = ()  # the target's, then any that serves if no FPU is needed
+
+    def on(self, system: System) -> Accelerator:
+        return replace(self, **system._asdict())
 
     @property
     def system_size(self) -> float:
@@ -108,6 +124,7 @@ def predict(
 ) -> Candidate:
     """The candidate that a cycle model's prices lead to."""
     sized_for, plan = _plan(planner, prices, only_type)
+    accelerator, plan = _with_core(planner, accelerator, prices, plan, only_type)
     cycles = plan.cycles if accelerator.has_cycle_model else None
     return Candidate(
         planner, accelerator, only_type, sized_for, prices, plan, cycles, measured=False
@@ -117,8 +134,25 @@ def predict(
 def with_measurements(planner: Planner, candidate: Candidate, prices: Prices) -> Candidate:
     """The candidate planned again, from measured prices."""
     sized_for, plan = _plan(planner, prices, candidate.only_type)
-    dense = candidate.without_views()
+    accelerator, plan = _with_core(
+        planner, candidate.accelerator, prices, plan, candidate.only_type
+    )
+    dense = replace(candidate.without_views(), accelerator=accelerator)
     return replace(dense, sized_for=sized_for, prices=prices, plan=plan, measured=True)
+
+
+def _with_core(
+    planner: Planner,
+    accelerator: Accelerator,
+    prices: Prices,
+    plan: Plan,
+    only_type: LayerType | None,
+) -> tuple[Accelerator, Plan]:
+    """The plainest core that the plan needs. Naming that core leads to the same plan."""
+    if not accelerator.systems or accelerator.systems[-1].core.has("f"):
+        return accelerator, plan
+    plan = plan if only_type else with_floats_in_slot(planner, prices, plan)
+    return accelerator.on(accelerator.systems[0 if needs_fpu(plan) else -1]), plan
 
 
 def _plan(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from os import PathLike
 
 from cotune.cotuner.candidate import NO_ACCELERATOR
-from cotune.cotuner.cores import AUTO, extended_cores, plainest_core, read_core
+from cotune.cotuner.cores import AUTO, extended_cores, may_shed_fpu, plainest_core, read_core
 from cotune.cotuner.screening import Request
 from cotune.cotuner.search import Job
 from cotune.cotuner.target import Target
@@ -23,7 +23,7 @@ from cotune.problems import not_one_of
 from cotune.progress import Progress
 from cotune.readers import parse_budget, read_board, read_model
 from cotune.workers.executor import Executor
-from cotune_bitstreams.resources import base_resources
+from cotune_bitstreams.board import Resources
 from cotune_hw.config import CoreConfig
 
 BEST = "best"
@@ -44,6 +44,7 @@ def start_job(
     with public_errors(), Executor(search.jobs, search.cluster) as executor:
         network = read_model(read, progress, inputs)
         target = read_target(network, system.board, system.budget, system.core, families)
+        target = replace(target, lean=None) if search.overlap else target  # the core takes a share
         planning = (requests, search.share, search.overlap)
         yield Job(Workload(network), target, *planning, executor, progress, effort)
 
@@ -55,24 +56,25 @@ def read_target(
     core: str | None,
     families: Mapping[str, Family] = FAMILIES,
 ) -> Target:
-    """The core defaults to the plainest that the network needs.
+    """The core defaults to the plainest that the network needs in software. A design may need less.
 
     With `auto` it has rivals: the extended cores that fit. It gives up the FPU if that does not.
     """
     description = read_board(board)
     limits = parse_budget(budget, description)
 
-    def target(config: CoreConfig) -> Target:
-        base = base_resources(config, description.fpga_family) + description.memory_resources
-        return Target(description, config, limits, base, families)
+    bare = Target(description, CoreConfig(), limits, Resources(), families).with_core(CoreConfig())
+    target = bare.with_core
 
     def fits(it: Target) -> bool:
         return not it.base_resources.exceeding(limits)
 
-    if core is None or folded(core) != AUTO:
-        return target(plainest_core(network) if core is None else read_core(core))
-    choices = [target(plainest_core(network)), target(CoreConfig())]
-    plain = next(filter(fits, choices), choices[0])
+    if core is not None and folded(core) != AUTO:
+        return target(read_core(core))
+    plain = replace(target(plainest_core(network)), lean=bare if may_shed_fpu(network) else None)
+    if core is None:
+        return plain
+    plain = next(filter(fits, (plain, bare)), plain)
     return replace(plain, rivals=tuple(filter(fits, map(target, extended_cores(plain.core)))))
 
 

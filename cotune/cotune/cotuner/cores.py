@@ -39,6 +39,12 @@ def plainest_core(network: Network) -> CoreConfig:
     return CoreConfig("rv32imf" if has_floats else "rv32im")
 
 
+def may_shed_fpu(network: Network) -> bool:
+    """Whether it has floats only around an int8 network, so that the slot may take them all."""
+    floating = [it.operator for it in network.layers if it.operator.dtype.is_floating]
+    return 0 < len(floating) < len(network.layers) and not any(it.macs for it in floating)
+
+
 def extended_cores(plain: CoreConfig) -> list[CoreConfig]:
     """All at the longest VLEN: the registers lie in block RAM, so a shorter one saves nothing."""
     cores = [it for it in map(CoreConfig, ISAS) if it.has("f") == plain.has("f")]

@@ -48,7 +48,8 @@ def explore_stored(job: Job, level: str, swap_ms: float | None, synthesize: bool
 
 def _key(job: Job, *options: object) -> Key:
     target = job.target
-    system = (target.board, target.budget, [it.core for it in (target, *target.rivals)])
+    cores = [it and it.core for it in (target, target.lean, *target.rivals)]
+    system = (target.board, target.budget, cores)
     search = (job.requests, job.share, job.overlap, options)
     network = job.workload.network
     learned = [it.tuner.learned(network.layers) for it in (job, *job.rivals)]

@@ -1,12 +1,13 @@
 """The system that a network is tuned for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
-from cotune.cotuner.candidate import EMPTY, Accelerator, relative_size
+from cotune.cotuner.candidate import EMPTY, Accelerator, System, relative_size
 from cotune.families import is_plugin
 from cotune.families.base import Family
 from cotune_bitstreams.board import Board, Resources
+from cotune_bitstreams.resources import base_resources
 from cotune_hw.config import CoreConfig, SocConfig
 from cotune_hw.verilog_slot import as_verilog
 
@@ -21,14 +22,31 @@ class Target:
     base_resources: Resources  # of the system with an empty slot
     families: Mapping[str, Family]
     rivals: tuple["Target", ...] = ()  # the same with other cores, under `--core auto`
+    lean: "Target | None" = None  # the same with no FPU, for each design whose plan needs none
 
     def on(self, board: Board) -> "Target":
         """The same on `board`, which may differ from this one's in clock and memory timing."""
-        return replace(self, board=board, rivals=tuple(it.on(board) for it in self.rivals))
+        rivals = tuple(it.on(board) for it in self.rivals)
+        return replace(self, board=board, rivals=rivals, lean=self.lean and self.lean.on(board))
+
+    def with_core(self, core: CoreConfig) -> "Target":
+        base = base_resources(core, self.board.fpga_family) + self.board.memory_resources
+        return replace(self, core=core, base_resources=base)
+
+    def of(self, accelerator: Accelerator) -> "Target":
+        """With the core that its plan has led to."""
+        return self.lean if self.lean and accelerator.core == self.lean.core else self
 
     def beside_core(self, accelerator: Accelerator) -> Accelerator:
-        size = relative_size(self.base_resources, self.board.resources)
-        return replace(accelerator, core=self.core, core_size=size)
+        systems = tuple(self._system(accelerator, it) for it in (self, self.lean) if it)
+        return replace(accelerator, systems=systems).on(systems[0])
+
+    def _system(self, accelerator: Accelerator, other: "Target") -> System:
+        whole, base = accelerator.resources, other.base_resources
+        if whole and other is not self:
+            amounts = zip(*map(astuple, (whole, self.base_resources, base)), strict=True)
+            whole = Resources(*(total - own + new for total, own, new in amounts))
+        return System(other.core, relative_size(base, self.board.resources), whole)
 
     def empty_slot(self) -> Accelerator:
         return self.beside_core(replace(EMPTY, resources=self.base_resources))

@@ -11,6 +11,7 @@ from cotune.basis import Basis
 from cotune.cotuner.bench import Bench
 from cotune.cotuner.candidate import NO_ACCELERATOR, Candidate
 from cotune.cotuner.choices import read_target
+from cotune.cotuner.cores import read_core
 from cotune.cotuner.target import Target
 from cotune.deployment.folders import board_of
 from cotune.errors import InputError
@@ -23,15 +24,18 @@ from cotune.network import Network
 from cotune.network.reference import sample_inputs
 from cotune.options import DEFAULT_BOARD, File, Files, folded
 from cotune.problems import not_one_of
+from cotune_bitstreams.board import Resources
 from cotune_bitstreams.shell.rtl import SOC_FILE
 from cotune_host.board import Board
 from cotune_host.connection import connect
 from cotune_host.manifest import BuildFolder
 from cotune_host.streams import parse_url
+from cotune_hw.config import CoreConfig
 from cotune_hw.export import soc_verilog
 from cotune_sw.firmware import Firmware, TooLarge
 
 Inputs = Mapping[str, np.ndarray]
+_DEFAULT_CORES = {"rv32im", "rv32imf"}  # one network's builds may have either
 
 
 def read_builds(folders: Files) -> list[BuildFolder]:
@@ -61,14 +65,16 @@ class Hardware:
         if not builds:
             raise InputError(f"--device {url} needs --build DIR, a folder from `cotune build`")
         self.builds = {build.manifest.design: build for build in builds}
-        self._first = builds[0]
+        self._first = max(builds, key=lambda it: _core(it).has("f"))
         fixed["board"] = folded(str(board)) not in (
             DEFAULT_BOARD,
             folded(self._first.manifest.board),
         )
         if given := [f"--{name}" for name, value in fixed.items() if value]:
             raise InputError(f"with --device URL and --build, leave out {', '.join(given)}")
-        if len({(board_of(it), it.manifest.core) for it in builds}) > 1:
+        cores = {it.manifest.core for it in builds}
+        self._core = None if cores == _DEFAULT_CORES else self._first.manifest.core
+        if len(set(map(board_of, builds))) > 1 or (self._core and len(cores) > 1):
             raise InputError("the builds must be for one board, one clock and one core")
         for build in self.builds.values():
             with contextlib.closing(connect(build, url)) as device:
@@ -80,7 +86,7 @@ class Hardware:
         manifest, board = self._first.manifest, board_of(self._first)
         whole_chip = ",".join(f"{name}={it}" for name, it in asdict(board.resources).items())
         path = self._first.path / manifest.board_file if manifest.board_file else manifest.board
-        target = read_target(network, path, whole_chip, manifest.core, families)
+        target = read_target(network, path, whole_chip, self._core, families)
         return target.on(board.at_clock(self.clock_mhz))
 
     @contextlib.contextmanager
@@ -98,6 +104,7 @@ class Hardware:
         A board cannot pause after each step. So the steps are checked in a second firmware that
         keeps all tensors, or in simulation if that one does not fit.
         """
+        candidate = self._as_built(candidate)
         design, program = candidate.accelerator.name, bench.program(candidate)
         self._check_rtl(design, program)
         inferences = inferences or [sample_inputs(program.inputs)]
@@ -119,15 +126,29 @@ class Hardware:
         run = WholeRun(timed.steps, firmware.size_bytes, self.basis)
         return replace(candidate, run=run), outputs
 
+    def _as_built(self, candidate: Candidate) -> Candidate:
+        """Its build may have an FPU that the plan does not need."""
+        accelerator = candidate.accelerator
+        build = self.builds.get(accelerator.name)
+        if build is None or accelerator.core == _core(build) or not _core(build).has("f"):
+            return candidate
+        resources = Resources(**build.manifest.resources)  # type: ignore[arg-type]
+        built = replace(accelerator, core=_core(build), resources=resources)
+        return replace(candidate, accelerator=built)
+
     def _check_rtl(self, design: str, program: Program) -> None:
         build = self.builds.get(design)
         if build is None and design == NO_ACCELERATOR:
             return
         if build is None or build.read(SOC_FILE).decode() != soc_verilog(program.config):
             raise InputError(
-                f"no build has the RTL that {design} needs: it is for another number type, or "
-                "another version of cotune made it; build again"
+                f"no build has the RTL that {design} needs: it is for another number type or core, "
+                "or another version of cotune made it; build again"
             )
+
+
+def _core(build: BuildFolder) -> CoreConfig:
+    return read_core(build.manifest.core)
 
 
 def run_loaded(

@@ -15,13 +15,18 @@ from cotune.reporting.commands import Commands, command_line
 from cotune.reporting.page import render_page
 from cotune_bitstreams.board import Resources
 from cotune_hw.config import CoreConfig
+from cotune_sw.layers import Layer
+from cotune_sw.operators import DType, Elementwise, Operand
+from cotune_sw.operators.formulas.conversion import Dequantize
 from tests import operators
+from tests.cotune.cotuner import fakes
 from tests.cotune.cotuner.fakes import (
     ARRAY,
     BASE,
     LAYERS,
     NETWORK,
     SOFTWARE_CYCLES,
+    Family,
     independent,
     job,
 )
@@ -119,3 +124,33 @@ def test_a_core_reads_back_from_its_name():
 def test_a_bad_core_is_explained(text, cause):
     with pytest.raises(InputError, match=cause):
         read_core(text)
+
+
+MOVING = Family("moving", ("conv", "dequantize"), sizes=(64,))
+
+
+def with_float_port(values, families, **options):
+    """The fake core converts a value in 4 cycles, and the slot takes 100 to start."""
+    port = Elementwise(Dequantize(0.5, 0), (Operand(DType.INT8, (values,)),))
+    network = fakes.network(operators.layer(LAYERS["big"], "big"), Layer.alone("port", port))
+    work = job(network, families, **options)
+    target = read_target(network, "pynq-z2", None, None, work.target.families)
+    return replace(work, target=target)
+
+
+@pytest.mark.parametrize("values", [4, 4000])
+def test_a_design_that_takes_every_float_sheds_the_fpu(values, tmp_path):
+    work = with_float_port(values, [MOVING, replace(ARRAY, sizes=(32,))])
+    result = explore_on_rtl(work)
+    assert rows(result) == [("rv32im", "moving:64"), ("rv32imf", "array:32"), ("rv32imf", "none")]
+    assert (result.core, result.winner.core_share) == ("rv32imf", 0)
+    named = replace(work, target=work.target.lean)
+    assert explore_on_rtl(named).winner == result.winner
+    assert str(choose_design(work)[1].accelerator.core) == "rv32im"
+
+
+def test_a_float32_network_and_a_named_core_keep_the_fpu():
+    floats = independent(conv=operators.convolution((8, 8, 4), 4, dtype=DType.FLOAT32))
+    assert read_target(floats, "pynq-z2", None, None).lean is None
+    network = with_float_port(4, [MOVING]).workload.network
+    assert read_target(network, "pynq-z2", None, "rv32imf").lean is None

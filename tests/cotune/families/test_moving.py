@@ -119,3 +119,22 @@ def test_a_design_with_a_mover_conforms():
     result = cotune.conform(str(DESIGN))
     assert [it.detail for it in result.checks if not it.passed] == []
     assert {"transpose", "prelu", "softmax_rows"} <= set(result.steps)
+
+
+@pytest.mark.slow
+def test_float32_ports_need_no_fpu_from_ranking_to_board(tmp_path, monkeypatch):
+    monkeypatch.setenv("COTUNE_TOKEN", "a secret of the tests")
+    path, options = detector(tmp_path), {"effort": "quick", "jobs": 1}
+    result = cotune.explore(path, designs=[str(DESIGN)], **options)
+    assert [row.core for row in result.ranking] == ["rv32im", "rv32imf"]
+    build = cotune.build(path, tmp_path / "b", design=str(DESIGN), bitstream=False, **options)
+    winner = result.winner
+    assert (build.core, build.cycles, build.resources) == (
+        "rv32im",
+        winner.cycles,
+        winner.resources,
+    )
+    with cotune.virtual_board(build.folder, "127.0.0.1:0") as board:
+        measured = cotune.explore(path, device=board.url, builds=build.folder, **options)
+    assert (measured.core, measured.winner.cycles) == ("rv32imf", winner.cycles)
+    assert measured.software.cycles == pytest.approx(result.software.cycles, rel=0.02)

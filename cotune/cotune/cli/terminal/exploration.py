@@ -19,6 +19,8 @@ from cotune.reporting.layout import (
 )
 from cotune.results import Exploration, RankingRow, ReconfigurationPlan
 
+_BARE = "rv32im"  # the core of a design that has shed the FPU
+
 
 def exploration_report(result: Exploration) -> Iterator[RenderableType]:
     yield from _introduction(result)
@@ -107,8 +109,11 @@ def _ranking(result: Exploration) -> Iterator[RenderableType]:
         source = f"from Yosys for {', '.join(synthesized)}, else " if synthesized else ""
         yield "* is on the Pareto front of time against resources."
         yield f"Resources are {source}from a model fitted to Yosys."
-    if result.has_several_cores:
+    cores = {row.core for row in result.ranking} - {result.core}
+    if cores - {_BARE}:
         yield f"+ is an extension of the {result.core} core; a vector unit's sizes are VLEN/lanes."
+    if _BARE in cores:
+        yield f"A design with no FPU has all float32 in the slot, and stands beside {_BARE}."
     places = list(enumerate(result.ranking, 1))
     kinds = dict.fromkeys(row.sized_for for row in result.ranking if row.sized_for)
     for kind in kinds if len(kinds) > 1 else ():
@@ -121,11 +126,11 @@ def _ranking(result: Exploration) -> Iterator[RenderableType]:
 
 
 def _ranking_cells(place: int, row: RankingRow, default_core: str) -> list[str]:
-    resources = row.resources
+    resources, core = row.resources, "no FPU" if row.core == _BARE else f"+ {short_core(row.core)}"
     return [
         str(place),
         "*" if row.pareto else "",
-        _outline(row.design) + ("" if row.core == default_core else f"\n+ {short_core(row.core)}"),
+        _outline(row.design) + ("" if row.core == default_core else f"\n{core}"),
         str(len(row.layers)),
         milliseconds(row.time_ms),
         f"{row.speedup:,.0f}x" if row.speedup >= 100 else f"{row.speedup:.2f}x",
@@ -185,9 +190,9 @@ def _outline(design: str) -> str:
 
 def _label(result: Exploration, design: str, core: str | None = None) -> str:
     """The design's outline, with its place in the ranking."""
-    wanted = (design, core or result.core)
+    wanted = [(design, it) for it in ([core] if core else [result.core, _BARE])]
     places = [
-        place for place, row in enumerate(result.ranking, 1) if (row.design, row.core) == wanted
+        place for place, row in enumerate(result.ranking, 1) if (row.design, row.core) in wanted
     ]
     is_placed = places and design != _outline(design)
     return f"{_outline(design)} #{places[0]}" if is_placed else _outline(design)
