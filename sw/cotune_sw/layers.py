@@ -108,6 +108,7 @@ class Layer:
     output: Tensor
     # What the model counts, where a convolution stands for something else, such as a mean.
     model_macs: int | None = None
+    model_parameters: int | None = None
 
     @staticmethod
     def alone(name: str, operator: Operator) -> Layer:

@@ -39,6 +39,7 @@ class Assembly:
         shape: tuple[int, ...],
         encoding: Encoding,
         model_macs: int | None = None,
+        model_parameters: int | None = None,
     ) -> Tensor:
         """A layer, with its owner before its name, or else a number after it."""
         if len(self.layers) >= limits.LAYERS and not self.owner:
@@ -47,7 +48,8 @@ class Assembly:
             self._names.unique(f"{self.owner}_{name}") if self.owner else self._names.numbered(name)
         )
         output = _tensor(name, shape, encoding, inputs[0].count)
-        self.layers.append(Layer(output.name, operator, tuple(inputs), output, model_macs))
+        counts = model_macs, model_parameters
+        self.layers.append(Layer(output.name, operator, tuple(inputs), output, *counts))
         self._results[self.owner] = output
         return output
 

@@ -57,10 +57,15 @@ def lower_apply(
 
 
 def lower_softmax(assembly: Assembly, operation: Normalize, view: View, output: Encoding) -> View:
-    """In int8 if its output is encoded as TensorFlow Lite prescribes."""
+    """In int8 if its output is encoded as TensorFlow Lite prescribes.
+
+    ONNX prescribes no steps. Any that are no finer are reached from those, to within one.
+    """
     scale, zero_point = quantization.SOFTMAX_SCALE, quantization.SOFTMAX_ZERO_POINT
     if operation.logarithm:
         scale, zero_point = quantization.LOG_SOFTMAX_SCALE, quantization.LOG_SOFTMAX_ZERO_POINT
+    elif output != FLOAT and output.scale >= scale and not assembly.graph.rounds_as_tflite:
+        output = Encoding(DType.INT8, scale, zero_point)
     is_integer = (
         FLOAT not in (view.encoding, output)
         and output.zero_point == zero_point

@@ -83,7 +83,7 @@ def lower_convolution(
     results, safe = [], without_wrapping(operator)
     for index in range(view.shape[0]):
         source = assembly.store(view.map(lambda images: images[index]))  # noqa: B023
-        tensor = assembly.add(name, safe, [source], shape, output, macs)
+        tensor = assembly.add(name, safe, [source], shape, output, macs, operation.model_parameters)
         results.append(View.of(tensor, (1, *operator.output_shape), output))
     return (
         View.moved(lambda *images: np.concatenate(images), results) if results[1:] else results[0]

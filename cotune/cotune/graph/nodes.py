@@ -127,6 +127,7 @@ class Convolve:
     clamp: Clamp = UNBOUNDED
     name: str = ""  # of its layer, if not its type
     model_macs: int | None = None  # of one image, as in `Layer`
+    model_parameters: int | None = None
 
 
 @dataclass

@@ -34,6 +34,7 @@ def convolve_transposed(
     small = Window(Pair(*phased.weights.shape[1:3]), dilation=Pair(rows.dilation, columns.dilation))
     macs = image.height * image.width * filters.weights.size
     operation = Convolve("conv", phased, small, groups, model_macs=macs)
+    operation.model_parameters = filters.weights.size + count
     padded = builder.pad(value, [(0, 0), rows.margins, columns.margins, (0, 0)])
     result = builder.convolve(padded, operation)
     images, height, width, _ = result.shape

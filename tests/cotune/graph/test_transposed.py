@@ -36,4 +36,5 @@ def test_no_inserted_zero_is_multiplied(tmp_path, kernel, pad, pixels):
     network = assert_matches_onnxruntime(path := model.save(tmp_path))
     assert layer_types(network) == ["conv", "transpose"]
     assert network.layers[0].operator.macs == pixels * weights.size
-    assert cotune.inspect(path).macs == 8 * 8 * weights.size
+    counted = cotune.inspect(path)
+    assert (counted.macs, counted.parameters) == (8 * 8 * weights.size, weights.size + 3)

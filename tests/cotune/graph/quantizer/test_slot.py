@@ -113,3 +113,10 @@ def test_a_quantised_linear_resize_is_within_a_step_of_onnxruntime(tmp_path):
     model.quantized(resized(model, model.dequantized(model.input(1, 8, 5, 7, dtype="int8"))))
     network = assert_matches_onnxruntime(model.save(tmp_path), steps=1)
     assert "bilinear" in layer_types(network) and float_layers(network) == []
+
+
+def test_a_quantised_softmax_in_steps_of_a_255th_is_within_one_of_onnxruntime(tmp_path):
+    model = OnnxBuilder()
+    logits = model.dequantized(model.input(1, 500, 6, dtype="int8"), 0.08)
+    model.quantized(model.Softmax(logits), 1 / 255, -128)
+    assert left_to_the_core(assert_matches_onnxruntime(model.save(tmp_path), steps=1)) == []
