@@ -122,14 +122,15 @@ def _on_board(job: Job, system: TargetOptions, rank: RankOptions) -> Exploration
 
     def rerun(bench: Bench, it: Candidate) -> Candidate:
         if baseline and it.is_software:
-            return replace(it, accelerator=baseline.accelerator, plan=baseline.plan)
+            return replace(it, accelerator=baseline.accelerator, plan=baseline.plan, run=None)
         return hardware.run(bench, it)[0]
 
     result = explore_on_rtl(job, rerun=rerun)
     if not baseline:
         return result
     note = "No build has an FPU, so software alone is simulated, on the core that it would need."
-    return replace(result, core=str(baseline.accelerator.core), notes=(*result.notes, note))
+    core, software = str(baseline.accelerator.core), replace(result.software, naive_cycles=None)
+    return replace(result, core=core, software=software, notes=(*result.notes, note))
 
 
 def _simulated_baseline(job: Job) -> Candidate | None:
