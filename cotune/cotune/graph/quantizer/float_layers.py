@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from cotune.errors import InputError
 from cotune.graph.names import Names
-from cotune.graph.nodes import Graph, Move, Node, Reinterpret
+from cotune.graph.nodes import Graph, Move, Node, Reinterpret, Resample
 from cotune.network import Network
 from cotune.problems import not_one_of, quote
 from cotune_sw.kernels import naive_schedule, plan_of, schedules
@@ -17,7 +17,9 @@ def name_nodes(graph: Graph, layer_names: Mapping[Node, str]) -> None:
     """After their float32 layers, so that a name means the same whichever layers are int8."""
     spare = Names(layer_names.values())  # for a node that repeats another, and shares its layer
     for node in graph.nodes:
-        if not isinstance(node.operation, Move | Reinterpret):
+        if isinstance(node.operation, Resample):  # whose last layer in float32 is an add
+            node.name = node.name or spare.numbered("bilinear")
+        elif not isinstance(node.operation, Move | Reinterpret):
             node.name = layer_names.get(node) or node.name or spare.numbered("repeated")
 
 

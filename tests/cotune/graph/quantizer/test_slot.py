@@ -70,6 +70,12 @@ def test_the_slot_takes_every_layer(tmp_path, kind):
     assert relative_error(ours, per_sample(path, inputs)) < 0.02
 
 
+def test_a_linear_resize_has_one_name_in_any_type(tmp_path):
+    path = saved(tmp_path, resized)
+    for options in ({}, {"calibrate": uniform(8)}, {"keep_float": "bilinear1"}):
+        assert "bilinear1" in [it.name for it in read_network(path, "int8", **options).layers]
+
+
 def spread(classes):
     return lambda model, x: model.Softmax(model.conv(x, 8, classes, (8, 8)), axis=1)
 
