@@ -23,7 +23,10 @@ def unit(
     inputs: int, outputs: int, kernel: int, activation: Activation, stride: int = 1, groups: int = 1
 ) -> nn.Module:
     conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs, momentum=None), activation())
+    norm = nn.BatchNorm2d(outputs, momentum=None)
+    # Centred on its activation's bend, an untrained layer amplifies noise, and int8 would ruin it.
+    nn.init.constant_(norm.bias, 0 if activation is nn.Identity else 2)
+    return nn.Sequential(conv, norm, activation())
 
 
 class Excited(nn.Sequential):
