@@ -87,7 +87,8 @@ def test_each_layer_of_a_qdq_model_is_within_a_step_on_onnxruntimes_own_inputs(m
     values = {network.inputs[0]: features}
     for layer in network.layers:
         ours = values[layer.output] = evaluate(layer.operator, *map(values.get, layer.inputs))
-        if ours.dtype == np.int8 and layer.operator.type != "reshape":
+        # A softmax is compared after the layer that takes it to the model's steps.
+        if ours.dtype == np.int8 and layer.operator.type not in ("reshape", "softmax"):
             values[layer.output] = next(expected).reshape(ours.shape)
             assert np.abs(ours.astype(int) - values[layer.output]).max() <= 1, layer.name
     assert next(expected, None) is None

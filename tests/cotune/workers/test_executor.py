@@ -41,9 +41,7 @@ def test_results_come_in_order_and_failures_reach_the_caller():
 )
 def test_no_process_outlives_an_interrupted_script(tmp_path, send, number):
     script = tmp_path / "script.py"
-    # A test run in the background inherits an ignored interrupt.
-    restore = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    script.write_text(restore + SCRIPT)
+    script.write_text(SCRIPT)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     process = subprocess.Popen([sys.executable, script], start_new_session=True, **pipes)
     assert process.stdout.readline() == process.stdout.readline() == b"started\n"
