@@ -99,6 +99,7 @@ def implement(sources: Mapping[str, str], board: Board) -> Path:
         *("--report", REPORT, "--log", LOG, "--quiet", "--timing-allow-fail", "--seed", "1"),
         # Main memory's blocks pull the core apart, unless its slowest paths weigh more than usual.
         *("--placer-heap-timingweight", "30", "--placer-heap-critexp", "3"),
+        "--tmg-ripup",  # paths that narrowly miss the clock are routed again
     ]
 
     def run(folder: Path) -> None:
