@@ -50,6 +50,9 @@ def _copies(image: Sizes) -> dict[str, Operator]:
     def upsampled(small: np.ndarray, large: np.ndarray) -> np.ndarray:
         return np.concatenate([small.repeat(2, 0).repeat(2, 1), large], 2)
 
+    def resized(values: np.ndarray) -> np.ndarray:
+        return values[np.arange(2 * rows) * 3 // 7][:, np.arange(min(9, columns + 3)) * 5 // 8]
+
     def padded(*margins: tuple[int, int]) -> Callable[..., np.ndarray]:
         return lambda values, fill: np.pad(values, margins, constant_values=fill)
 
@@ -61,7 +64,7 @@ def _copies(image: Sizes) -> dict[str, Operator]:
         "reverse": copy(lambda a: a[::-1, :, ::-1], image),
         "stack": copy(lambda *a: np.concatenate(a, 0), image, image),
         "upsample": copy(upsampled, image, (2 * rows, 2 * columns, 5)),
-        "nearest": copy(lambda a: a[np.arange(2 * rows) * 3 // 7][:, np.arange(9) * 5 // 8], image),
+        "nearest": copy(resized, image),
         "shuffle": copy(
             lambda *a: np.stack(a, -1).reshape(rows, columns, -1)[..., 1::3], image, image
         ),
