@@ -120,7 +120,7 @@ def circuit_of(part: str, board: Board) -> Circuit:
         return open_routing.circuit_of(link.rtl(read_system(system, board), board), board)
     pumped_mhz = board.clock_mhz if "pump=1" in part else None
     verilog = to_verilog(harness.BetweenRegisters(block_of(part, board), pumped_mhz), "top")
-    return Circuit({"top.v": verilog}, "top", harness.PART, harness.CONSTRAINTS, harness.OPTIONS)
+    return Circuit({"top.v": verilog}, "top", harness.PART, harness.CONSTRAINTS)
 
 
 def on_7_series(part: str, board: Board, seed: int) -> Outcome:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cotune_hw.cache import tools_dir
+from cotune_hw.compilers import cxx_command
 from cotune_sims.errors import SimulationError
-from cotune_sw.firmware.compiler import zig_path
 
 logger = logging.getLogger(__name__)
 
@@ -85,11 +85,8 @@ def verilator() -> Verilator:
 
 
 def cxx_compiler() -> CxxCompiler:
-    """The system's C++ compiler, else the clang inside the `ziglang` package."""
-    for name in ("c++", "g++", "clang++"):
-        if path := shutil.which(name):
-            return CxxCompiler((path,), _version_line(path))
-    return CxxCompiler((str(zig_path()), "c++"), _version_line(str(zig_path()), "clang"))
+    command = cxx_command()
+    return CxxCompiler(command, _version_line(*command))
 
 
 @functools.cache

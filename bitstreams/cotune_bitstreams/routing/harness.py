@@ -22,9 +22,6 @@ CONSTRAINTS = "".join(
     f"set_property IOSTANDARD LVCMOS33 [get_ports {port}]\n"
     for port, pin in {"clock": "H16", "i": "D19", "o": "R14"}.items()
 )
-# Its wires are a third shorter than the default placer's, which most helps the paths that nextpnr
-# cannot time. Beside a processing system it is far worse, so a top level does not use it.
-OPTIONS = ("--placer", "static")
 
 
 class BetweenRegisters(wiring.Component):

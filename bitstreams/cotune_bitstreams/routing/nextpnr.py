@@ -1,22 +1,23 @@
 """Runs nextpnr's 7-series router."""
 
-import contextlib
 import gzip
+import json
 import os
-import queue
 import re
 import shutil
 import subprocess
 import tempfile
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cotune_bitstreams.routing import floorplan, post_route, tighten
+from cotune_bitstreams.routing import placing, scripts
 from cotune_bitstreams.routing.netlist import MARK_REGISTERS, without_unused_addends
+from cotune_bitstreams.routing.placing.placer import placement
+from cotune_bitstreams.routing.processes import Progress, Stage, follow
+from cotune_bitstreams.routing.scripts import bind, export, post_route
 from cotune_bitstreams.synthesis import SynthesisError, run_yosys_on, yosys_version
-from cotune_hw.cache import cache_dir, cached_folder, digest
+from cotune_hw.cache import cache_dir, cached_folder, digest, source_digest
 
 FABRIC, PROGRAM = "xc7", "nextpnr-himbaechel-xilinx"
 PROGRAM_VARIABLE, DATABASE_VARIABLE = "COTUNE_NEXTPNR", "COTUNE_CHIPDB"
@@ -24,18 +25,15 @@ HOW_TO_GET = (
     f"Install Debian's {PROGRAM} and {PROGRAM}-chipdb, which are in testing, or name the program "
     f"in {PROGRAM_VARIABLE} and the folder of its chipdb-*.bin files in {DATABASE_VARIABLE}."
 )
-NETLIST, DELAYS, REPORT, LOG = "netlist.json.gz", "delays.sdf.gz", "report.json", "nextpnr.log"
+_NETLIST_FILE, _PINS_FILE, _DELAYS_FILE = "netlist.json", "pins.xdc", "delays.sdf"
+NETLIST, DELAYS = f"{_NETLIST_FILE}.gz", f"{_DELAYS_FILE}.gz"
+REPORT, LOG = "report.json", "nextpnr.log"
 _NETLIST_EDITION = 2  # of what is done to it between the two tools
-_SILENT_SECONDS = 3600  # a pass over a full chip may take ten minutes
-_SCRIPTS = {"--pre-place": floorplan, "--pre-route": tighten, "--post-route": post_route}
-
-# Called with a stage's name, how many of its passes are done, and about how many it takes.
-Progress = Callable[[str, int, int], None]
-_STAGES = (
-    ("Placing", re.compile(r"at iteration #(\d+), type"), 30),
-    ("Refining the placement", re.compile(r"at iteration #(\d+): temp"), 40),
-    ("Routing", re.compile(r"iter=(\d+) wires"), 40),
+_OPTIONS = (
+    *("--router", "router2", "--timing-allow-fail", "--report", REPORT, "--sdf", _DELAYS_FILE),
+    "--placer-heap-no-ctrl-set",  # its count of control sets fails on cells that are already placed
 )
+_ROUTING = Stage("Routing", re.compile(r"iter=(\d+) wires"), 40)
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Router:
         with tempfile.TemporaryDirectory() as folder:
             command = [self.program, *self.device_options(part)]
             try:
-                _follow(command, Path(folder), lambda *_: None)
+                follow(PROGRAM, command, Path(folder, LOG))
             except SynthesisError as error:
                 raise SynthesisError(f"{error}{HOW_TO_GET}") from error
 
@@ -88,13 +86,13 @@ def synthesized(sources: Mapping[str, str], top: str, progress: Progress) -> Pat
     script = (
         f"read_verilog -sv {' '.join(sources)}",
         *(f"{synthesis} -run :prepare", MARK_REGISTERS, f"{synthesis} -run prepare:"),
-        *("hierarchy -purge_lib", "write_json netlist.json"),
+        *("hierarchy -purge_lib", f"write_json {_NETLIST_FILE}"),
     )
 
     def run(folder: Path) -> None:
         progress("Synthesising for the router", 0, 1)
         run_yosys_on(sources, script, folder)
-        _compress(folder / "netlist.json")
+        _compress(folder / _NETLIST_FILE)
         progress("Synthesising for the router", 1, 1)
 
     key = digest(sorted(sources.items()), script, yosys_version())
@@ -107,81 +105,45 @@ def routed(
     part: str,
     constraints: str,
     mhz: float,
-    options: Sequence[str],
+    seed: int,
     progress: Progress,
 ) -> Path:
-    """A folder in the cache with the delays, the router's own report and its log."""
-    scripts = {option: Path(str(module.__file__)) for option, module in _SCRIPTS.items()}
-    options = ("--freq", f"{mhz:g}", *options)
-    command = [
-        *(router.program, *router.device_options(part), *options),
-        *("--json", "netlist.json", "-o", "xdc=pins.xdc", "--router", "router2"),
-        *("--timing-allow-fail", "--report", REPORT, "--sdf", "delays.sdf"),
-        *(str(word) for pair in scripts.items() for word in pair),
-    ]
+    """A folder in the cache with the delays, the router's own report and its log.
+
+    nextpnr packs the design, cotune places it, and nextpnr packs it again, checks and routes it.
+    """
+    options = ("--freq", f"{mhz:g}", "--seed", str(seed), *_OPTIONS)
 
     def run(folder: Path) -> None:
-        text = without_unused_addends(gzip.decompress(netlist.read_bytes()))
-        (folder / "netlist.json").write_bytes(text)
-        (folder / "pins.xdc").write_text(constraints, encoding="utf-8")
-        (folder / tighten.PERIOD_FILE).write_text(f"{1e6 / mhz}", encoding="utf-8")
-        _follow(command, folder, progress)
-        (folder / "netlist.json").unlink()
-        _compress(folder / "delays.sdf")
+        command = command_for(router, netlist, part, constraints, folder)
+        progress("Packing", 0, 1)
+        follow(PROGRAM, [*command, "--run", export.__file__], folder / LOG)
+        progress("Packing", 1, 1)
+        bels = placement((folder / export.PACKED_FILE).read_bytes(), seed, progress)
+        (folder / bind.PLACEMENT_FILE).write_text(json.dumps(bels), encoding="utf-8")
+        command += [*options, "--pre-place", bind.__file__, "--post-route", post_route.__file__]
+        progress(_ROUTING.name, 0, _ROUTING.passes)
+        follow(PROGRAM, command, folder / LOG, [_ROUTING], progress)
+        for name in (_NETLIST_FILE, export.PACKED_FILE, bind.PLACEMENT_FILE):
+            (folder / name).unlink()
+        _compress(folder / _DELAYS_FILE)
 
-    method = (router.version, _NETLIST_EDITION, [it.read_text("utf-8") for it in scripts.values()])
-    key = digest(netlist.parent.name, part, constraints, options, method)
+    sources = [source_digest(it.__name__) for it in (placing, scripts)]
+    key = digest(
+        netlist.parent.name, part, constraints, options, router.version, _NETLIST_EDITION, sources
+    )
     return cached_folder(cache_dir() / "routes" / key, run)
 
 
-def _follow(command: Sequence[str], folder: Path, progress: Progress) -> None:
-    """Reports each pass that the router logs, and ends the router if interrupted."""
-    stage = ""
-    with (
-        (folder / LOG).open("w", encoding="utf-8", buffering=1) as log,
-        subprocess.Popen(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-        ) as process,
-    ):
-        try:
-            for line in _lines(process):
-                log.write(line)
-                for name, pattern, passes in _STAGES:
-                    if match := pattern.search(line):
-                        if name != stage:
-                            progress(stage := name, 0, passes)
-                        progress(name, min(int(match[1]), passes - 1), passes)
-            process.wait()
-        finally:
-            process.kill()
-    if process.returncode:
-        ending = (folder / LOG).read_text("utf-8")[-1500:]
-        raise SynthesisError(f"{PROGRAM} ended with status {process.returncode}:\n{ending}")
-
-
-def _lines(process: subprocess.Popen[str]) -> Iterator[str]:
-    """Raises `SynthesisError` if it falls silent, since its router can stall."""
-    lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-
-    def read() -> None:
-        with contextlib.suppress(ValueError):  # the pipe was closed after an interruption
-            for line in process.stdout or ():
-                lines.put(line)
-        lines.put(None)
-
-    threading.Thread(target=read, daemon=True).start()
-    try:
-        while (line := lines.get(timeout=_SILENT_SECONDS)) is not None:
-            yield line
-    except queue.Empty:
-        minutes = _SILENT_SECONDS / 60
-        raise SynthesisError(f"{PROGRAM} made no progress in {minutes:g} minutes") from None
+def command_for(
+    router: Router, netlist: Path, part: str, constraints: str, folder: Path
+) -> list[str]:
+    """The one that loads the design, once it runs in `folder`. This writes its files there."""
+    text = without_unused_addends(gzip.decompress(netlist.read_bytes()))
+    (folder / _NETLIST_FILE).write_bytes(text)
+    (folder / _PINS_FILE).write_text(constraints, encoding="utf-8")
+    design = ("--json", _NETLIST_FILE, "-o", f"xdc={_PINS_FILE}")
+    return [router.program, *router.device_options(part), *design]
 
 
 def _compress(path: Path) -> None:

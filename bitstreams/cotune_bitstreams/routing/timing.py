@@ -9,8 +9,9 @@ from pathlib import Path
 from cotune_bitstreams.routing import nextpnr
 from cotune_bitstreams.routing.delays import read_sdf
 from cotune_bitstreams.routing.netlist import Netlist
-from cotune_bitstreams.routing.nextpnr import Progress, Router
+from cotune_bitstreams.routing.nextpnr import Router
 from cotune_bitstreams.routing.paths import TimingPath, worst_paths
+from cotune_bitstreams.routing.processes import Progress
 from cotune_bitstreams.routing.untimed_cells import add_untimed_cells
 from cotune_hw.clocks import FAST_CLOCK
 
@@ -37,16 +38,12 @@ class Circuit:
     top: str
     part: str
     constraints: str  # XDC, for its pins
-    options: tuple[str, ...] = ()  # for nextpnr
 
 
 def route(router: Router, circuit: Circuit, mhz: float, seed: int, progress: Progress) -> Timing:
     """From the cache, if the same circuit was routed so before. Raises `SynthesisError`."""
     netlist = nextpnr.synthesized(circuit.sources, circuit.top, progress)
-    options = ("--seed", str(seed), *circuit.options)
-    folder = nextpnr.routed(
-        router, netlist, circuit.part, circuit.constraints, mhz, options, progress
-    )
+    folder = nextpnr.routed(router, netlist, circuit.part, circuit.constraints, mhz, seed, progress)
     return read_timing(netlist, folder)
 
 

@@ -14,9 +14,9 @@ from cotune.writing.files import nearest_existing
 from cotune_bitstreams.routing.nextpnr import PROGRAM, Router
 from cotune_bitstreams.synthesis import SynthesisError
 from cotune_hw.cache import cache_dir, tools_dir
+from cotune_hw.compilers import zig_path
 from cotune_sims import tools
 from cotune_sims.errors import SimulationError
-from cotune_sw.firmware.compiler import zig_path
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _verilator() -> Tool:
 
 
 def _cxx_compiler() -> Tool:
-    name, purpose = "C++ compiler", "builds simulators"
+    name, purpose = "C++ compiler", "builds simulators and the placer"
     try:
         compiler = tools.cxx_compiler()
     except SimulationError as error:

@@ -5,10 +5,11 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 
 from cotune_hw.cache import cached_folder, digest, tools_dir
+from cotune_hw.compilers import zig_path
 from cotune_hw.config import CoreConfig
 from cotune_sw.firmware.subset_check import refused_instructions
 
@@ -27,11 +28,6 @@ _COMPILED_SUFFIXES = (".c", ".S", ".s")
 
 class CompileError(RuntimeError):
     """The compiler or the linker refused a program. The message holds its diagnostics."""
-
-
-def zig_path() -> Path:
-    """The compiler's executable."""
-    return Path(str(resources.files("ziglang"))) / "zig"
 
 
 def compile_program(

@@ -3,7 +3,10 @@
 `python -m tests.bitstreams.routing.sample` routes it again, into stored/.
 """
 
+import gzip
+import json
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,11 +16,14 @@ from amaranth.lib.wiring import In, Out
 
 from cotune.progress import silent
 from cotune_bitstreams.routing import harness, nextpnr
+from cotune_bitstreams.routing.processes import follow
+from cotune_bitstreams.routing.scripts import export
 from cotune_bitstreams.routing.timing import Circuit
 from cotune_bitstreams.synthesis import SynthesisError
 from cotune_hw.export import to_verilog
 
 STORED = Path(__file__).with_name("stored")
+PACKED = STORED / f"{export.PACKED_FILE}.gz"
 
 
 class Lookup(wiring.Component):
@@ -58,10 +64,22 @@ def routed_now(router):
     sample = circuit()
     netlist = nextpnr.synthesized(sample.sources, sample.top, silent)
     where = (sample.part, sample.constraints)
-    return netlist, nextpnr.routed(router, netlist, *where, 100, ("--seed", "1"), silent)
+    return netlist, nextpnr.routed(router, netlist, *where, 100, 1, silent)
+
+
+def packed_in_a_corner(router, netlist):
+    """All of the chip's sites would take a megabyte."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, sample = Path(name), circuit()
+        command = nextpnr.command_for(router, netlist, sample.part, sample.constraints, folder)
+        follow("nextpnr", [*command, "--run", export.__file__], folder / "log")
+        packed = json.loads((folder / export.PACKED_FILE).read_bytes())
+    packed["bels"] = [bel for bel in packed["bels"] if bel[2] > 150 and bel[3] < 22]
+    return json.dumps(packed).encode()
 
 
 if __name__ == "__main__":
-    netlist, folder = routed_now(nextpnr.Router.find())
+    netlist, folder = routed_now(router := nextpnr.Router.find())
+    PACKED.write_bytes(gzip.compress(packed_in_a_corner(router, netlist), mtime=0))
     for path in (netlist, folder / nextpnr.DELAYS, folder / nextpnr.REPORT, folder / nextpnr.LOG):
         shutil.copy(path, STORED)

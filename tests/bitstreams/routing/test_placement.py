@@ -1,22 +1,136 @@
-"""The two passes that run inside nextpnr, around its placer."""
+"""cotune's placer: on a stored design, and held to nextpnr's own check of each slice."""
 
-import re
-from types import SimpleNamespace
+import gzip
+import json
+import random
+from collections import defaultdict
 
 import pytest
-from amaranth import Module
-from amaranth.lib import wiring
+from amaranth import Cat, Instance, Module, Signal
+from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from cotune.progress import silent
-from cotune_bitstreams.routing import floorplan, harness, nextpnr
-from cotune_bitstreams.routing.timing import read_timing
+from cotune_bitstreams.routing import harness
+from cotune_bitstreams.routing.netlist import Netlist
+from cotune_bitstreams.routing.nextpnr import synthesized
+from cotune_bitstreams.routing.placing.placer import placement
+from cotune_bitstreams.routing.scripts import export
+from cotune_bitstreams.routing.timing import Circuit, route
+from cotune_bitstreams.synthesis import SynthesisError
 from cotune_hw.export import to_verilog
 from cotune_hw.slot.multiplier import pumped_sums
 from cotune_hw.slot.pipeline import delay
-from tests.bitstreams.routing.sample import find_router
+from tests.bitstreams.routing.sample import PACKED, find_router
 
 TERMS = 5
+
+
+@pytest.fixture(scope="module")
+def packed():
+    return json.loads(gzip.decompress(PACKED.read_bytes()))
+
+
+def placed(packed, seed=1):
+    """Each cell's kind of bel, and its x, y and z."""
+    bels = {name: (kind, x, y, z) for name, kind, x, y, z, _ in packed["bels"]}
+    chosen = placement(json.dumps(packed).encode(), seed, silent)
+    return {cell: bels[bel] for cell, bel in chosen.items()}
+
+
+def wire_length(packed, bels):
+    tiles = defaultdict(list)
+    for name, (_, x, y, _) in bels.items():
+        cell = packed["cells"][name]
+        for net in (*cell["inputs"].values(), *cell["outputs"].values()):
+            tiles[net].append((x, y))
+    return sum(max(axis) - min(axis) for it in tiles.values() for axis in zip(*it, strict=True))
+
+
+def test_every_cell_has_a_bel_of_its_own_kind_to_itself(packed):
+    bels = placed(packed)
+    kinds = {name: cell["kind"] for name, cell in packed["cells"].items()}
+    wanted = {name: kind for name, kind in kinds.items() if kind in export.PLACED_KINDS}
+    assert {name: bel[0] for name, bel in bels.items()} == wanted
+    assert len(set(bels.values())) == len(bels)
+
+
+def test_a_carry_goes_to_the_slice_above(packed):
+    bels, cells = placed(packed), packed["cells"]
+    givers = {cell["outputs"].get("CO3"): name for name, cell in cells.items()}
+    links = [(givers[it["inputs"]["CIN"]], n) for n, it in cells.items() if "CIN" in it["inputs"]]
+    assert len(links) > 4
+    for below, above in links:
+        kind, x, y, z = bels[below]
+        assert bels[above] == (kind, x, y - 1, z)
+
+
+def test_a_slices_flip_flops_share_their_controls(packed):
+    controls = defaultdict(set)
+    for name, (kind, x, y, z) in placed(packed).items():
+        if kind == export.FLIP_FLOP:
+            inputs = packed["cells"][name]["inputs"]
+            controls[x, y, z // 64].add((inputs["CK"], inputs["CE"], inputs["SR"]))
+    assert len(set().union(*controls.values())) > 1
+    assert {len(it) for it in controls.values()} == {1}
+
+
+def test_wires_are_far_shorter_than_with_the_same_bels_shuffled(packed):
+    bels = placed(packed)
+    shuffled = dict(zip(bels, random.Random(0).sample(list(bels.values()), len(bels)), strict=True))
+    assert wire_length(packed, bels) < wire_length(packed, shuffled) / 2
+
+
+def test_the_seed_alone_decides(packed):
+    assert placed(packed, 2) == placed(packed, 2) != placed(packed, 3)
+
+
+def test_a_design_that_is_too_large_is_refused(packed):
+    def is_kept(kind, x, y):
+        return kind in (export.DSP, export.HALF_RAM, export.RAM) or (x, y) in first_tiles
+
+    first_tiles = sorted({(x, y) for _, kind, x, y, *_ in packed["bels"] if kind == export.LUT})[:8]
+    with pytest.raises(SynthesisError, match="the chip has no room for the design"):
+        placed({**packed, "bels": [it for it in packed["bels"] if is_kept(*it[1:4])]})
+
+
+def wide_mux(m, kind, select, choices):
+    chosen = Signal()
+    m.submodules += Instance(kind, i_S=select, i_I0=choices[0], i_I1=choices[1], o_O=chosen)
+    return chosen
+
+
+class EveryKindOfCell(wiring.Component):
+    """Memories of each shape that Yosys builds from LUTs, shift registers and wide multiplexers."""
+
+    address: In(8)
+    other: In(8)
+    word: In(32)
+    write: In(1)
+    results: Out(31)
+
+    def elaborate(self, platform):
+        m = Module()
+        parities = [self.word[at : at + 5].xor() for at in range(0, 30, 5)]
+        sevens = [wide_mux(m, "MUXF7", self.other[0], parities[at:]) for at in (0, 2, 4)]
+        results = [wide_mux(m, "MUXF8", self.other[1], sevens), sevens[2], self.word < self.other]
+        two_ports = [(*it, self.other) for it in ((32, 6), (64, 3), (32, 1), (64, 1), (128, 1))]
+        for depth, width, read_address in (
+            *two_ports,
+            (128, 2, self.address),
+            (256, 1, self.address),
+        ):
+            m.submodules += (table := memory.Memory(shape=width, depth=depth, init=[]))
+            into, out_of = table.write_port(), table.read_port(domain="comb")
+            m.d.comb += [into.addr.eq(self.address), into.data.eq(self.word)]
+            m.d.comb += [into.en.eq(self.write), out_of.addr.eq(read_address)]
+            results.append(out_of.data)
+        for length in (8, 20):
+            shifted = Signal(length, reset_less=True)
+            m.d.sync += shifted.eq(Cat(self.word[length] ^ self.write, shifted))
+            results.append(shifted[-1])
+        m.d.sync += self.results.eq(Cat(*results, self.word[:10] + self.other))
+        return m
 
 
 class PumpedChain(wiring.Component):
@@ -32,30 +146,22 @@ class PumpedChain(wiring.Component):
         return m
 
 
+def circuit_of(block, pumped_mhz=None):
+    verilog = to_verilog(harness.BetweenRegisters(block, pumped_mhz), "top")
+    return Circuit({"top.v": verilog}, "top", harness.PART, harness.CONSTRAINTS)
+
+
 @pytest.mark.slow
-def test_a_pumped_chain_routes_with_both_clocks_after_its_cells_are_drawn_together():
-    router, verilog = find_router(), to_verilog(harness.BetweenRegisters(PumpedChain(), 125), "top")
-    netlist = nextpnr.synthesized({"top.v": verilog}, "top", silent)
-    folder = nextpnr.routed(router, netlist, harness.PART, harness.CONSTRAINTS, 125, (), silent)
-    timing = read_timing(netlist, folder)
+def test_nextpnr_accepts_and_routes_every_kind_of_cell():
+    circuit = circuit_of(EveryKindOfCell())
+    assert route(find_router(), circuit, 100, 1, silent).mhz > 200
+    netlist = synthesized(circuit.sources, circuit.top, silent)
+    kinds = {it["type"] for it in Netlist(gzip.decompress(netlist.read_bytes())).cells.values()}
+    assert kinds >= {"RAM32M", "RAM64M", "RAM128X1D", "SRL16E", "SRLC32E", "MUXF7", "MUXF8"}
+
+
+@pytest.mark.slow
+def test_a_pumped_chain_routes_with_both_clocks():
+    timing = route(find_router(), circuit_of(PumpedChain(), 125), 125, 1, silent)
     assert {path.ratio for path in timing.by_clock.values()} == {1, 2}
     assert timing.mhz >= 110
-    moved = re.findall(r"Tightening, pass \d+: moved (\d+)", (folder / nextpnr.LOG).read_text())
-    assert int(moved[0]) > 0
-
-
-def test_cascades_start_on_a_lower_dsp_and_stay_within_a_clock_region():
-    rows = [29, 24, 19, 13, 8]  # a clock region ends between 19 and 13
-    places = {
-        (x, y, z): SimpleNamespace(x=x, y=y, z=z) for x in (10, 50) for y in rows for z in (6, 9)
-    }
-
-    def sites(*groups):
-        return floorplan._sites([tuple(it) for it in groups], floorplan._runs(places))
-
-    placed = sites("abc", "def", "gh", "ijklm")
-    assert [placed[it] for it in "abc"] == [(50, 29, 6), (50, 29, 9), (50, 24, 6)]
-    assert [placed[it] for it in "def"] == [(50, 13, 6), (50, 13, 9), (50, 8, 6)]
-    assert [placed[it] for it in "gh"] == [(50, 19, 6), (50, 19, 9)]
-    assert {placed[it][0] for it in "ijklm"} == {10}
-    assert sites("ab", "1234567") == {}

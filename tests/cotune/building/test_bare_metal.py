@@ -11,10 +11,10 @@ import cotune
 from cotune.boards.bare_metal import bare_metal_sources
 from cotune_host.manifest import BuildFolder
 from cotune_hw.bus import MemoryTiming
+from cotune_hw.compilers import zig_path
 from cotune_sims.tools import cxx_compiler
 from cotune_sims.virtual.board import verilog_of
 from cotune_sims.zynq import FABRIC_ADDRESSES, SimulatedZynq
-from cotune_sw.firmware.compiler import zig_path
 from tests.cotune.small_system import DESIGN, IMAGES, OTHER, SWITCHED_DESIGN, VECTORS
 
 OK, OTHER_BITSTREAM, HELD_IN_RESET, BUS_ERROR, TRAPPED, TIMED_OUT = range(6)

@@ -1,4 +1,4 @@
-"""`cotune build --route`, with a router that replays a stored route of 119 MHz."""
+"""`cotune build --route`, with a router that replays a stored route of 128 MHz."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import cotune
 from cotune.cotuner import clock_evidence
 from cotune.cotuner.clock_evidence import RoutedSystem
 from cotune.store.tables import Table
-from cotune_bitstreams.routing import nextpnr
+from cotune_bitstreams.routing import nextpnr, processes
 from cotune_host.manifest import read_manifest
 from tests.bitstreams.routing.sample import STORED
 from tests.cotune.command_line import invoke
@@ -22,8 +22,12 @@ ROUTER = """\
 #!{python}
 import gzip, os, pathlib, shutil, sys, time
 home, stored = pathlib.Path({home!r}), pathlib.Path({stored!r})
+def unzip(name):
+    pathlib.Path(name).write_bytes(gzip.decompress((stored / (name + ".gz")).read_bytes()))
 if "--version" in sys.argv:
     print("(Version {home})", file=sys.stderr)  # so that no other test's route is found
+elif "--run" in sys.argv:
+    unzip("packed.json")
 elif "--json" in sys.argv:
     with (home / "runs").open("a") as runs:
         print(os.getpid(), file=runs)
@@ -32,7 +36,7 @@ elif "--json" in sys.argv:
     if "CRASH" in os.environ:
         sys.exit("ERROR: Unable to find legal placement")
     shutil.copy(stored / "report.json", ".")
-    pathlib.Path("delays.sdf").write_bytes(gzip.decompress((stored / "delays.sdf.gz").read_bytes()))
+    unzip("delays.sdf")
 """
 
 
@@ -60,35 +64,35 @@ def arguments(tmp_path):
 def test_the_clock_and_its_path_are_printed_and_recorded(arguments, runs, tmp_path):
     outcome = invoke(*arguments)
     assert outcome.status == 0, outcome.errors
-    assert re.search(r"clock clk reaches 119\.1 MHz(.|\n)*ns  part\.product\[", outcome.output)
+    assert re.search(r"clock clk reaches 128\.2 MHz(.|\n)*ns  part\.product\[", outcome.output)
     assert "not Vivado" in " ".join(outcome.output.split())
-    assert re.search(r"Placing(.|\n)*Refining(.|\n)*Routing", outcome.errors)
+    assert re.search(r"Packing(.|\n)*Placing(.|\n)*Routing", outcome.errors)
     manifest = read_manifest(tmp_path / "out")
     (clock,) = manifest.routing.clocks
-    assert (manifest.fmax_mhz, clock.fmax_mhz, manifest.bitstream) == (119.06, 119.06, None)
-    assert clock.critical_path[-1].arrival_ns == pytest.approx(1000 / 119.06, abs=0.001)
+    assert (manifest.fmax_mhz, clock.fmax_mhz, manifest.bitstream) == (128.25, 128.25, None)
+    assert clock.critical_path[-1].arrival_ns == pytest.approx(1000 / 128.25, abs=0.001)
     assert not list((tmp_path / "out").glob("*.bit"))
     printed = json.loads(invoke(*arguments, "--json").output)
     assert printed["routing"] == manifest.to_json()["routing"]
     assert (printed["clock_basis"], len(runs())) == ("routed", 1)
     ranked = cotune.explore(arguments[1], designs="none", effort="quick", jobs=1).winner
-    assert (ranked.clock_basis, ranked.reach_mhz) == ("routed", 119.06)
+    assert (ranked.clock_basis, ranked.reach_mhz) == ("routed", 128.25)
 
 
 def test_a_miss_names_a_clock_that_passes_without_a_second_route(arguments, runs, tmp_path):
-    missed = invoke(*arguments, "--clock-mhz", 125)
+    missed = invoke(*arguments, "--clock-mhz", 143)
     assert missed.status == 1
     assert "part.product[" in missed.errors
     assert not (tmp_path / "out").exists()
     advice = shlex.split(re.search(r"build again with (.*)", missed.errors)[1])
-    assert advice == ["--core", "rv32im", "--design", "none", "--clock-mhz", "111.111"]
+    assert advice == ["--core", "rv32im", "--design", "none", "--clock-mhz", "125"]
     assert invoke(*arguments, *advice).status == 0
     assert len(runs()) == 1
 
 
 def test_an_interruption_ends_the_router_and_keeps_nothing(runs, tmp_path, arguments, monkeypatch):
     def progress(stage, done, total):
-        if stage == "Placing":
+        if stage == "Routing" and done:
             raise KeyboardInterrupt
 
     monkeypatch.setenv("PAUSE", "60")
@@ -104,7 +108,7 @@ def test_an_interruption_ends_the_router_and_keeps_nothing(runs, tmp_path, argum
 
 def test_a_router_that_hangs_is_ended(arguments, runs, monkeypatch):
     monkeypatch.setenv("PAUSE", "60")
-    monkeypatch.setattr(nextpnr, "_SILENT_SECONDS", 3)
+    monkeypatch.setattr(processes, "_SILENT_SECONDS", 3)
     outcome = invoke(*arguments)
     assert (outcome.status, "made no progress" in outcome.errors) == (1, True)
     with pytest.raises(ProcessLookupError):

@@ -1,4 +1,4 @@
-"""Runs inside nextpnr, in its own Python, between routing and writing the SDF file.
+"""Runs between routing and writing the SDF file.
 
 After routing, nextpnr renames each LUT's inputs to the pins that the router chose, and gives two
 LUTs in one site each other's inputs. It then finds no route for a renamed input, and writes an
