@@ -1,5 +1,7 @@
 """The address and fetch stages."""
 
+from collections.abc import Sequence
+
 from amaranth import C, Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
@@ -73,7 +75,9 @@ class Fetch(wiring.Component):
         with m.If(~spare_full):
             m.d.sync += spare.eq(f)
         oldest = _FETCHED(kept(m, Mux(spare_full, spare, f), "oldest"))
-        m.d.comb += self.f_instruction.eq(Mux(replays, replayed, oldest.instruction))
+        words = [it.instruction for it in (f, spare, oldest)]
+        chosen = self._choose_instruction(m, replays, replayed, spare_full, words)
+        m.d.comb += self.f_instruction.eq(chosen)
         with m.If(~self.d_hold):
             m.d.sync += [d.eq(oldest), d.instruction.eq(self.f_instruction)]
         with m.Elif(d_redirect):
@@ -83,6 +87,12 @@ class Fetch(wiring.Component):
             spare_full.eq(offered & (self.d_hold | replays) & ~self.x_redirect),
         ]
         return m
+
+    def _choose_instruction(
+        self, m: Module, replays: Value, replayed: Value, spare_full: Value, words: Sequence[Value]
+    ) -> Value:
+        """`words` are the one just fetched, the spare one, and the older of those two."""
+        return Mux(replays, replayed, words[-1])
 
     def _replay(self, m: Module) -> tuple[Value, Value]:
         """Whether another instruction goes to decode ahead of the fetched one, and which."""

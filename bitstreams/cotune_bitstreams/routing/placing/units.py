@@ -122,8 +122,8 @@ class _Grouping:
                     readers[_write_port(cell)].append(cell)
                 else:
                     is_deep, number = "WA7" in cell.inputs, int(name["number"] or 0)
-                    rows = {"ADDR": 3 - number, "DPR": 1 - number if is_deep else number}
-                    slices[name["memory"]][cell] = rows[name["role"]]
+                    by_role = {"ADDR": 3 - number, "DPR": 1 - number if is_deep else number}
+                    slices[name["memory"]][cell] = by_role[name["role"]]
         for rows in slices.values():
             waiting = readers[_write_port(next(iter(rows)))] if len(rows) == 1 else []
             rows |= {waiting.pop(0): row for row in _ROWS[:3] if waiting}

@@ -21,6 +21,11 @@ class FloatRegisters(wiring.Component):
     values: Out(32).array(3)
     writes: In(_WRITE_PORT).array(2)
 
+    def __init__(self, bypasses_second: bool = True) -> None:
+        """Without that, a read misses the second writer's value until the next cycle."""
+        super().__init__()
+        self._bypassed = self.writes if bypasses_second else self.writes[:1]
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         banks = [lut_ram(32, 32) for _ in self.writes]
@@ -36,7 +41,7 @@ class FloatRegisters(wiring.Component):
         for number, value in zip(self.numbers, self.values, strict=True):
             stored = [read_now(m, bank, number) for bank in banks]
             newest = Mux(kept(m, in_second.bit_select(number, 1), "in_bank1"), stored[1], stored[0])
-            for write in self.writes:
+            for write in self._bypassed:
                 is_written = kept(m, write.enable & (write.number == number), "is_written")
                 newest = Mux(is_written, write.value, newest)
             m.d.comb += value.eq(newest)

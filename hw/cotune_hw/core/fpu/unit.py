@@ -26,6 +26,7 @@ class FloatUnit(Extension):
     misa = 1 << 5
     mstatus = 1 << 31 | 0b11 << 13  # always on and dirty
     decoder_type = FloatDecoder
+    bypasses_loads = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -49,7 +50,7 @@ class FloatUnit(Extension):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.registers = registers = FloatRegisters()
+        m.submodules.registers = self._registers = registers = FloatRegisters(self.bypasses_loads)
         m.submodules.multiply_add = multiply_add = MultiplyAdd()
         m.d.comb += [
             self.x_active.eq(~self._x_is(Operation.NONE)),
@@ -103,8 +104,7 @@ class FloatUnit(Extension):
                     self._x_fused.eq(operation == Operation.FUSED),
                     self._x_substitutes.eq(operation.matches(*_SUBSTITUTING)),
                 ]
-                for operand, value in zip(self._x_operands, registers.values, strict=True):
-                    m.d.sync += operand.eq(value)
+                self._take_registers(m)
 
         # The scoreboard: registers whose results are too early in the pipeline to be bypassed.
         pending = Signal(32)
@@ -122,6 +122,10 @@ class FloatUnit(Extension):
         hazards = Cat(used & awaited(number) for used, number in needed)
         flags_due = multiply_add.busy | self._x_is_pipelined()
         m.d.comb += self.d_blocked.eq(self._must_wait(m, hazards, flags_due))
+
+    def _take_registers(self, m: Module) -> None:
+        for operand, value in zip(self._x_operands, self._registers.values, strict=True):
+            m.d.sync += operand.eq(value)
 
     def _must_wait(self, m: Module, hazards: Value, flags_due: Value) -> Value:
         """`hazards` has a bit for each of fs1, fs2, fs3 and fd."""

@@ -11,6 +11,7 @@ from cotune_hw.clocks import UNIT_CLOCK
 from cotune_hw.core.config import CoreConfig
 from cotune_hw.core.extension import Extension
 from cotune_hw.core.pipeline import Core
+from cotune_hw.core.streams.cluster_core import ClusterStreamUnit
 from cotune_hw.core.streams.shared_scratchpad import SharedScratchpad
 from cotune_hw.core.streams.synchroniser import Synchroniser
 from cotune_hw.core.streams.unit import StreamUnit
@@ -23,7 +24,7 @@ _RESET_CYCLES = 2
 
 def cluster_units(config: CoreConfig, port: MemoryPort) -> list[Extension]:
     """Those of the first core."""
-    streams = StreamUnit(config, port, has_scratchpad=False)
+    streams = ClusterStreamUnit(config, port, has_scratchpad=False)
     return [streams.floats, streams, Cluster(config, port, streams)]
 
 
@@ -68,7 +69,7 @@ class Cluster(Synchroniser):
     ) -> tuple[list[wiring.PureInterface], Value]:
         """Returns its streams' ports, and whether it is at a barrier."""
         config = replace(self._config, **_HELPER_CACHES)  # type: ignore[arg-type]
-        streams = StreamUnit(config, self._port, has_scratchpad=False, has_dma=False)
+        streams = ClusterStreamUnit(config, self._port, has_scratchpad=False, has_dma=False)
         synchroniser = Synchroniser(streams, number)
         core = Core(config, False, self._port, [streams.floats, streams, synchroniser])
         m.submodules[f"helper{number}"] = DomainRenamer(UNIT_CLOCK.domain)(

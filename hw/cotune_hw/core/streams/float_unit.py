@@ -64,11 +64,7 @@ class StreamingFloatUnit(FloatUnit):
             m.d.comb += stream.use.eq(
                 self.d_issue & kept(m, ~self.x_hold & ~misused & is_named, "wanted")
             )
-        with m.If(~self.x_hold):
-            for operand, source in zip(self._x_operands, sources, strict=True):
-                for stream, chosen in zip(streams, source, strict=True):
-                    with m.If(chosen):
-                        m.d.sync += operand.eq(stream.word)
+        self._take_streams(m, sources)
 
         x_due = self._x_is_pipelined() & self._is_stream(self.x_instruction.rd)
         m.d.sync += self._results_due.eq(Cat(x_due & self.x_retire, self._results_due))
@@ -79,6 +75,14 @@ class StreamingFloatUnit(FloatUnit):
             | kept(m, read & can_read & ~ready | target & ~ready, "unready").any()
             | target.any() & ~d_rounds & results_due
         )
+
+    def _take_streams(self, m: Module, sources: Sequence[Value]) -> None:
+        """Each source has a bit for each stream."""
+        with m.If(~self.x_hold):
+            for operand, source in zip(self._x_operands, sources, strict=True):
+                for stream, chosen in zip(self._streams, source, strict=True):
+                    with m.If(chosen):
+                        m.d.sync += operand.eq(stream.word)
 
     def _is_stream(self, number: Value) -> Value:
         return self.streaming & (number < STREAMS)

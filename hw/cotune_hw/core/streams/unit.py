@@ -26,6 +26,9 @@ class StreamUnit(Extension):
     streams and copies, and leaves the scratchpad as it was. Without one, it has only `memories`.
     """
 
+    fetch_type: type[RepeatingFetch] = RepeatingFetch
+    floats_type: type[StreamingFloatUnit] = StreamingFloatUnit
+
     def __init__(
         self,
         config: CoreConfig,
@@ -41,8 +44,8 @@ class StreamUnit(Extension):
         self._dma = Dma(port) if has_dma else None
         self._x_actions = Signal(len(Action), name="x_actions")  # a bit for each
         self._x_waits = Signal(name="x_waits")
-        self.floats = StreamingFloatUnit(self._streams)
-        self.fetch = self._repeater = RepeatingFetch(config, port)
+        self.floats = self.floats_type(self._streams)
+        self.fetch = self._repeater = self.fetch_type(config, port)
         self.d_in_body = self._repeater.d_in_body
         self.writing = Cat(it.writing for it in self._streams).any()
         self.memories = [it.memory for it in self._streams]  # and last the DMA's
