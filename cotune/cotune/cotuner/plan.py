@@ -165,6 +165,7 @@ class _Queue:
     def __init__(self, first: Price) -> None:
         self._core_lead = 0
         self._spare = [0.0] * QUEUED_UPDATES  # on the bus in each of the last updates, oldest first
+        self._seizable = 0.0  # beyond those
         self._last = first
         if first.prefetch:
             self._follow(first.prefetch, first.prefetch.idle_cycles, 0)
@@ -179,10 +180,12 @@ class _Queue:
         waiting = max(issuing - self._core_lead, 0)
         self._core_lead += waiting - issuing
         denied = prefetch.room.denied_by(before.prefetch.room) if before.prefetch else 0
-        fetched = self._fetch(min(prefetch.weight_cycles - denied, self._core_lead))
-        cycles = prefetch.cycles(fetched)
-        self._follow(prefetch, cycles, fetched)
-        return waiting + cycles
+        wanted = min(prefetch.weight_cycles - denied, self._core_lead)
+        fetched = self._fetch(wanted)
+        seized = min(wanted - fetched, self._seizable)  # which delays the step before
+        cycles = prefetch.cycles(fetched + seized)
+        self._follow(prefetch, cycles, fetched + seized)
+        return waiting + round(seized) + cycles
 
     def _fetch(self, wanted: float) -> float:
         """Takes the earliest spare cycles."""
@@ -196,4 +199,5 @@ class _Queue:
         each = prefetch.bus.spare(cycles, fetched) / prefetch.updates
         latest = min(prefetch.updates, QUEUED_UPDATES)
         self._spare = self._spare[latest:] + [each] * latest
+        self._seizable = max(prefetch.bus.contested_cycles - each * latest, 0)
         self._core_lead += cycles

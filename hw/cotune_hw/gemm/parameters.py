@@ -9,6 +9,7 @@ LARGEST_SIDE = 64
 LARGEST_BUFFER_KIB = 256
 LARGEST_ACCUMULATOR = 1024
 WEIGHT_BUFFER_ROWS = 512  # the depth of a block RAM at its widest
+LOW_WEIGHT_ROWS = 64  # they last longer than a read takes; with fewer, weights go first on the bus
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS, GemmParameters
+from cotune_hw.gemm.parameters import LOW_WEIGHT_ROWS, WEIGHT_BUFFER_ROWS, GemmParameters
 from cotune_hw.gemm.passes import WEIGHT_LOAD
 from cotune_hw.gemm.registers import REGISTERS
 from cotune_hw.slot.counters import at_most, flag, stepped
@@ -16,7 +16,6 @@ from cotune_hw.slot.multiplier import widened
 from cotune_hw.slot.pipeline import Queue, delay, named
 from cotune_hw.slot.region import request_run
 
-_LOW_ROWS = 64  # last longer than a read takes
 _ROWS_ON_THEIR_WAY = 2  # to the buffer, which its level does not count yet
 
 FETCH = data.StructLayout({"address": 32, "size": REGISTERS["weights_bytes"].shape})
@@ -98,7 +97,7 @@ class WeightFeeder(wiring.Component):
             *request_run(reader.region.payload, fetch.address, fetch.size),
             reader.region.valid.eq(fetches.o.valid),
             fetches.o.ready.eq(reader.region.ready),
-            self.runs_low.eq(fetches.o.valid & at_most(rows.level, _LOW_ROWS - 1)),
+            self.runs_low.eq(fetches.o.valid & at_most(rows.level, LOW_WEIGHT_ROWS - 1)),
         ]
 
         # A row that is on its way to the queue always has a place, so no stage here can stall.

@@ -21,6 +21,7 @@ class Bus(NamedTuple):
     read_cycles: float  # for which it keeps the read channel busy
     shared_cycles: float = 0  # of the rate that reads and writes share
     read_share: float = 0  # of that rate, what the read channel can take
+    contested_cycles: float = 0  # that the next step's weights take, whether they are spare or not
 
     def spare(self, cycles: float, fetched: float) -> float:
         """The read channel's cycles that are left, if so many were spent on it ahead of time."""

@@ -63,19 +63,32 @@ def test_a_step_behind_the_mover_has_had_no_weights_fetched():
     assert [it.cycles for it in planner.sequence(prices).placements] == [20, 15, 15, 20]
 
 
-@pytest.mark.parametrize(("held_share", "cycles"), [(0, 100), (0.2, 100), (0.5, 400), (1, 900)])
-def test_weights_are_fetched_ahead_only_into_room_that_the_step_before_leaves(held_share, cycles):
+def cycles_of_the_second(prefetches):
     workload = Workload(network(LEFT, RIGHT))
-    prefetches = (
-        Prefetch(5000, 5000, 1, 1, Bus(0), Room(held_share=held_share)),
-        Prefetch(900, 100, 800, 1, Bus(800), Room(needed_share=0.8, fill_cycles=1000)),
-    )
     prices = {
         step: Price(it.idle_cycles, it.idle_cycles, Basis.PREDICTED, prefetch=it)
         for step, it in zip(workload.single.values(), prefetches, strict=True)
     }
     planner = Planner(workload, dict.fromkeys((LEFT, RIGHT), Price(9999, 9999, Basis.SIMULATED)))
-    assert planner.sequence(prices).placements[1].cycles == cycles
+    return planner.sequence(prices).placements[1].cycles
+
+
+@pytest.mark.parametrize(("held_share", "cycles"), [(0, 100), (0.2, 100), (0.5, 400), (1, 900)])
+def test_weights_are_fetched_ahead_only_into_room_that_the_step_before_leaves(held_share, cycles):
+    prefetches = (
+        Prefetch(5000, 5000, 1, 1, Bus(0), Room(held_share=held_share)),
+        Prefetch(900, 100, 800, 1, Bus(800), Room(needed_share=0.8, fill_cycles=1000)),
+    )
+    assert cycles_of_the_second(prefetches) == cycles
+
+
+@pytest.mark.parametrize(("spare", "cycles"), [(0, 400 + 100), (300, 100 + 100), (400, 100)])
+def test_weights_that_seize_the_bus_delay_the_step_before_unless_it_was_spare(spare, cycles):
+    prefetches = (
+        Prefetch(5000, 5000, 1, 1, Bus(5000 - spare, contested_cycles=400)),
+        Prefetch(150, 100, 800, 1, Bus(0)),
+    )
+    assert cycles_of_the_second(prefetches) == cycles
 
 
 def test_a_designs_own_type_runs_on_it_even_if_slower():

@@ -14,7 +14,7 @@ from cotune_hw.bus import BURST_BEATS, MemoryPort, MemoryTiming
 from cotune_hw.gemm.accumulator import add_latency, pass_spacing
 from cotune_hw.gemm.array import array_latency
 from cotune_hw.gemm.design import GemmDesign
-from cotune_hw.gemm.parameters import WEIGHT_BUFFER_ROWS
+from cotune_hw.gemm.parameters import LOW_WEIGHT_ROWS, WEIGHT_BUFFER_ROWS
 from cotune_hw.memory_switch import read_latency
 from cotune_hw.slot.constants import entries_of
 from cotune_hw.slot.dma import BUFFER_BEATS
@@ -26,7 +26,7 @@ from cotune_sw.drivers.epilogue import buffering_gain, constants_bytes
 from cotune_sw.drivers.gemm import tiling
 from cotune_sw.drivers.gemm.mapping import Mapping
 from cotune_sw.drivers.gemm.schedule import GemmSchedule, Layout
-from cotune_sw.drivers.prefetch import Bus, Prefetch, Weights
+from cotune_sw.drivers.prefetch import QUEUED_UPDATES, Bus, Prefetch, Weights
 
 # Pipeline depths, without main memory's latency.
 _LOAD_CYCLES = 16  # from a load's start to its first byte in the scratchpad
@@ -103,15 +103,21 @@ def predict_prefetch(mapping: Mapping, schedule: GemmSchedule, memory: MemoryTim
     updates = tiles * len(list(tiling.input_slices(mapping, schedule, channels)))
     predict = functools.partial(predict_cycles, mapping, schedule, memory)
     timeline = _follow(mapping, schedule, memory, Weights.QUEUED)
-    bus = Bus(timeline.traffic, timeline.shared, timeline.read_share)
+    # The next step's first weights go before the input, and the others take turns with it while
+    # the array computes. Neither happens while the step's own weights keep the bus busy.
+    design = mapping.design
+    urgent = timeline.lookahead * _prefetch_beats(design, LOW_WEIGHT_ROWS) / _prefetch_beats(design)
+    taking_turns = timeline.compute / 2 * min(QUEUED_UPDATES / updates, 1)
+    contested = (urgent + taking_turns) * max(1 - timeline.weights / timeline.input, 0)
+    bus = Bus(timeline.traffic, timeline.shared, timeline.read_share, contested)
     ahead = min(timeline.lookahead, timeline.weights)
     rest = timeline.weights - ahead
     return Prefetch.of(predict, ahead + timeline.early_constants, rest, updates, bus)
 
 
-def _prefetch_beats(design: GemmDesign) -> int:
+def _prefetch_beats(design: GemmDesign, rows: int = WEIGHT_BUFFER_ROWS) -> int:
     """How much of its weights the design can fetch ahead."""
-    return WEIGHT_BUFFER_ROWS * design.weight_row_beats + BUFFER_BEATS
+    return rows * design.weight_row_beats + BUFFER_BEATS
 
 
 def _runs(total: int, size: int, first: int = 0, last: int = 0) -> list[tuple[range, int]]:
@@ -222,7 +228,9 @@ class _Timeline:
         if self._reloads_constants:
             entries = tiling.entries(mapping, len(channel_runs[0][0]))
         size_bytes = constants_bytes(mapping.sizes, entries * design.lanes)
-        self._constants = size_bytes * max(beat_cycles / design.port.beat_bytes, 1 / WORD_BYTES)
+        on_bus = size_bytes * beat_cycles / design.port.beat_bytes
+        self._constants = max(on_bus, size_bytes / WORD_BYTES)
+        self._constants_share = on_bus / self._constants  # of the bus: they go in a word a cycle
         # Behind another step, so much of the constants is taken in before the input comes.
         early = self._load_latency + mapping.outlet.flush_cycles(mapping.design.port, memory)
         early += buffering_gain(mapping.sizes, size_bytes, self._constants, design.port)
@@ -233,7 +241,7 @@ class _Timeline:
         self._started = False
         self.read = float(self._load_latency)
         self.traffic = self.computed = self.drained = self.stored = 0.0
-        self.shared = self.weights = 0.0
+        self.shared = self.weights = self.input = self.compute = 0.0
 
     def add(self, tiles: list[tuple[_Tile, int]]) -> None:
         for tile, count in tiles:
@@ -242,7 +250,7 @@ class _Timeline:
     def repeat(self, turn: Callable[[], None], count: int) -> None:
         for _ in range(min(count, _SETTLING_TURNS)):
             traffic, computed, stored = self.traffic, self.computed, self.stored
-            shared, weights = self.shared, self.weights
+            shared, weights, inputs, compute = self.shared, self.weights, self.input, self.compute
             turn()
         if (left := count - _SETTLING_TURNS) > 0:
             traffic = (self.traffic - traffic) * left
@@ -252,6 +260,8 @@ class _Timeline:
             self.traffic += traffic
             self.shared += (self.shared - shared) * left
             self.weights += (self.weights - weights) * left
+            self.input += (self.input - inputs) * left
+            self.compute += (self.compute - compute) * left
             self.read += traffic
             self.computed += later
             self.drained += later
@@ -267,23 +277,26 @@ class _Timeline:
         start = max(self.read, self.computed + self._late_input * tile.input)
 
         constants = self._constants if self._reloads_constants or not started else 0
-        may_drain = self.drained
+        may_drain, share = self.drained, self._constants_share
         if not started:
             late = constants - self.early_constants
             rivals = max(self._early_inputs * tile.input, unfetched - tile.input)
-            on_bus = min(late, max(constants - self._buffered_constants, 0))
-            may_drain = self.read + late + min(on_bus, rivals)
+            unbuffered = min(late, max(constants - self._buffered_constants, 0))
+            on_bus = share * unbuffered
+            may_drain = self.read + late + max(on_bus + min(on_bus, rivals) - unbuffered, 0)
         elif constants:
             may_drain = max(self.read, self.stored) + constants
-        others = constants + self._pending_fetch + tile.weights
+        others = share * constants + self._pending_fetch + tile.weights
         self.traffic += tile.input + others
         self.weights += tile.weights
-        self.shared += tile.shared + self.read_share * (constants + tile.weights)
+        self.input += tile.input
+        self.compute += tile.compute
+        self.shared += tile.shared + self.read_share * (share * constants + tile.weights)
         if started:
             self.read = max(self.read, start - self.lookahead) + others
         else:
             self.read += others - min(self.lookahead, tile.weights) + max(unfetched - tile.input, 0)
-            self.read -= self.early_constants
+            self.read -= share * self.early_constants
         if self._late_output:
             may_drain = max(may_drain, self.stored - (1 - self._late_output) * tile.store)
         if tile.head_start < tile.compute - tile.last_pass:

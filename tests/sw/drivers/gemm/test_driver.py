@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cotune_hw.bus import MemoryTiming
+from cotune_hw.bus import MemoryPort, MemoryTiming
 from cotune_hw.gemm.design import GemmDesign
 from cotune_sw.drivers.commands import Fence
 from cotune_sw.drivers.gemm.schedule import GemmSchedule, Layout
@@ -25,6 +25,16 @@ def test_the_model_predicts_seeded_layers():
         measured, predicted = measure(SMALL, random_step(random, side=16, channels=24), timing)
         errors.append(abs(predicted / measured.chained.cycles - 1))
     assert np.median(errors) <= 0.05 and max(errors) <= 0.15, np.round(errors, 2)
+
+
+@pytest.mark.slow
+def test_constants_leave_half_of_a_wide_port_to_the_input():
+    design = GemmDesign(
+        8, 16, lanes=16, scratchpad=16, accumulator=128, output=8, port=MemoryPort(16)
+    )
+    step = operators.step(operators.addition((21, 11, 58)))
+    measured, predicted = measure(design, step, MemoryTiming(bytes_per_cycle=None))
+    assert predicted == pytest.approx(measured.chained.cycles, rel=0.04)
 
 
 def test_fences_change_the_time_but_not_the_result():
