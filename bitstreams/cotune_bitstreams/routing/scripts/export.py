@@ -1,7 +1,6 @@
 """Packs the design, and writes what a placer needs to know of it and of the chip."""
 
 import json
-from collections import deque
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +35,11 @@ def _entrance(context: Any, cell: Any, port: str) -> tuple[int, int]:
     is_output = "OUT" in str(cell.ports[port].type)
     pips = context.getPipsDownhill if is_output else context.getPipsUphill
     far_end = context.getPipDstWire if is_output else context.getPipSrcWire
-    wires = deque([context.getBelPinWire(cell.bel, port)] if cell.type == PROCESSORS else [])
-    while wires:
-        for pip in pips(wires.popleft()):
-            wires.append(wire := far_end(pip))
-            if "LOGIC_OUTS" in wire or "IMUX" in wire:
-                at = context.getPipLocation(pip)
-                return at.x, at.y
+    if cell.type == PROCESSORS:
+        ways = list(pips(context.getBelPinWire(cell.bel, port)))
+        while len(ways) == 1:  # only a switch box offers a choice
+            ways = list(pips(far_end(ways[0])))
+        at = context.getPipLocation(ways[0]) if ways else at
     return at.x, at.y
 
 
