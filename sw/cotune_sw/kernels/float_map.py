@@ -10,7 +10,9 @@ from cotune_sw.operators import Add, Clamp, Elementwise, Operand
 from cotune_sw.operators.formulas.real import Real
 from cotune_sw.shapes import Loop
 
-_FUNCTIONS = ("add", "subtract", "multiply", "clip", "abs", "leaky_relu")
+_FUNCTIONS = ("add", "subtract", "multiply", "clip", "abs", "leaky_relu", "sign")
+# A sign is a clamp to ±1, behind two products with this, which take the least number beyond 1.
+SIGN_FACTOR = 2.0**127
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,10 @@ class FloatMap:
         formula = operator.formula
         if not isinstance(formula, Real) or formula.type not in _FUNCTIONS:
             return None
-        about = (formula.type, formula.parameters, formula.clamp, operator.loops())
+        clamp = formula.clamp
+        if formula.type == "sign":
+            clamp = Clamp(*(min(max(it, clamp.low), clamp.high) for it in (-1.0, 1.0)))
+        about = (formula.type, formula.parameters, clamp, operator.loops())
         return FloatMap(*about, *locate(operator.operands), len(operator.inputs))
 
 

@@ -62,6 +62,7 @@ FLOATS = {
     "leaky": formula("leaky_relu", make.operand((301,)), parameters=(0.125,)),
     "clip": formula("clip", make.operand((77,)), clamp=Clamp(-0.5, 0.25)),
     "abs": formula("abs", make.operand((70,))),
+    "sign": formula("sign", make.operand((70,)), clamp=Clamp(0, 6)),
     "matmul": make.matrix_product((2, 1, 7, 12), (1, 3, 12, 19)),
     "long matmul": make.matrix_product((3, 700), (700, 9), constant="left"),
     "layernorm": make.layer_norm(11, 37),
@@ -109,6 +110,14 @@ def test_float32_with_nans_and_infinities_in_one_instance(name, core):
     for value in (np.nan, -np.nan, np.inf, -np.inf):
         arrays[0][1].flat[draw.integers(arrays[0][1].size)] = value
     rtl.run(operator, some_schedules(operator, core, 2), *arrays, isa=core.isa, count=2)
+
+
+@pytest.mark.parametrize("core", [FLOAT_VECTOR, STREAMS], ids=str)
+def test_a_sign_is_exact_from_the_least_number_to_the_greatest(core):
+    sizes = np.array([0, 2.0**-149, 2.0**-126, 1e-20, 0.5, 1, 3, 3e38, np.inf], np.float32)
+    values = np.concatenate([sizes, -sizes])
+    operator = formula("sign", make.operand(values.shape))
+    rtl.run(operator, some_schedules(operator, core, 1), values, isa=core.isa)
 
 
 @pytest.mark.parametrize("core", [INTEGER, FLOAT], ids=str)

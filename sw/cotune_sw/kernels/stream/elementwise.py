@@ -3,7 +3,7 @@
 from cotune_hw.core.streams.encoding import Copy
 from cotune_sw.c_text import lines, literal
 from cotune_sw.kernel import Kernel, Unsupported
-from cotune_sw.kernels.float_map import FloatMapPlan
+from cotune_sw.kernels.float_map import SIGN_FACTOR, FloatMapPlan
 from cotune_sw.kernels.plan import Grain, Grains
 from cotune_sw.kernels.schedule import Streamed
 from cotune_sw.kernels.stream.instructions import Span, copy_box, copy_cycles, keeping_nan
@@ -18,6 +18,7 @@ _FORMS = {
     "multiply": ["fmul.s {d}, f0, f1"],
     "clip": ["fmv.s {d}, f0"],
     "abs": ["fabs.s {d}, f0"],
+    "sign": ["fmul.s {d}, f0, %[factor]", "fmul.s {d}, {s}, %[factor]"],
     "leaky_relu": [
         "fmv.s {d}, f0",
         f"{keeping_nan('min')} {{t}}, {{s}}, %[zero]",
@@ -54,16 +55,15 @@ class MapPlan(FloatMapPlan[Streamed]):
         steps = (*across.steps[1:], 1)
         row_steps = (*(words * bool(span.stride) for words, span in self._boxes[1:]), columns)
         blocks = [Loop(columns // sums, tuple(sums * it for it in steps)), Loop(rows, row_steps)]
-        floats = (
-            {"zero": "0.0f", "slope": literal(parameters[0], DType.FLOAT32)} if parameters else {}
-        )
+        floats = {"zero": 0.0, "slope": parameters[0]} if parameters else {}
+        floats |= {"factor": SIGN_FACTOR} if self._map.function == "sign" else {}
         self._sums = Sums(
             Loop(sums, steps),
             (),
             blocks,
             _FORMS[self._map.function],
             clamp=self._map.clamp,
-            floats=floats,
+            floats={name: literal(it, DType.FLOAT32) for name, it in floats.items()},
         )
 
     def kernel(self) -> Kernel:

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from cotune_sw.c_text import braces, kernel_source, lines, rolled_loop, step_function
+from cotune_sw.c_text import braces, kernel_source, lines, literal, rolled_loop, step_function
 from cotune_sw.kernel import Kernel
-from cotune_sw.kernels.float_map import FloatMapPlan
+from cotune_sw.kernels.float_map import SIGN_FACTOR, FloatMapPlan
 from cotune_sw.kernels.plan import Grain, Grains, Plan
 from cotune_sw.kernels.scalar.elementwise import add_rescaling
 from cotune_sw.kernels.scalar.finish import Finish, cheapest_rescaling, check_rescaling
@@ -130,6 +130,9 @@ class MapPlan(FloatMapPlan[Vectored]):
             return
         if operator.function == "abs":
             code.apply("vand", value, value, finish.MAGNITUDE)
+        elif operator.function == "sign":
+            for _ in range(2):
+                code.apply("vfmul", value, value, literal(SIGN_FACTOR, DType.FLOAT32))
         elif operator.function == "leaky_relu":
             # The factor is the slope where the sign is set, and else one.
             slope = np.float32(operator.parameters[0]).view(np.int32).item()
