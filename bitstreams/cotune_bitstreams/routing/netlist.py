@@ -14,6 +14,10 @@ _MADE_UP = re.compile(r"(^|\.)(\\?\$|_\d+_$)|\.\d+\.\d+\.")
 _ADDED_BY_PACKER = re.compile(r"(/|\$split\$|\$intcell|\$CCU2_|\$DPRAM_|\$RAMW_).*")
 _ADDED_BY_YOSYS = re.compile(r"\.(\d+\.\d+|genblk\d).*|\$.*")
 
+# nextpnr searches a box around a net's cells, and takes seconds to give up on it. A pin of the
+# processing system may meet the fabric some rows outside that box.
+_BESIDE_PROCESSORS = {"router2/bbMargin/y": "16"}
+
 
 class Netlist:
     """The top module of Yosys's `write_json`."""
@@ -62,16 +66,19 @@ class Netlist:
         return [bit for port in outputs for bit in cell["connections"].get(port, ())]
 
 
-def without_unused_addends(text: bytes) -> bytes:
-    """Holds the C input of each DSP high if its adder never takes it, which needs no wire.
+def for_router(text: bytes) -> bytes:
+    """The same circuit, with what spares the router work.
 
-    Yosys grounds those 48 pins, as nextpnr does open ones, and each must then be routed.
+    The C input of each DSP is held high if its adder never takes it, which needs no wire. Yosys
+    grounds those 48 pins, as nextpnr does open ones, and each must then be routed.
     """
     design = json.loads(text)
     for module in design["modules"].values():
         for cell in module["cells"].values():
             if cell["type"] == "DSP48E1" and not _may_add_c(ports := cell["connections"]):
                 ports["C"] = ["1"] * len(ports["C"])
+            elif cell["type"] == "PS7":
+                module["settings"] = _BESIDE_PROCESSORS
     return json.dumps(design).encode()
 
 

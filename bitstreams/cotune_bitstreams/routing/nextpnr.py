@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cotune_bitstreams.routing import placing, scripts
-from cotune_bitstreams.routing.netlist import MARK_REGISTERS, without_unused_addends
+from cotune_bitstreams.routing.netlist import MARK_REGISTERS, for_router
 from cotune_bitstreams.routing.placing.placer import placement
 from cotune_bitstreams.routing.processes import Progress, Stage, follow
 from cotune_bitstreams.routing.scripts import bind, export, post_route
@@ -28,7 +28,7 @@ HOW_TO_GET = (
 _NETLIST_FILE, _PINS_FILE, _DELAYS_FILE = "netlist.json", "pins.xdc", "delays.sdf"
 NETLIST, DELAYS = f"{_NETLIST_FILE}.gz", f"{_DELAYS_FILE}.gz"
 REPORT, LOG = "report.json", "nextpnr.log"
-_NETLIST_EDITION = 2  # of what is done to it between the two tools
+_NETLIST_EDITION = 3  # of what is done to it between the two tools
 _OPTIONS = (
     *("--router", "router2", "--timing-allow-fail", "--report", REPORT, "--sdf", _DELAYS_FILE),
     "--placer-heap-no-ctrl-set",  # its count of control sets fails on cells that are already placed
@@ -139,7 +139,7 @@ def command_for(
     router: Router, netlist: Path, part: str, constraints: str, folder: Path
 ) -> list[str]:
     """The one that loads the design, once it runs in `folder`. This writes its files there."""
-    text = without_unused_addends(gzip.decompress(netlist.read_bytes()))
+    text = for_router(gzip.decompress(netlist.read_bytes()))
     (folder / _NETLIST_FILE).write_bytes(text)
     (folder / _PINS_FILE).write_text(constraints, encoding="utf-8")
     design = ("--json", _NETLIST_FILE, "-o", f"xdc={_PINS_FILE}")

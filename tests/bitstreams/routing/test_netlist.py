@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cotune_bitstreams.routing.netlist import without_unused_addends
+from cotune_bitstreams.routing.netlist import for_router
 
 ZERO, SIGNAL = ["0"] * 48, list(range(2, 50))
 
@@ -21,6 +21,6 @@ ZERO, SIGNAL = ["0"] * 48, list(range(2, 50))
 def test_only_an_addend_that_is_never_chosen_is_held_high(mode, addend, is_kept):
     ports = {"OPMODE": [99 if it == "s" else it for it in reversed(mode)], "C": addend}
     cell = {"type": "DSP48E1", "connections": ports, "port_directions": dict.fromkeys(ports)}
-    text = without_unused_addends(json.dumps({"modules": {"top": {"cells": {"dsp": cell}}}}))
+    text = for_router(json.dumps({"modules": {"top": {"cells": {"dsp": cell}}}}))
     tied = json.loads(text)["modules"]["top"]["cells"]["dsp"]["connections"]["C"]
     assert tied == (addend if is_kept else ["1"] * len(addend))
