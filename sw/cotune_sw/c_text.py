@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 from cotune_hw.numbers import Clamp, DType
 
+_STEP = "static void STEP"
+
 MACROS = """\
 #ifndef PIN
 /* A pinned value is computed where it is written: the compiler neither moves nor regroups it. */
@@ -61,9 +63,14 @@ def separate_function(name: str, parameters: str, *body: str) -> str:
 def step_function(title: str, inputs: int, body: str, helpers: Iterable[str] = ()) -> str:
     """A whole kernel, whose body sees only the untyped parameters."""
     parameters = "".join(f"const void *input{index}, " for index in range(inputs))
-    head = f"static void STEP(void *output, {parameters}const void *constants, void *scratch)"
+    head = f"{_STEP}(void *output, {parameters}const void *constants, void *scratch)"
     parts = [f"/* {title} */\n{MACROS}".rstrip(), *helpers, braces(head, body)]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def as_helper(name: str, source: str) -> str:
+    """A whole kernel as `LOCAL(name)`, for another kernel to call."""
+    return source.replace(_STEP, f"static void LOCAL({name})")
 
 
 def kernel_source(

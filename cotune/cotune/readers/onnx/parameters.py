@@ -1,12 +1,12 @@
 """Which of an ONNX model's constants are learned, and the model with new values of them."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import onnx
 
+from cotune.readers.learning import Use, learned_constants
 from cotune.readers.onnx.file import load_model, names_read, needed_nodes
 
 # By operator, the inputs that are weights.
@@ -33,30 +33,20 @@ def untie(model: onnx.ModelProto) -> None:
 
 
 def learned_names(model: onnx.ModelProto) -> dict[str, list[tuple[int, onnx.NodeProto]]]:
-    """The float32 constants that serve as weights and nothing else, with their numbered readers.
-
-    Several values that are added or multiplied count too, behind a layer that has weights.
-    Before the first one they prepare the input.
-    """
+    """The initializers that training changes, with their numbered readers."""
     floats = {it.name: it for it in model.graph.initializer if it.data_type == it.FLOAT}
-    stored = {name: name for name in floats}  # by each name of a reshaped one too
-    readers, fixed, weighted = defaultdict(list), set[str](), set[str]()
+    stored, uses = {name: name for name in floats}, []  # by each name of a reshaped one too
     for index, node in needed_nodes(model.graph):
-        if node.op_type in _SHAPING and node.input[0] in stored:
+        kind = node.op_type
+        if kind in _SHAPING and node.input[0] in stored:
             stored[node.output[0]] = stored[node.input[0]]
-            continue
-        read = list(names_read(node))
-        follows = not weighted.isdisjoint(read)
-        for position, name in ((at, stored[it]) for at, it in enumerate(read) if it in stored):
-            is_affine = node.op_type in _AFFINE and follows and np.prod(floats[name].dims) > 1
-            is_weight = is_affine or position in _WEIGHTS.get(node.op_type, ())
-            if is_weight and np.isfinite(onnx.numpy_helper.to_array(floats[name])).all():
-                readers[name].append((index, node))
-                follows = True
-            else:
-                fixed.add(name)
-        weighted.update(node.output if follows else ())
-    return {name: nodes for name, nodes in readers.items() if name not in fixed}
+        else:
+            read = [stored.get(it, it) for it in names_read(node)]
+            weights = _WEIGHTS.get(kind, ())
+            uses.append(Use((index, node), read, node.output, weights, kind in _AFFINE))
+    return learned_constants(
+        uses, lambda name: onnx.numpy_helper.to_array(floats[name]) if name in floats else None
+    )
 
 
 def saved(path: Path, parameters: Mapping[str, np.ndarray], out: Path) -> dict[Path, bytes]:

@@ -1,8 +1,6 @@
 """Which of a TensorFlow Lite model's constants are learned, and the model with new values."""
 
-import math
 import struct
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ import tflite
 
 from cotune.graph import limits
 from cotune.problems import read_model_file
+from cotune.readers.learning import Use, learned_constants
 from cotune.readers.tflite.file import FileOperator, FileTensor
 
 # By operator, the inputs that are weights.
@@ -28,25 +27,17 @@ _BUFFER_OF_A_TENSOR = 8  # where a `Tensor`'s table of fields has that one
 
 
 def learned_tensors(operators: Sequence[FileOperator]) -> dict[FileTensor, list[FileOperator]]:
-    """The float32 constants that serve as weights and nothing else, with their readers.
+    """The constants that training changes, with their readers."""
+    uses = (
+        Use(it, it.inputs, it.outputs, _WEIGHTS.get(it.kind, ()), it.kind in _AFFINE)
+        for it in operators
+    )
+    return learned_constants(uses, _floats)
 
-    Several values that are added or multiplied count too, behind a layer that has weights.
-    """
-    readers, fixed, weighted = defaultdict(list), set[FileTensor](), set[FileTensor]()
-    for operator in operators:
-        follows = not weighted.isdisjoint(operator.inputs)
-        for position, tensor in enumerate(operator.inputs):
-            if not (tensor and tensor.data.size and tensor.type == "float32"):
-                continue
-            is_affine = operator.kind in _AFFINE and follows and math.prod(tensor.shape) > 1
-            is_weight = is_affine or position in _WEIGHTS.get(operator.kind, ())
-            if is_weight and np.isfinite(tensor.data.view(np.float32)).all():
-                readers[tensor].append(operator)
-                follows = True
-            else:
-                fixed.add(tensor)
-        weighted.update(operator.outputs if follows else ())
-    return {tensor: each for tensor, each in readers.items() if tensor not in fixed}
+
+def _floats(tensor: FileTensor) -> np.ndarray | None:
+    is_stored = tensor.data.size and tensor.type == "float32"
+    return tensor.data.view(np.float32) if is_stored else None
 
 
 def saved(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cotune_sw.c_text import lines
+from cotune_sw.c_text import as_helper, lines
 from cotune_sw.kernel import Kernel, Unsupported
 from cotune_sw.kernels.loops import locate
 from cotune_sw.kernels.plan import SPECIALISERS, Plan
@@ -47,7 +47,7 @@ class SpreadMap(Plan[Elementwise, Spread]):
             f"int row = MIN(core * {self._rows}, {self._outer.turns - self._rows});",
             f"LOCAL(part)({', '.join(arguments)}, constants, 0);",
         )
-        own = part.source.replace("static void STEP(", "static void LOCAL(part)(")
+        own = as_helper("part", part.source)
         inputs, cores = len(operator.inputs), self.schedule.cores
         return forked_kernel(operator.type, inputs, cores, body, constants, [own])
 
