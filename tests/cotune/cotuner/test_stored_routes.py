@@ -1,7 +1,5 @@
 """The routes that cotune ships cover what it may recommend on a Zynq-7020."""
 
-from pathlib import Path
-
 import pytest
 
 from cotune.cotuner.choices import read_designs, read_target
@@ -13,9 +11,9 @@ from cotune.progress import silent
 from cotune.readers import read_board, read_network
 from cotune_bitstreams.resources import base_resources
 from cotune_hw.config import CoreConfig
+from tests.conftest import ROOT
 
 BOARD = read_board("pynq-z2")
-EXAMPLES = Path(__file__).parents[3] / "examples"
 PLAIN = (CoreConfig(), CoreConfig("rv32imf"))
 
 
@@ -32,7 +30,7 @@ def test_each_core_that_fits_the_chip_has_a_route_at_the_boards_clock(core):
     ("example", "dtype"), [("cnn", "int8"), ("cnn", "float32"), ("roberts_shrinking", "float32")]
 )
 def test_each_screened_design_is_made_of_parts_that_route_at_the_boards_clock(example, dtype):
-    workload = Workload(read_network(EXAMPLES / f"{example}.yaml", dtype))
+    workload = Workload(read_network(ROOT / "examples" / f"{example}.yaml", dtype))
     target = read_target(workload, BOARD.name, None, None)
     screenings = screen(workload, target, read_designs(["best"]), True, silent, samples_steps=True)
     clocks = {accelerator.clock for it in screenings for accelerator, *_ in it.options}
