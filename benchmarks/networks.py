@@ -1,4 +1,4 @@
-"""Explores networks and prints the tables of docs/results/networks.md.
+"""Explores networks in int8, and prints the tables of docs/results/networks.md.
 
 python -m benchmarks.networks NETWORK... [--board BOARD] [--synthesize]
 """
@@ -42,7 +42,7 @@ def details(path: str, result: cotune.Exploration, synthesize: bool) -> Iterator
     yield f"- {result.network}: `{result.winner.design}`"
     yield f"  prediction errors: {', '.join(f'{it:.1%}' for it in prediction_errors(result))}"
     if synthesize:
-        checked = cotune.explore(path, board=result.board.name, synthesize=True)
+        checked = cotune.explore(path, board=result.board.name, dtype="int8", synthesize=True)
         yield f"  model: {asdict(result.winner.resources)}"
         yield f"  Yosys: {asdict(checked.winner.resources)} {' '.join(checked.notes)}"
 
@@ -56,7 +56,7 @@ if __name__ == "__main__":
     print(f"| {' | '.join(HEADERS)} |\n{'|---' * len(HEADERS)}|")
     errors: list[float] = []
     for network in options.networks:
-        explored = cotune.explore(network, board=options.board)
+        explored = cotune.explore(network, board=options.board, dtype="int8")
         errors += prediction_errors(explored)
         print(f"| {' | '.join(cells(explored))} |")
         print(*details(network, explored, options.synthesize), sep="\n", flush=True)
