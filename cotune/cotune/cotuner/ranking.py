@@ -161,11 +161,23 @@ class Ranking:
         rows: dict[object, Candidate] = {}
         for candidate in sorted(pool, key=lambda it: (it.time_ms, it.accelerator.system_size)):
             accelerator = candidate.accelerator
-            if accelerator in self._kept or not _has_smaller_twin(candidate, pool):
+            if accelerator in self._kept or not self._has_smaller_twin(candidate, pool):
                 rows.setdefault(
                     candidate.only_type or (accelerator.name, accelerator.core), candidate
                 )
         return list(rows.values())
+
+    def _has_smaller_twin(self, candidate: Candidate, pool: Iterable[Candidate]) -> bool:
+        goal_ms = self.goal_ms
+        return candidate.only_type is None and any(
+            other.measured >= candidate.measured
+            and other.accelerator.kind == candidate.accelerator.kind
+            and other.accelerator.system_size < candidate.accelerator.system_size
+            and _is_as_fast(other, candidate)
+            and (goal_ms is None or other.meets(goal_ms) >= candidate.meets(goal_ms))
+            and set(other.prices) >= set(candidate.plan.hardware_steps)
+            for other in pool
+        )
 
     def _best_of_each_family(self) -> list[Candidate]:
         slowest_first = sorted(self.pool, key=lambda candidate: -candidate.time_ms)
@@ -233,20 +245,13 @@ def _unmeasured(candidates: Iterable[Candidate]) -> list[Candidate]:
     return [candidate for candidate in dict.fromkeys(candidates) if not candidate.measured]
 
 
-def _has_smaller_twin(candidate: Candidate, pool: Iterable[Candidate]) -> bool:
-    return candidate.only_type is None and any(
-        other.measured >= candidate.measured
-        and other.accelerator.kind == candidate.accelerator.kind
-        and other.accelerator.system_size < candidate.accelerator.system_size
-        and _is_as_fast(other, candidate)
-        and set(other.prices) >= set(candidate.plan.hardware_steps)
-        for other in pool
-    )
-
-
 def _is_as_fast(other: Candidate, candidate: Candidate) -> bool:
     """On one core, a faster design is no twin: it was picked for another reason than time."""
-    own_ms, other_ms = (it.accelerator.clock.time_ms(it.plan.cycles) for it in (candidate, other))
+    both_ran = candidate.run and other.run  # a whole run is never held against a sum of steps
+    own_ms, other_ms = (
+        it.accelerator.clock.time_ms(it.cycles if both_ran else it.plan.cycles)
+        for it in (candidate, other)
+    )
     least_ms = own_ms if other.planner is candidate.planner else 0
     return least_ms <= other_ms <= own_ms * TIME_TOLERANCE
 

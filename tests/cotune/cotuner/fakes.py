@@ -83,9 +83,10 @@ WINDOW = Family("window", ("depthwise",))
 
 @dataclass
 class Log:
-    """`slowdown` says by how much a design's measurements exceed its estimates."""
+    """By how much a design's measurements exceed its estimates, and its whole run their sum."""
 
     slowdown: dict[str, float] = field(default_factory=dict)
+    whole_slowdown: dict[str, float] = field(default_factory=dict)
     tuned: list[str] = field(default_factory=list)
     measured: list[str] = field(default_factory=list)
 
@@ -101,14 +102,15 @@ class Bench:
         return [with_measurements(self.planner, it, self._prices(it)) for it in candidates]
 
     def run_whole(self, candidates, timing=None):
-        """Every step takes one cycle more than it did alone."""
-        return [
-            replace(it, run=WholeRun(tuple(Counts(p.cycles + 1) for p in it.plan.placements), 1))
-            for it in candidates
-        ]
+        return [replace(it, run=WholeRun(self._counts(it), 1)) for it in candidates]
 
     def cycles_on(self, candidate, memory):
         return candidate.cycles, candidate.basis
+
+    def _counts(self, candidate):
+        """Every step takes one cycle more than it did alone."""
+        slowdown = self.log.whole_slowdown.get(candidate.accelerator.name, 1)
+        return tuple(Counts(int(it.cycles * slowdown) + 1) for it in candidate.plan.placements)
 
     def _prices(self, candidate):
         slowdown = self.log.slowdown.get(candidate.accelerator.name, 1)

@@ -5,9 +5,13 @@ import pytest
 
 from cotune.cli.terminal.reports import print_report
 from cotune.cotuner.exploring import explore_on_rtl
-from cotune.cotuner.search import plan_one_design
+from cotune.cotuner.ranking import Ranking
+from cotune.cotuner.screening import screen
+from cotune.cotuner.search import plan_one_design, plan_software
+from cotune.cotuner.sizing import Sizing
 from cotune.errors import InputError
 from cotune.measuring.effort import read_effort
+from cotune.progress import silent
 from cotune_bitstreams.board import Resources
 from cotune_bitstreams.synthesis import Synthesis
 from tests import operators
@@ -95,6 +99,25 @@ def test_a_design_that_measures_badly_gives_way_to_one_that_is_then_measured():
 def test_of_designs_within_one_percent_the_smaller_is_chosen():
     result = explore_on_rtl(job(independent(big=LAYERS["big"]), [replace(ARRAY, useful=32)]))
     assert result.winner.design == "array:32"
+
+
+@pytest.mark.parametrize(
+    ("goal_ms", "whole_slowdown", "recommended"),
+    [(None, 1, "array:128"), (None, 1.045, "array:122"), (0.194, 1.045, "array:128")],
+)
+def test_whole_runs_decide_whether_a_larger_design_gains_a_percent(
+    goal_ms, whole_slowdown, recommended
+):
+    # The designs are 5% apart as sums of steps, and 0.4% apart if the larger one's run is slow.
+    pair = replace(ARRAY, sizes=(122, 128))
+    work = job(independent(big=LAYERS["big"]), [pair])
+    work.log.whole_slowdown["array:128"] = whole_slowdown
+    bench, software = plan_software(work)
+    screenings = screen(work.workload, work.target, work.requests, True, silent)
+    pool = [software, *Sizing(software.planner, screenings, bench.measure).candidates()]
+    ranking = Ranking(software.planner, pool, goal_ms=goal_ms)
+    ranking.settle(bench, also=pool[1:])
+    assert ranking.recommended().accelerator.name == recommended
 
 
 def test_without_sharing_each_type_has_one_row_with_only_its_own_layers():
