@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import cotune
-from cotune.cotuner.cores import extended_cores, plainest_core
+from cotune.cotuner.choices import read_target
 from cotune.network.reference import sample_inputs
 from cotune.readers import read_network
 
@@ -23,11 +23,12 @@ KERNELS = {
 
 
 def software(*paths: str | Path) -> None:
-    """Each is run whole."""
+    """Each is run whole, on every core that fits the default budget."""
     for path in paths:
         network = read_network(path)
-        plain, inputs = plainest_core(network), sample_inputs(network.inputs)
-        for core in (plain, *extended_cores(plain)):
+        target = read_target(network, "pynq-z2", None, "auto")
+        inputs = sample_inputs(network.inputs)
+        for core in (it.core for it in (target, *target.rivals)):
             cycles = cotune.run(
                 path, inputs, design="none", core=str(core), placeholders=True
             ).cycles
