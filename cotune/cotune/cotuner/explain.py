@@ -50,7 +50,7 @@ def why_no_smaller(recommended: Candidate, known: Sequence[Candidate]) -> str | 
         return None
     rival = min(smaller.values(), key=lambda it: it.time_ms)
     takes = "takes" if rival.measured else "is predicted to take"
-    name, used = _name(rival, recommended).partition(",")[0], rival.accelerator.resources
+    name, used = _name(rival, recommended), rival.accelerator.resources
     name += f" with {used.dsp} DSPs and {used.lut:,} LUTs" if used else ""
     return f"The fastest smaller design, {name}, {takes} {rival.time_ms:.4g} ms."
 
@@ -120,11 +120,21 @@ def _obstacle(target: Target, winner: Candidate, step: Step) -> str:
 def _name(candidate: Candidate, winner: Candidate) -> str:
     if candidate.is_software:
         return "software"
-    name = candidate.accelerator.name
-    outline = name.partition(",")[0]
-    if outline != winner.accelerator.name.partition(",")[0]:
-        name = outline
+    name = name_beside(candidate.accelerator.name, winner.accelerator.name)
     return f"{name} for {candidate.only_type.name}" if candidate.only_type else name
+
+
+def name_beside(design: str, other: str) -> str:
+    """A design's outline, with what sets it apart if the other has the same one."""
+    (outline, *own), (other_outline, *others) = design.split(","), other.split(",")
+    named = {it.partition("=")[0] for it in own}
+    lacking = (f"without {it}" for it in others if it.partition("=")[0] not in named)
+    differences = [*(it for it in own if it not in others), *lacking]
+    return (
+        f"{outline} ({', '.join(differences)})"
+        if outline == other_outline and differences
+        else outline
+    )
 
 
 def _cycles_by_type(workload: Workload, candidate: Candidate) -> Counter[LayerType]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from cotune.cli.terminal.reports import print_report
+from cotune.cotuner.explain import name_beside
 from cotune.cotuner.exploring import explore_on_rtl
 from cotune.cotuner.ranking import Ranking
 from cotune.cotuner.screening import screen
@@ -118,6 +119,19 @@ def test_whole_runs_decide_whether_a_larger_design_gains_a_percent(
     ranking = Ranking(software.planner, pool, goal_ms=goal_ms)
     ranking.settle(bench, also=pool[1:])
     assert ranking.recommended().accelerator.name == recommended
+
+
+@pytest.mark.parametrize(
+    ("design", "name"),
+    [
+        ("gemm:4x4,lanes=1", "gemm:4x4"),
+        ("stencil:3,lanes=8,buffer=8", "stencil:3"),
+        ("stencil:3,lanes=4,buffer=8,pump=1", "stencil:3 (lanes=4, pump=1)"),
+        ("stencil:3,lanes=8", "stencil:3 (without buffer=8)"),
+    ],
+)
+def test_the_runner_up_is_named_by_what_sets_it_apart(design, name):
+    assert name_beside(design, "stencil:3,lanes=8,buffer=8") == name
 
 
 def test_without_sharing_each_type_has_one_row_with_only_its_own_layers():
