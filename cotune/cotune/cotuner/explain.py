@@ -130,11 +130,9 @@ def name_beside(design: str, other: str) -> str:
     named = {it.partition("=")[0] for it in own}
     lacking = (f"without {it}" for it in others if it.partition("=")[0] not in named)
     differences = [*(it for it in own if it not in others), *lacking]
-    return (
-        f"{outline} ({', '.join(differences)})"
-        if outline == other_outline and differences
-        else outline
-    )
+    if outline != other_outline or not differences:
+        return outline
+    return f"{outline} ({', '.join(differences)})"
 
 
 def _cycles_by_type(workload: Workload, candidate: Candidate) -> Counter[LayerType]:
