@@ -7,8 +7,9 @@ ROOT = Path(__file__).parent.parent
 
 
 def pytest_configure():
-    # A run in the background inherits an ignored interrupt, and would pass it on to its children.
+    # A run in the background or under nohup ignores these, and would pass that on to its children.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")
