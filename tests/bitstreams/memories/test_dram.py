@@ -58,7 +58,7 @@ def started(request):
     return board, cable, connect(board, cable)
 
 
-def random_copies(seed):
+def random_copies(seed, rounds=1):
     """The slot copies bursts of any length and place, while the core stores single bytes."""
     draw, lines, written = random.Random(seed), [], []
     for index in range(24):
@@ -66,20 +66,28 @@ def random_copies(seed):
         lines.append(command(copy(DATA + 8 * draw.randrange(100), target, beats, end_step=False)))
         lines.append(f"li t0, {target + 8 * beats + 9}; li t1, {index + 1}; sb t1, 0(t0)")
         written.append((target - 8, 8 * beats + 24))
-    return [*assemble("\n".join([*lines, "wait; halt zero"])), (DATA, NOISE[:0x400])], written
+    loop = [f"li s1, {rounds}; 1:", *lines, "addi s1, s1, -1; bnez s1, 1b; wait; halt zero"]
+    return [*assemble("\n".join(loop)), (DATA, NOISE[:0x400])], written
 
 
-def test_bursts_give_the_simulators_bytes_in_nearly_its_cycles(started):
+def test_bursts_give_the_simulators_bytes(started):
     board, _, device = started
     program, written = random_copies(seed=1)
-    options = {"log_address": 0x3000}
     with SimulatedDevice(CONFIG, board.memory, 0x20000) as simulated:
-        expected = execute(simulated, program, **options)
-        found = execute(device, program, **options)
+        expected, found = (execute(it, program, log_address=0x3000) for it in (simulated, device))
         assert (found.ending, found.instructions) == (Ending.HALTED, expected.instructions)
-        assert found.cycles == pytest.approx(expected.cycles, rel=0.02)
         for address, size in written:
             assert device.read(address, size) == simulated.read(address, size)
+
+
+def test_bursts_take_nearly_the_simulators_cycles(started):
+    board, _, device = started
+    # A run starts anywhere between two refreshes, which moves a single round's cycles by 5%.
+    program, _ = random_copies(seed=1, rounds=16)
+    with SimulatedDevice(CONFIG, board.memory, 0x20000) as simulated:
+        expected, found = (execute(it, program, log_address=0x3000) for it in (simulated, device))
+    assert found.ending is Ending.HALTED
+    assert found.cycles == pytest.approx(expected.cycles, rel=0.01)
 
 
 def test_the_whole_chip_is_there_and_nothing_beyond_it(started):
